@@ -1,0 +1,1 @@
+"""Stand-ins for the schedulers that the tests cannot install."""

@@ -1,0 +1,79 @@
+"""Find and end the processes of a stand-in, through Linux's /proc.
+
+A stand-in's own processes carry a marker in their environment. A job's processes carry none: they
+descend from its supervisor, which adopts orphans, so neither `setsid` nor `env -i` hides one.
+"""
+
+import os
+import time
+
+MARKER = "STANDIN_STATE"
+KILL, STOP, URG = 9, 19, 23  # Importing `signal` would slow every client down.
+
+
+def _read(pid, name):
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _parents():
+    """The parent of each process that is not a zombie."""
+    parents = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        fields = _read(name, "stat").rpartition(b")")[2].split()
+        if fields and fields[0] not in (b"Z", b"X"):
+            parents[int(name)] = int(fields[1])
+    return parents
+
+
+def _marked(pid, state):
+    return os.fsencode(f"{MARKER}={state}") in _read(pid, "environ").split(b"\0")
+
+
+def _below(roots, parents, skip=lambda pid: False):
+    found, level = set(), set(roots)
+    while level:
+        level = {pid for pid, parent in parents.items() if parent in level and not skip(pid)} - found
+        found |= level
+    return found
+
+
+def of_job(state, supervisor):
+    """The processes under one supervisor, without those of any job that they submitted."""
+    if not supervisor or not _marked(supervisor, state):
+        return set()
+    return _below([supervisor], _parents(), lambda pid: _marked(pid, state))
+
+
+def of_stand_in(state):
+    parents = _parents()
+    roots = {pid for pid in parents if _marked(pid, state)}
+    return roots | _below(roots, parents)
+
+
+def send(pid, number):
+    """Signal a process, or a group if `pid` is negative. Returns whether it was there."""
+    try:
+        os.kill(pid, number)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def destroy(find):
+    """Kill all that `find()` gives, stopping them first so that none sees another die."""
+    stopped = set()
+    while new := find() - stopped:
+        for pid in sorted(new):
+            send(pid, STOP)
+        stopped |= new
+    for pid in stopped:
+        send(pid, KILL)
+    deadline = time.monotonic() + 30
+    while stopped and (left := stopped & _parents().keys()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"processes {sorted(left)} survive SIGKILL")
+        time.sleep(0.005)
