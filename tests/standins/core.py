@@ -43,6 +43,7 @@ SETTINGS = {
     "kill_delay": 3.0,  # Seconds from the first signal to SIGKILL.
     "time_scale": 1.0,  # Real seconds for each second of a time limit.
     "sweep": True,  # Whether signals reach beyond the process group, and leftovers die with the job.
+    "user": None,  # The name that clients act under, if not the real one.
 }
 
 
@@ -308,6 +309,7 @@ class StandIn:
     queues = property(lambda self: self.shared["queues"])
     nodes = property(lambda self: self.shared["nodes"])
     down = property(lambda self: self.shared["outage"])
+    user = property(lambda self: self.settings["user"] or account().pw_name)
 
     def job(self, job_id):
         """The job, finished or not; None if it never existed or has vanished."""
@@ -337,7 +339,7 @@ class StandIn:
         if rules["max_time"] and (time_limit or 0) > rules["max_time"]:
             return "max_time"
         if rules["max_per_user"] is not None:
-            user = account().pw_name
+            user = self.user
             if sum(job.queue == queue and job.user == user for job in self.jobs()) >= rules["max_per_user"]:
                 return "max_per_user"
         return None
@@ -348,7 +350,7 @@ class StandIn:
             shared = self.shared
             number = shared["next"]
             shared["next"] += 1
-            job = Job(id=self.make_id(number), number=number, user=account().pw_name, submitted=time.time())
+            job = Job(id=self.make_id(number), number=number, user=self.user, submitted=time.time())
             job.fault = shared["faults"].pop(0) if shared["faults"] else None
             vars(job).update(fields)
             self.on_submit(job)
