@@ -1,0 +1,274 @@
+"""A run as its events leave it. The engine, `resume` and every report read this one picture."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any
+
+from executors.model import events as ev
+from executors.model import layout
+from executors.model.jobs import JobSpec, Plan
+from executors.model.states import LIVE, STATE_OF, Reason, State, Verdict
+
+_NO_RECORD: Mapping[str, str] = MappingProxyType({})
+
+
+class Attempt:
+    """One try of a job. `verdict` is None while it is in flight."""
+
+    __slots__ = (
+        "adrift",
+        "avoided",
+        "element",
+        "elements",
+        "ended",
+        "evidence",
+        "executor",
+        "nodes",
+        "packed",
+        "plan",
+        "record",
+        "rejudged",
+        "scheduler_id",
+        "serial",
+        "started",
+        "stop",
+        "submitted",
+        "token",
+        "verdict",
+    )
+
+    def __init__(self, opened: ev.Submitting, place: int, serial: int) -> None:
+        self.serial = serial  # names its files
+        self.executor = opened.executor
+        self.plan = opened.plans[place]
+        self.token = opened.token
+        self.packed = opened.packed
+        self.avoided = opened.avoided
+        self.elements = 1 if opened.packed else len(opened.jobs)
+        self.element = place if self.elements > 1 else None
+        self.submitted = opened.at
+        self.scheduler_id: str | None = None
+        self.nodes: tuple[str, ...] = ()
+        self.started: float | None = None
+        self.ended: float | None = None
+        self.stop: Verdict | None = None  # why we stopped it, if we did
+        self.verdict: Verdict | None = None
+        self.rejudged: Verdict | None = None  # the first verdict, if it was later charged to the node
+        self.record = _NO_RECORD
+        self.evidence: tuple[str, ...] = ()
+        self.adrift = False
+
+    @property
+    def state(self) -> State:
+        if self.verdict:
+            return self.verdict.state
+        return State.PENDING if self.started is None else State.RUNNING
+
+
+class JobState:
+    """A job and its attempts. While it is live, `detail` says what it waits for."""
+
+    __slots__ = ("attempts", "detail", "number", "reason", "serial", "spec", "state")
+
+    def __init__(self, number: int, spec: JobSpec) -> None:
+        self.number = number
+        self.spec = spec
+        self.state = State.WAITING
+        self.reason: Reason | None = None
+        self.detail = ""
+        self.attempts: list[Attempt] = []
+        self.serial = 1  # that of its next attempt
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def final(self) -> bool:
+        return self.state not in LIVE
+
+    @property
+    def last(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts else None
+
+    @property
+    def in_flight(self) -> bool:
+        return bool(self.attempts) and self.attempts[-1].verdict is None
+
+    @property
+    def plan(self) -> Plan:
+        """That of its last attempt, or its first choice."""
+        return self.spec.plans[self.attempts[-1].plan if self.attempts else 0]
+
+    @property
+    def returncode(self) -> int | None:
+        return self.last.verdict.returncode if self.last and self.last.verdict else None
+
+    @property
+    def signal(self) -> int | None:
+        return self.last.verdict.signal if self.last and self.last.verdict else None
+
+    @property
+    def flaky(self) -> bool:
+        return self.state is State.PASSED and any(a.state is State.FAILED for a in self.attempts)
+
+
+class Run:
+    def __init__(self, folder: str, first: ev.RunStarted) -> None:
+        self.folder = folder
+        self.spec = first.spec
+        self.started = first.at
+        self.ended: float | None = None
+        self.signal: int | None = None
+        self.jobs: list[JobState] = []
+        self.by_name: dict[str, JobState] = {}
+        self.counts: Counter[State] = Counter()
+        self.notices: list[ev.Notice] = []
+        self.strays: dict[tuple[str, int | None, str | None], ev.Abandoned] = {}
+        self.submissions = 0
+
+    @property
+    def live(self) -> int:
+        return self.counts[State.WAITING] + self.counts[State.PENDING] + self.counts[State.RUNNING]
+
+    @property
+    def exit_code(self) -> int:
+        """As the command's. Jobs that have not ended count as having no verdict."""
+        if self.signal:
+            return 128 + self.signal
+        states = {job.state for job in self.jobs if not job.spec.allow_failure}
+        if State.FAILED in states:
+            return 1
+        return 0 if states <= {State.PASSED} else 3
+
+    def files(self, job: JobState, attempt: Attempt) -> str:
+        """The local path of an attempt's files, less the ending: `.out`, `.err` or `.sh`."""
+        return f"{self.folder}/{layout.job_files(job.number, job.spec.name, attempt.serial)}"
+
+    def apply(self, event: ev.Event) -> None:
+        if handler := _HANDLERS.get(type(event)):
+            handler(self, event)
+
+    def _move(self, job: JobState, state: State, detail: str = "") -> None:
+        self.counts[job.state] -= 1
+        self.counts[state] += 1
+        job.state = state
+        job.detail = detail
+
+    def _resumed(self, event: ev.Resumed) -> None:
+        self.ended = self.signal = None
+
+    def _jobs_added(self, event: ev.JobsAdded) -> None:
+        for spec in event.jobs:
+            self.by_name[spec.name] = job = JobState(len(self.jobs), spec)
+            self.jobs.append(job)
+        self.counts[State.WAITING] += len(event.jobs)
+
+    def _submitting(self, event: ev.Submitting) -> None:
+        self.submissions += 1
+        for place, number in enumerate(event.jobs):
+            job = self.jobs[number]
+            job.attempts.append(Attempt(event, place, job.serial))
+            job.serial += 1
+            self._move(job, State.PENDING)
+
+    def _queued(self, event: ev.Queued) -> None:
+        for number, scheduler_id in zip(event.jobs, event.ids, strict=True):
+            self.jobs[number].attempts[-1].scheduler_id = scheduler_id
+
+    def _waiting(self, event: ev.Waiting) -> None:
+        for number in event.jobs:
+            self.jobs[number].detail = event.why
+
+    def _returned(self, event: ev.Returned) -> None:
+        for number in event.jobs:
+            job = self.jobs[number]
+            job.attempts.pop()
+            if not event.claimed:
+                job.serial -= 1
+            self._move(job, State.WAITING, event.why)
+
+    def _started(self, event: ev.Started) -> None:
+        job = self.jobs[event.job]
+        attempt = job.attempts[-1]
+        attempt.started = event.started
+        attempt.nodes = tuple(event.nodes)
+        attempt.scheduler_id = event.id or attempt.scheduler_id
+        self._move(job, State.RUNNING)
+
+    def _stopping(self, event: ev.Stopping) -> None:
+        for number in event.jobs:
+            self.jobs[number].attempts[-1].stop = Verdict(event.reason, event.detail)
+
+    def _judged(self, event: ev.Judged) -> None:
+        job = self.jobs[event.job]
+        attempt = job.attempts[-1]
+        attempt.verdict = Verdict(event.reason, event.detail, event.returncode, event.signal)
+        attempt.ended = event.ended
+        attempt.nodes = tuple(event.nodes) or attempt.nodes
+        attempt.record = event.record or _NO_RECORD
+        attempt.evidence = tuple(event.evidence)
+        attempt.adrift = event.adrift
+        self._move(job, State.WAITING, event.detail)
+
+    def _rejudged(self, event: ev.Rejudged) -> None:
+        attempt = self.jobs[event.job].attempts[event.attempt]
+        assert attempt.verdict
+        attempt.rejudged = attempt.verdict
+        attempt.verdict = attempt.verdict._replace(reason=Reason.NODE_FAIL, detail=event.detail)
+
+    def _retrying(self, event: ev.Retrying) -> None:
+        self.jobs[event.job].detail = event.why
+
+    def _finished(self, event: ev.Finished) -> None:
+        job = self.jobs[event.job]
+        job.reason = event.reason
+        self._move(job, STATE_OF[event.reason], event.detail)
+
+    def _reopened(self, event: ev.Reopened) -> None:
+        job = self.jobs[event.job]
+        job.reason = None
+        state = State.WAITING
+        if (last := job.last) and last.verdict and last.verdict.reason is Reason.UNREACHABLE:
+            if last.adrift:
+                last.verdict = last.ended = None
+                last.adrift = False
+                state = last.state
+            else:
+                job.attempts.pop()
+        self._move(job, state)
+
+    def _abandoned(self, event: ev.Abandoned) -> None:
+        self.strays[event.token, event.element, event.id] = event
+
+    def _cleared(self, event: ev.Cleared) -> None:
+        self.strays.pop((event.token, event.element, event.id), None)
+
+    def _notice(self, event: ev.Notice) -> None:
+        self.notices.append(event)
+
+    def _run_ended(self, event: ev.RunEnded) -> None:
+        self.ended = event.at
+        self.signal = event.signal
+
+
+_HANDLERS: dict[type, Callable[[Run, Any], None]] = {
+    ev.Resumed: Run._resumed,
+    ev.JobsAdded: Run._jobs_added,
+    ev.Submitting: Run._submitting,
+    ev.Queued: Run._queued,
+    ev.Waiting: Run._waiting,
+    ev.Returned: Run._returned,
+    ev.Started: Run._started,
+    ev.Stopping: Run._stopping,
+    ev.Judged: Run._judged,
+    ev.Rejudged: Run._rejudged,
+    ev.Retrying: Run._retrying,
+    ev.Finished: Run._finished,
+    ev.Reopened: Run._reopened,
+    ev.Abandoned: Run._abandoned,
+    ev.Cleared: Run._cleared,
+    ev.Notice: Run._notice,
+    ev.RunEnded: Run._run_ended,
+}

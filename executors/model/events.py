@@ -1,0 +1,178 @@
+"""What happens in a run. The journal is these, one to a line; everything shown comes from them.
+
+`at` is seconds since the epoch and `job` is a job's place in the run, from 0. A job has at most one
+attempt in flight, its last. Fields may be added, with a default; none may change its meaning.
+"""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+from executors.model.jobs import JobSpec, RunSpec
+from executors.model.states import Reason
+
+
+class RunStarted(NamedTuple):
+    at: float
+    spec: RunSpec
+
+
+class Resumed(NamedTuple):
+    at: float
+
+
+class JobsAdded(NamedTuple):
+    at: float
+    jobs: Sequence[JobSpec]
+
+
+class Submitting(NamedTuple):
+    """Opens an attempt for each job. On disk before the submit command runs.
+
+    The token is empty for attempts that ended before they could be submitted.
+    """
+
+    at: float
+    token: str
+    executor: str
+    jobs: Sequence[int]
+    plans: Sequence[int]
+    packed: bool = False
+    avoided: bool = False  # the request left out nodes that the run had learned to distrust
+
+
+class Queued(NamedTuple):
+    at: float
+    jobs: Sequence[int]
+    ids: Sequence[str]
+
+
+class Waiting(NamedTuple):
+    """Why these jobs have not started, or are not moving, in the scheduler's words."""
+
+    at: float
+    jobs: Sequence[int]
+    why: str
+
+
+class Returned(NamedTuple):
+    """These jobs' open attempts never ran, and do not count. If `claimed`, their file names are used up."""
+
+    at: float
+    jobs: Sequence[int]
+    why: str
+    claimed: bool = False
+
+
+class Started(NamedTuple):
+    at: float
+    job: int
+    started: float
+    nodes: Sequence[str]
+    id: str | None = None
+
+
+class Stopping(NamedTuple):
+    """We are about to stop these jobs' attempts. On disk before the cancel command runs."""
+
+    at: float
+    jobs: Sequence[int]
+    reason: Reason
+    detail: str
+
+
+class Judged(NamedTuple):
+    """The verdict on a job's open attempt."""
+
+    at: float
+    job: int
+    reason: Reason | None
+    detail: str
+    returncode: int | None
+    signal: int | None
+    ended: float
+    nodes: Sequence[str] = ()
+    record: Mapping[str, str] = MappingProxyType({})
+    evidence: Sequence[str] = ()
+    adrift: bool = False  # we lost sight of it and it may still run: only `resume` may go on with it
+
+
+class Rejudged(NamedTuple):
+    """A failed attempt is charged to its node. `attempt` is its place among the job's, from 0."""
+
+    at: float
+    job: int
+    attempt: int
+    detail: str
+
+
+class Retrying(NamedTuple):
+    at: float
+    job: int
+    delay: float
+    why: str
+
+
+class Finished(NamedTuple):
+    at: float
+    job: int
+    reason: Reason | None
+    detail: str
+
+
+class Reopened(NamedTuple):
+    """A finished job goes on after all. An `unreachable` last attempt is taken up again, or dropped."""
+
+    at: float
+    job: int
+
+
+class Abandoned(NamedTuple):
+    """A scheduler job that must leave the queue, though no attempt may need it any longer."""
+
+    at: float
+    executor: str
+    token: str
+    element: int | None
+    id: str | None
+
+
+class Cleared(NamedTuple):
+    """An abandoned scheduler job was seen to have left."""
+
+    at: float
+    token: str
+    element: int | None
+    id: str | None
+
+
+class Notice(NamedTuple):
+    at: float
+    text: str
+
+
+class RunEnded(NamedTuple):
+    at: float
+    signal: int | None = None
+
+
+Event = (
+    RunStarted
+    | Resumed
+    | JobsAdded
+    | Submitting
+    | Queued
+    | Waiting
+    | Returned
+    | Started
+    | Stopping
+    | Judged
+    | Rejudged
+    | Retrying
+    | Finished
+    | Reopened
+    | Abandoned
+    | Cleared
+    | Notice
+    | RunEnded
+)

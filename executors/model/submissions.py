@@ -1,0 +1,152 @@
+"""The words between the engine and an executor."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from types import MappingProxyType
+from typing import NamedTuple
+
+from executors.model.jobs import Request
+from executors.model.states import Reason
+
+
+class Abilities(NamedTuple):
+    """What an executor can do. The engine asks this, and never which scheduler it is."""
+
+    # The Request fields that it can express. The others are reported once.
+    understands: frozenset[str]
+    # Shell text for the wrapper's start record: the job's id, its nodes, how often it was requeued.
+    id_text: str
+    nodes_text: str = ""
+    restarts_text: str = "0"
+    # The most elements in an array, and the shell text that gives an element its number, from 0.
+    array_size: int = 1
+    element_text: str = ""
+    # A command that starts {lanes} copies of the rest of its line across a pack's nodes.
+    spread: str = ""
+    # Shell text run first in a pack whose jobs start their own parallel steps side by side.
+    side_by_side: str = ""
+    # The default RUNJOBS_MPIRUN, before the task count.
+    mpirun: str = "mpiexec -n"
+    # Whether a job gets the environment of the submit command.
+    inherits_env: bool = False
+    # A regular expression for the paths that the scheduler handles. Others go through a link.
+    safe_path: str = r"[A-Za-z0-9_./+-]+"
+    # Seconds that each job which leaves the queue may add to the wait for a final word.
+    word_lag: float = 0
+    # False if jobs start at once on the transport's own host: no queue to be polite to,
+    # no shared storage in between, no nodes to tell apart.
+    queued: bool = True
+
+
+class Submission(NamedTuple):
+    """One call of the submit command: a single attempt, an array or a pack."""
+
+    token: str  # unique and plain ASCII; it must become the scheduler's job name
+    request: Request  # for one element; `time` is already rounded up to whole minutes
+    folder: str  # exists, and is for the scheduler's own logs of this submission
+    script: str  # the executable batch script; without a queue, the wrapper for `line` to call
+    line: str = ""
+    elements: int = 1  # above 1, an array
+    lanes: int = 0  # if set, a pack of so many one-task lanes; `gpus` and `memory` are per lane
+
+
+class Accepted(NamedTuple):
+    ids: tuple[str, ...]  # one for each element
+
+
+class Refused(NamedTuple):
+    """No job was made, and the same request would be refused again."""
+
+    message: str
+
+
+class QueueFull(NamedTuple):
+    """No job was made, but there may be room later."""
+
+    message: str
+
+
+class Unclear(NamedTuple):
+    """A job may have been made. Only its token can tell."""
+
+    message: str
+
+
+class Unavailable(NamedTuple):
+    """No job was made, because the scheduler could not be reached."""
+
+    message: str
+    permanent: bool = False
+
+
+Outcome = Accepted | Refused | QueueFull | Unclear | Unavailable
+
+
+class Ticket(NamedTuple):
+    """Names one scheduler job, or one element of an array. After an unclear submit it has no id."""
+
+    token: str
+    element: int | None
+    id: str | None
+    folder: str
+    elements: int = 1
+
+
+class Phase(Enum):
+    PENDING = auto()  # queued, held or starting
+    STARVED = auto()  # pending, because none of the nodes that it may use is up
+    NEVER = auto()  # pending for a reason that cannot clear
+    STUCK = auto()  # held after a failed launch; it will not end by itself
+    RUNNING = auto()
+    SUSPENDED = auto()
+    UNKNOWN = auto()  # listed, in a state that we do not know
+    ENDING = auto()  # on its way out, with no final word yet
+    ENDED = auto()
+
+
+class Observation(NamedTuple):
+    """What the scheduler says of one of its jobs. Facts only: the engine draws the verdict."""
+
+    token: str
+    element: int | None
+    id: str
+    phase: Phase
+    text: str  # the scheduler's own words: why it waits, or how it ended
+    nodes: tuple[str, ...] = ()
+    # What ended it, if not its own exit: TIMEOUT, OUT_OF_MEMORY, NODE_FAIL, PREEMPTED,
+    # LAUNCH_FAILED, LOST, REJECTED or EXTERNAL (cancelled, by anyone).
+    cause: Reason | None = None
+    code: int | None = None
+    signal: int | None = None
+    restarts: int = 0
+    # The scheduler gives only a code, so that 255 may be a dead node and 128+n a signal.
+    bare_code: bool = False
+    # Inferred from silence, and true only of a job that never started.
+    if_unstarted: bool = False
+    record: Mapping[str, str] = MappingProxyType({})
+
+
+class NodeEvent(NamedTuple):
+    """Something that the scheduler or a person recorded about a node."""
+
+    node: str
+    start: float | None
+    end: float | None
+    text: str
+    source: str
+    down: bool = False  # the node stopped working, as opposed to being drained or commented on
+
+
+class Queue(NamedTuple):
+    name: str
+    default: bool = False
+    open: bool = True
+    max_time: float | None = None
+
+
+class Survey(NamedTuple):
+    """What `doctor` and `init` learn of a scheduler."""
+
+    version: str
+    queues: tuple[Queue, ...] = ()
+    history: bool | None = None  # whether it remembers finished jobs; None where that is no choice

@@ -1,0 +1,150 @@
+"""What an executor is, and the little that all of them share.
+
+An executor builds commands and reads their output, for many jobs at a time. It does not sleep,
+retry or judge, and it does not know whether its transport is remote. A call that could not get
+an answer raises `Unreachable`: that is never the same as a job that is not listed.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import MappingProxyType
+from typing import ClassVar
+
+from executors.model.errors import Unreachable
+from executors.model.jobs import ExecutorSpec
+from executors.model.submissions import (
+    Abilities,
+    NodeEvent,
+    Observation,
+    Outcome,
+    Refused,
+    Submission,
+    Survey,
+    Ticket,
+    Unavailable,
+    Unclear,
+)
+from executors.model.words import one_line
+from executors.transport.base import NOT_FOUND, Completed, Transport
+
+QUERY_TIMEOUT = 60
+SUBMIT_TIMEOUT = 150  # sbatch retries by itself for 120 s when the controller's job table is full
+
+
+class Executor(ABC):
+    abilities: ClassVar[Abilities]
+
+    def __init__(self, spec: ExecutorSpec, transport: Transport) -> None:
+        self.spec = spec
+        self.transport = transport
+        # Set by the engine. An executor that learns of an ending without being asked may call it.
+        self.nudge: Callable[[], None] = lambda: None
+
+    @abstractmethod
+    def submit_command(self, submission: Submission) -> list[str]:
+        """The exact command that `dispatch` runs."""
+
+    @abstractmethod
+    def cancel_command(self, ids: Sequence[str]) -> list[str]:
+        """The command that cancels these jobs; also shown to a user who has to do it by hand."""
+
+    @abstractmethod
+    async def dispatch(self, submissions: Sequence[Submission]) -> list[Outcome]:
+        """Submits each once. Never raises: whatever happened is an outcome."""
+
+    @abstractmethod
+    async def poll(self, tickets: Sequence[Ticket]) -> list[Observation]:
+        """Every listed job that carries one of these tokens, whether or not its id is known."""
+
+    @abstractmethod
+    async def gather(self, tickets: Sequence[Ticket]) -> list[Observation]:
+        """The final word on those of these jobs, no longer listed, for which there is one by now."""
+
+    @abstractmethod
+    async def cancel(self, tickets: Sequence[Ticket]) -> None:
+        """Asks the scheduler, in one call, to end these jobs. Only a later poll shows that it did."""
+
+    @abstractmethod
+    async def find(self, prefix: str) -> list[Ticket]:
+        """The user's live jobs whose names begin with `prefix`."""
+
+    @abstractmethod
+    async def survey(self) -> Survey:
+        """The scheduler's version and queues."""
+
+    async def trial(self, submission: Submission) -> Outcome | None:
+        """What a submit would come to, without making a job; None if the scheduler cannot tell."""
+        return None
+
+    async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
+        """What is wrong with these nodes now and, if `since` is given, what was since then."""
+        return []
+
+    def canonical_id(self, text: str) -> str:
+        """A job's id as `poll` gives it, from the form that the job itself sees."""
+        return text
+
+    @classmethod
+    def directives(cls, script: str) -> dict[str, str | list[str]]:
+        """A batch script's own directive lines as job-file keys; those that have no key go in `options`.
+
+        Raises ValueError, with the cause, for a directive that cannot be honoured.
+        """
+        return {}
+
+
+class BatchExecutor(Executor):
+    """An executor whose scheduler is driven by command-line clients."""
+
+    # Variables that would change what the clients do, those to spare among them, and those to set.
+    drop_env: ClassVar[Sequence[str]] = ()
+    keep_env: ClassVar[Sequence[str]] = ()
+    set_env: ClassVar[Mapping[str, str]] = MappingProxyType({})
+
+    @abstractmethod
+    def submitted(self, submission: Submission, reply: Completed) -> Outcome:
+        """Reads the submit command's reply."""
+
+    def client(self, name: str) -> str:
+        return f"{self.spec.bin}/{name}" if self.spec.bin and "/" not in name else name
+
+    def launcher(self, *default: str) -> list[str]:
+        """The submit command's first words: the site's `launcher`, or the default."""
+        return list(self.spec.launcher) if self.spec.launcher else [self.client(default[0]), *default[1:]]
+
+    async def call(self, argv: Sequence[str], timeout: float = QUERY_TIMEOUT) -> Completed:
+        """Runs a client, whatever its exit code."""
+        return await self.transport.run(
+            argv, timeout=timeout, env=self.set_env, drop=self.drop_env, keep=self.keep_env
+        )
+
+    async def ask(self, client: str, *arguments: str) -> str:
+        """The output of a client that has to succeed."""
+        reply = await self.call([self.client(client), *arguments])
+        if reply.code:
+            raise no_answer(client, reply)
+        return reply.stdout
+
+    async def dispatch(self, submissions: Sequence[Submission]) -> list[Outcome]:
+        return [await self._dispatch(submission) for submission in submissions]
+
+    async def _dispatch(self, submission: Submission) -> Outcome:
+        argv = self.submit_command(submission)
+        try:
+            reply = await self.call(argv, SUBMIT_TIMEOUT)
+        except Unreachable as error:
+            return Unclear(str(error)) if error.sent else Unavailable(str(error), error.permanent)
+        if reply.code == NOT_FOUND and not reply.stdout.strip():
+            return Refused(
+                f"{argv[0]} was not found; put it on PATH, or name its folder as `bin` in the site file"
+            )
+        return self.submitted(submission, reply)
+
+
+def said(reply: Completed) -> str:
+    """What a client that failed had to say."""
+    return one_line(reply.stderr) or one_line(reply.stdout) or f"exit code {reply.code}, and no message"
+
+
+def no_answer(client: str, reply: Completed) -> Unreachable:
+    return Unreachable(f"{client} failed: {said(reply)}")
