@@ -1,0 +1,196 @@
+"""The transport for this machine."""
+
+import errno
+import os
+import pwd
+import re
+import signal
+import subprocess
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import translate
+from typing import IO, TypeVar
+
+import anyio
+import anyio.to_thread
+
+from executors.model.errors import Unreachable
+from executors.model.words import duration
+from executors.transport.base import NOT_FOUND, TAIL, Completed, File, Host, Process, Transport
+from executors.transport.shells import ShellPool
+
+T = TypeVar("T")
+_HOPELESS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EPERM, errno.ENOTDIR}
+
+
+class LocalTransport(Transport):
+    def __init__(self) -> None:
+        self._shells = ShellPool()
+        self._host: Host | None = None
+
+    async def host(self) -> Host:
+        if self._host is None:
+            cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+            self._host = Host(os.uname().nodename, user_name(), os.path.expanduser("~"), cpus or 1)
+        return self._host
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+        drop: Sequence[str] = (),
+        keep: Sequence[str] = (),
+    ) -> Completed:
+        dropped = re.compile("|".join(map(translate, drop)) or "$^")
+        environ = {k: v for k, v in os.environ.items() if k in keep or not dropped.match(k)} | dict(env or {})
+        try:
+            # Files, not pipes: a client may leave a daemon behind that holds its output open.
+            # Its own session, so that Ctrl-C at the terminal does not cut a submit or a cancel short.
+            with _scratch() as out, _scratch() as err:
+                try:
+                    process = await anyio.open_process(
+                        argv,
+                        stdin=subprocess.DEVNULL,
+                        stdout=out,
+                        stderr=err,
+                        env=environ,
+                        start_new_session=True,
+                    )
+                except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+                    return Completed(NOT_FOUND, "", f"{argv[0]}: {error.strerror}")
+                try:
+                    with anyio.move_on_after(timeout):
+                        code = await process.wait()
+                        out.seek(0)
+                        err.seek(0)
+                        stdout, stderr = (stream.read().decode(errors="replace") for stream in (out, err))
+                        return Completed(code if code >= 0 else 128 - code, stdout, stderr)
+                    raise Unreachable(f"{argv[0]} gave no answer in {duration(timeout)}", sent=True)
+                finally:
+                    if process.returncode is None:
+                        with suppress(ProcessLookupError):
+                            os.killpg(process.pid, signal.SIGKILL)
+                        with anyio.move_on_after(0.5, shield=True):
+                            await process.wait()
+        except OSError as error:
+            raise Unreachable(f"{argv[0]} could not be run: {error.strerror}", sent=True) from error
+
+    async def start(
+        self, prelude: str, lines: Sequence[str], label: str, on_end: Callable[[], None]
+    ) -> list[Process]:
+        try:
+            return [self._shells.start(prelude, line, label, on_end) for line in lines]
+        except OSError as error:
+            raise Unreachable(f"a shell could not be started: {error.strerror}", sent=True) from error
+
+    def refresh_environment(self) -> None:
+        """Makes lines that start from now on see the changes to `os.environ`."""
+        self._shells.refresh_environment()
+
+    async def write(self, files: Sequence[File], *, quick: bool = False) -> None:
+        await _on_files(lambda: [_write(file, os.O_TRUNC) for file in files], quick)
+
+    async def create(self, paths: Collection[str], data: bytes) -> set[str]:
+        return await _on_files(lambda: {path for path in paths if _write(File(path, data), os.O_EXCL)})
+
+    async def collect(self, paths: Collection[str], *, quick: bool = False) -> dict[str, bytes]:
+        def read_all() -> dict[str, bytes]:
+            tails = {path: _read(path, -TAIL, TAIL) for path in (paths if quick else _listed(paths))}
+            return {path: data for path, data in tails.items() if data is not None}
+
+        return await _on_files(read_all, quick)
+
+    async def read(self, path: str, offset: int, limit: int) -> bytes:
+        return await _on_files(lambda: _read(path, offset, limit)) or b""
+
+    async def remove(self, paths: Collection[str]) -> None:
+        def remove_all() -> None:
+            for path in paths:
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
+
+        await _on_files(remove_all)
+
+    async def close(self) -> None:
+        self._shells.close()
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # containers often run under an id with no name
+        return os.environ.get("USER") or str(os.getuid())
+
+
+def _scratch() -> IO[bytes]:
+    """A file in memory where there are such, so that a full disk cannot stop a cancel."""
+    if hasattr(os, "memfd_create"):
+        with suppress(OSError):
+            return open(os.memfd_create("runjobs"), "w+b")
+    import tempfile
+
+    return tempfile.TemporaryFile()
+
+
+async def _on_files(work: Callable[[], T], quick: bool = False) -> T:
+    """Shared storage can hang, so it is touched from a thread that we can walk away from."""
+    try:
+        if quick:
+            return work()
+        with anyio.move_on_after(300):
+            return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+    except OSError as error:
+        message = f"{error.filename or 'a file of the run'}: {error.strerror}"
+        raise Unreachable(message, permanent=error.errno in _HOPELESS) from error
+    raise Unreachable("the file system does not answer", sent=True)
+
+
+def _write(file: File, how: int) -> bool:
+    flags = os.O_WRONLY | os.O_CREAT | how
+    try:
+        try:
+            fd = os.open(file.path, flags, file.mode)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(file.path), exist_ok=True)
+            fd = os.open(file.path, flags, file.mode)
+    except FileExistsError:
+        if how == os.O_EXCL:
+            return False
+        raise
+    try:
+        rest = file.data
+        while rest:
+            rest = rest[os.write(fd, rest) :]
+    except OSError as error:
+        error.filename = file.path
+        raise
+    finally:
+        os.close(fd)
+    return True
+
+
+def _read(path: str, offset: int, limit: int) -> bytes | None:
+    """A negative offset counts from the end."""
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        return os.pread(fd, limit, offset if offset >= 0 else max(os.lseek(fd, 0, os.SEEK_END) + offset, 0))
+    finally:
+        os.close(fd)
+
+
+def _listed(paths: Collection[str]) -> list[str]:
+    wanted: defaultdict[str, set[str]] = defaultdict(set)
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        wanted[folder].add(name)
+    found: list[str] = []
+    for folder, names in wanted.items():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found += (f"{folder}/{name}" for name in names.intersection(os.listdir(folder)))
+    return found

@@ -1,0 +1,111 @@
+"""Long-lived local shells that run one line at a time.
+
+Starting a shell costs as much as a short job, so a shell that has finished its line gets the next.
+Each leads its own session: if we die, it finishes its line, finds its input closed, and exits.
+"""
+
+import asyncio
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+
+from executors.transport.base import Process
+
+_Kind = tuple[str, str]
+
+
+class _Shell:
+    def __init__(self, kind: _Kind, idle: "list[_Shell]") -> None:
+        prelude, label = kind
+        program = ["bash", "--posix"] if shutil.which("bash") else ["/bin/sh"]
+        self._child = subprocess.Popen(
+            [*program, "-s", label],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert self._child.stdin and self._child.stdout
+        self._input, self._output = self._child.stdin, self._child.stdout
+        self._idle = idle
+        self._line: tuple[Process, Callable[[], None]] | None = None
+        self._first = f". {shlex.quote(prelude)}\n"
+        self.retired = False
+        asyncio.get_running_loop().add_reader(self._output, self._readable)
+
+    def start(self, line: str, on_end: Callable[[], None]) -> Process:
+        text, self._first = f"{self._first}{{ {line}\n}} </dev/null >/dev/null; echo $?\n", ""
+        process = Process(self._child.pid, lambda: self._stop(process))
+        self._line = process, on_end
+        with suppress(BrokenPipeError):  # it has just died, and `_readable` will say so
+            self._input.write(os.fsencode(text))
+        return process
+
+    def _stop(self, process: Process) -> None:
+        if process.status is None:
+            self.retired = True  # the signal may arrive too late for this line, and must not meet another
+            self._child.send_signal(signal.SIGTERM)
+            self._child.send_signal(signal.SIGCONT)
+
+    def _readable(self) -> None:
+        reply = self._output.read(64)
+        line, self._line = self._line, None
+        if reply and not self.retired:
+            self._idle.append(self)
+        else:
+            self.close()
+        if line:
+            process, on_end = line
+            process.status = int(reply) if reply else self._child.wait()
+            on_end()
+
+    def close(self) -> None:
+        if self._output.closed:
+            return
+        if self in self._idle:
+            self._idle.remove(self)
+        asyncio.get_running_loop().remove_reader(self._output)
+        self._input.close()
+        self._output.close()
+
+    def reap(self) -> bool:
+        """Whether it is closed and gone. One with no line is ended at once."""
+        if self._output.closed and self._line is None:
+            self._child.kill()
+            self._child.wait()
+            return True
+        return False
+
+
+class ShellPool:
+    def __init__(self) -> None:
+        self._all: list[_Shell] = []
+        self._idle: dict[_Kind, list[_Shell]] = {}
+        self._environ = dict(os.environ)
+
+    def start(self, prelude: str, line: str, label: str, on_end: Callable[[], None]) -> Process:
+        if idle := self._idle.setdefault((prelude, label), []):
+            return idle.pop().start(line, on_end)
+        self._all = [shell for shell in self._all if not shell.reap()]
+        self._all.append(_Shell((prelude, label), idle))
+        return self._all[-1].start(line, on_end)
+
+    def refresh_environment(self) -> None:
+        if self._environ != (environ := dict(os.environ)):
+            self._environ = environ
+            for shell in self._all:
+                shell.retired = True
+            for idle in self._idle.values():
+                while idle:
+                    idle.pop().close()
+
+    def close(self) -> None:
+        for shell in self._all:
+            shell.close()
+            shell.reap()
+        self._all.clear()
