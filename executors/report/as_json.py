@@ -1,0 +1,66 @@
+"""A run as JSON, one job to a line. Fields may be added; none may change its meaning."""
+
+import json
+from typing import TextIO
+
+from executors.journal.fold import Attempt, JobState, Run
+from executors.model.states import Verdict
+from executors.report.facts import iso
+
+FORMAT = 1
+_NO_VERDICT = Verdict(None)
+# The output is ASCII, so that any stream takes it and a surrogate escape survives the trip.
+_encode = json.JSONEncoder(check_circular=False).encode
+
+
+def write_json(run: Run, stream: TextIO) -> None:
+    head = {
+        "id": run.spec.id,
+        "name": run.spec.name,
+        "dir": run.folder,
+        "exit_code": None if run.ended is None else run.exit_code,
+        "started": iso(run.started),
+        "ended": iso(run.ended),
+    }
+    stream.write(f'{{"format": {FORMAT}, "run": {_encode(head)}, "jobs": [')
+    for job in run.jobs:
+        stream.write((",\n" if job.number else "\n") + _encode(_job(run, job)))
+    stream.write("\n]}\n")
+
+
+def _job(run: Run, job: JobState) -> dict[str, object]:
+    attempts = [_attempt(attempt, run.files(job, attempt)) for attempt in job.attempts]
+    return {
+        "name": job.name,
+        "state": job.state,
+        "reason": job.reason,
+        "detail": job.detail,
+        "returncode": job.returncode,
+        "signal": job.signal,
+        "stdout": attempts[-1]["stdout"] if attempts else None,
+        "stderr": attempts[-1]["stderr"] if attempts else None,
+        "flaky": job.flaky,
+        "allow_failure": job.spec.allow_failure,
+        "attempts": attempts,
+    }
+
+
+def _attempt(attempt: Attempt, files: str) -> dict[str, object]:
+    verdict = attempt.verdict or _NO_VERDICT
+    return {
+        "executor": attempt.executor,
+        "scheduler_id": attempt.scheduler_id,
+        "nodes": attempt.nodes,
+        "state": attempt.state,
+        "reason": verdict.reason,
+        "detail": verdict.detail,
+        "returncode": verdict.returncode,
+        "signal": verdict.signal,
+        "submitted": iso(attempt.submitted),
+        "started": iso(attempt.started),
+        "ended": iso(attempt.ended),
+        "stdout": files + ".out",
+        "stderr": files + ".err",
+        "evidence": attempt.evidence,
+        "record": dict(attempt.record),
+    }

@@ -1,0 +1,107 @@
+"""Events, as the lines of a log: one for each change, and one for many jobs that change alike."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from executors.journal.fold import JobState, Run
+from executors.model import events as ev
+from executors.model.states import STATE_OF, State
+from executors.model.words import duration, plural
+from executors.report import facts
+from executors.report.text import inert, shorten
+
+
+class Change(NamedTuple):
+    at: float
+    word: str
+    jobs: Sequence[int]
+    text: str
+
+
+class Changes:
+    """Collects changes, each described while the run still shows it, until they are drained."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._local = {spec.name for spec in run.spec.executors if spec.type == "local"}
+        self._changes: dict[object, Change] = {}
+
+    def add(self, event: ev.Event) -> None:
+        jobs = self._run.jobs
+        match event:
+            case ev.Started(at, number):
+                self.note(at, State.RUNNING, (number,), _start(jobs[number]))
+            case ev.Judged(at, number, reason, detail) if reason:
+                attempt = len(jobs[number].attempts)
+                text = f"{attempt} {facts.outcome(STATE_OF[reason], reason, detail)}"
+                self._changes["judged", number, attempt] = Change(at, "attempt", (number,), f"attempt {text}")
+            case ev.Finished(at, number):
+                self._finish(at, jobs[number])
+            case ev.Queued(at, numbers, ids) if numbers:
+                executor = jobs[numbers[0]].attempts[-1].executor
+                if executor not in self._local:
+                    known = facts.some(list(dict.fromkeys(ids)), 2)
+                    self.note(at, State.PENDING, numbers, f"queued on {executor} as {known}")
+            case ev.Waiting(at, numbers, why) | ev.Returned(at, numbers, why) if numbers and why:
+                self._merge(at, jobs[numbers[0]].state, numbers, why)
+            case ev.Stopping(at, numbers, _, detail) if numbers:
+                self._merge(at, "stopping", numbers, detail)
+            case ev.Retrying(at, number, delay, why):
+                self.note(at, "retrying", (number,), f"{why} (in {duration(delay)})" if delay else why)
+            case ev.Rejudged(at, number, attempt, detail):
+                self.note(
+                    at, "rejudged", (number,), f"attempt {attempt + 1} is charged to its node: {detail}"
+                )
+            case ev.Reopened(at, number):
+                self._merge(at, "reopened", (number,), "")
+            case ev.JobsAdded(at, added):
+                self.note(at, "added", (), plural(len(added), "job"))
+            case ev.Resumed(at):
+                self.note(at, "resumed", (), facts.counts(self._run))
+            case ev.Notice(at, text):
+                self.note(at, "note", (), text)
+
+    def note(self, at: float, word: str, jobs: Sequence[int], text: str) -> None:
+        self._changes[object()] = Change(at, word, jobs, text)
+
+    def drain(self) -> Iterator[Change]:
+        changes, self._changes = self._changes, {}
+        return iter(changes.values())
+
+    def line(self, change: Change) -> str:
+        jobs = self._run.jobs
+        names = ", ".join(shorten(jobs[number].name, 200) for number in change.jobs[:3])
+        if len(change.jobs) > 3:
+            names = f"{len(change.jobs)} jobs ({names}, ...)"
+        clock = time.strftime("%H:%M:%S", time.localtime(change.at))
+        return inert(f"{clock} {change.word:<9} {': '.join(filter(None, (names, change.text)))}")
+
+    def _finish(self, at: float, job: JobState) -> None:
+        # The job's line says all that the line of its last attempt would.
+        self._changes.pop(("judged", job.number, len(job.attempts)), None)
+        text = f"{job.detail} ({job.reason})".lstrip() if job.reason else ""
+        ran = facts.ran(job.last, at) if job.last else None
+        if ran is None or job.state is State.CANCELLED:
+            self._merge(at, job.state, (job.number,), text)
+        else:
+            parts = (text, f"ran {duration(ran)}", *facts.marks(job))
+            self.note(at, job.state, (job.number,), ", ".join(filter(None, parts)))
+
+    def _merge(self, at: float, word: str, jobs: Sequence[int], text: str) -> None:
+        """Join the line before, if it says the same of other jobs."""
+        last = next(reversed(self._changes.values()), None)
+        if last and (last.word, last.text) == (word, text) and isinstance(last.jobs, list):
+            last.jobs.extend(jobs)
+        else:
+            self.note(at, word, list(jobs), text)
+
+
+def _start(job: JobState) -> str:
+    attempt = job.attempts[-1]
+    parts = [f"on {facts.some(attempt.nodes) or attempt.executor}"]
+    if (waited := facts.waited(attempt, 0)) >= 1:
+        parts.append(f"waited {duration(waited)}")
+    if len(job.attempts) > 1:
+        parts.append(f"attempt {len(job.attempts)}")
+    return ", ".join(parts)

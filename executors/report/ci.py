@@ -1,0 +1,107 @@
+"""What CI systems add to a plain log: folded sections, annotations and a step summary."""
+
+from collections.abc import Iterator, Mapping
+from html import escape
+
+from executors.journal.fold import Run
+from executors.model.states import State
+from executors.report import facts, summary
+from executors.report.text import inert, printable, shorten
+
+_MOST_ANNOTATIONS = 10  # GitHub shows no more of one kind for a step
+
+
+class Log:
+    """A log with no markup. Titles must already be inert."""
+
+    def begin(self, title: str, now: float, *, closed: bool) -> list[str]:
+        return [title]
+
+    def end(self, now: float) -> list[str]:
+        return []
+
+    def conclude(self, run: Run, now: float) -> Iterator[str]:
+        """Tell the system of the result, and give any lines that do so."""
+        return iter(())
+
+
+class GitLab(Log):
+    def __init__(self) -> None:
+        self._sections = 0
+
+    def begin(self, title: str, now: float, *, closed: bool) -> list[str]:
+        self._sections += 1
+        option = "[collapsed=true]" if closed else ""
+        return [f"\x1b[0Ksection_start:{now:.0f}:runjobs_{self._sections}{option}\r\x1b[0K{title}"]
+
+    def end(self, now: float) -> list[str]:
+        return [f"\x1b[0Ksection_end:{now:.0f}:runjobs_{self._sections}\r\x1b[0K"]
+
+
+class GitHub(Log):
+    def __init__(self, summary_path: str | None) -> None:
+        self._summary_path = summary_path
+
+    def begin(self, title: str, now: float, *, closed: bool) -> list[str]:
+        return [f"::group::{_message(title)}"]
+
+    def end(self, now: float) -> list[str]:
+        return ["::endgroup::"]
+
+    def conclude(self, run: Run, now: float) -> Iterator[str]:
+        yield from _annotations(run)
+        if self._summary_path:
+            try:
+                with open(self._summary_path, "a", encoding="utf-8") as file:
+                    file.writelines(f"{line}\n" for line in _step_summary(run, now))
+            except OSError as error:
+                yield inert(f"Cannot write the step summary: {error}")
+
+
+def detect(environ: Mapping[str, str]) -> Log:
+    if environ.get("GITHUB_ACTIONS") == "true":
+        return GitHub(environ.get("GITHUB_STEP_SUMMARY"))
+    return GitLab() if environ.get("GITLAB_CI") == "true" else Log()
+
+
+def _annotations(run: Run) -> Iterator[str]:
+    broken = [job for job in facts.troubled(run) if job.state in (State.FAILED, State.DEAD)]
+    errors = [job for job in broken if not job.spec.allow_failure]
+    warnings = [job for job in broken if job.spec.allow_failure] + [job for job in run.jobs if job.flaky]
+    for level, jobs in (("error", errors), ("warning", warnings)):
+        for job in jobs[:_MOST_ANNOTATIONS]:
+            title = _message(inert(shorten(job.name, 200))).replace(":", "%3A").replace(",", "%2C")
+            text = facts.outcome(job.state, job.reason, job.detail)
+            if marks := facts.marks(job):
+                text += f" ({', '.join(marks)})"
+            if job.state is State.DEAD:
+                text += ". This is no verdict on the job."
+            yield f"::{level} title={title}::{_message(inert(text))}"
+
+
+def _message(text: str) -> str:
+    """GitHub decodes `%0A` and the like, which would give a job's text a line of its own."""
+    return text.replace("%", "%25")
+
+
+def _step_summary(run: Run, now: float) -> Iterator[str]:
+    """One block of HTML. Markdown is not read inside it, so long as it has no blank line."""
+    yield ""
+    yield _tag("h3", f"{run.spec.name}: {facts.meaning(run)}")
+    yield from (_tag("p", line) for line in summary.totals(run, now))
+    jobs, left_out = summary.listed(run)
+    if jobs:
+        yield "<table><tr>" + "".join(_tag("th", name.title()) for name in summary.HEADINGS[:-1]) + "</tr>"
+        for job in jobs:
+            yield "<tr>" + "".join(_tag("td", cell) for cell in summary.cells(run, job, now)[:-1]) + "</tr>"
+        yield "</table>"
+    if left_out:
+        yield _tag("p", left_out)
+    for title, lines in summary.excerpts(run):
+        text = "&#10;".join(escape(line, quote=False) for line in lines)
+        yield f"<details>{_tag('summary', title)}<pre>{text}</pre></details>" if lines else _tag("p", title)
+    yield ""
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{escape(printable(shorten(text, 1000)), quote=False)}</{name}>"

@@ -1,0 +1,124 @@
+"""What a run shows while it goes on: lines for a log, or a live view on a terminal."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from time import time
+from typing import TextIO
+
+from executors.journal.fold import JobState, Run
+from executors.model.events import Event
+from executors.model.states import State
+from executors.model.words import duration
+from executors.report import ci, facts, summary
+from executors.report.changes import Change, Changes
+from executors.report.follow import Follower
+from executors.report.outlet import Outlet
+from executors.report.text import inert, shorten
+
+# The quiet before a heartbeat doubles, but stays under the 10 minutes after which some CI systems give up.
+FIRST_HEARTBEAT = 30.0
+SLOWEST_HEARTBEAT = 300.0
+_MOST_HELD = 2000  # lines of jobs' output that may wait for a tick
+
+_COLOURS = {"passed": 32, "failed": 31, "dead": 35, "cancelled": 33, "skipped": 33, "retrying": 33}
+_FIRST_WORD = re.compile(rf"([\d:]{{8}} )?({'|'.join(_COLOURS)}) ")
+
+
+def open_display(run: Run, stream: TextIO, environ: Mapping[str, str]) -> "Display":
+    log = ci.detect(environ)
+    with suppress(OSError, ValueError, AttributeError):  # the stream may be closed, or missing
+        watched = type(log) is ci.Log and not environ.get("CI")
+        if watched and stream.isatty() and environ.get("TERM", "dumb") != "dumb":
+            return TerminalDisplay(run, stream, environ)
+    return Display(run, stream, log)
+
+
+class Display:
+    """Plain lines. Times are seconds since the epoch, as in events."""
+
+    def __init__(self, run: Run, stream: TextIO, log: ci.Log) -> None:
+        self._run = run
+        self._log = log
+        self._outlet = Outlet(stream)
+        self._changes = Changes(run)
+        self._follower = Follower()
+        title = inert(f"Run {run.spec.name}, in {summary.nearby(run.folder)}")
+        self._lines = log.begin(title, time(), closed=False)
+        self._spoke: float | None = None
+        self._patience = FIRST_HEARTBEAT
+        self._closed = False
+
+    def on_event(self, event: Event) -> None:
+        """Call this once the event is applied to the run. It writes nothing."""
+        self._changes.add(event)
+
+    def output(self, job: JobState, stream_name: str, data: bytes) -> None:
+        """Show a chunk of a job's output. An empty one says that the attempt has ended."""
+        self._collect()
+        self._lines += self._follower.feed(job, stream_name, data)
+        if len(self._lines) > _MOST_HELD:
+            self._flush()
+
+    def tick(self, now: float) -> None:
+        self._collect()
+        if self._lines or self._spoke is None:
+            self._spoke, self._patience = now, FIRST_HEARTBEAT
+        elif now - self._spoke >= self._patience:
+            self._spoke, self._patience = now, min(self._patience * 2, SLOWEST_HEARTBEAT)
+            self._lines.append(self._heartbeat(now))
+        self._flush()
+
+    def close(self) -> None:
+        """Print the closing summary."""
+        if not self._closed:
+            self._closed = True
+            self._collect()
+            self._lines += self._follower.finish()
+            self._lines += self._closing(self._run.ended or time())
+            self._flush()
+
+    def _collect(self) -> None:
+        self._lines += map(self._changes.line, self._worth_a_line(self._changes.drain()))
+
+    def _worth_a_line(self, changes: Iterable[Change]) -> Iterable[Change]:
+        return changes
+
+    def _flush(self) -> None:
+        self._outlet.lines(self._lines)
+        self._lines = []
+
+    def _heartbeat(self, now: float) -> str:
+        run = self._run
+        parts = [f"{facts.counts(run) or 'no jobs'} after {duration(now - run.started)}"]
+        parts += (shorten(wait, 200) for wait in facts.waits(run.jobs)[:3])
+        if running := [shorten(job.name, 60) for job in run.jobs if job.state is State.RUNNING]:
+            parts.append(f"running: {facts.some(running)}")
+        return self._changes.line(Change(now, "status", (), "; ".join(parts)))
+
+    def _closing(self, now: float) -> Iterator[str]:
+        run, log = self._run, self._log
+        yield from (*log.end(now), "", *summary.table(run, now))
+        for title, lines in summary.excerpts(run):
+            yield ""
+            yield from (*log.begin(title, now, closed=True), *lines, *log.end(now)) if lines else (title,)
+        yield from (*log.conclude(run, now), "", *summary.totals(run, now))
+
+
+class TerminalDisplay(Display):
+    """A live view that is drawn again and again, under lines for whatever went wrong."""
+
+    def __init__(self, run: Run, stream: TextIO, environ: Mapping[str, str]) -> None:
+        super().__init__(run, stream, ci.Log())
+        self._stream = stream
+        self._colour = not environ.get("NO_COLOR")
+
+    def _flush(self) -> None:
+        self._outlet.lines(map(_painted, self._lines) if self._colour else self._lines)
+        self._lines = []
+
+
+def _painted(line: str) -> str:
+    if found := _FIRST_WORD.match(line):
+        return f"{found[1] or ''}\x1b[{_COLOURS[found[2]]}m{found[2]}\x1b[0m{line[found.end(2) :]}"
+    return line

@@ -1,0 +1,96 @@
+"""The figures and phrases that several reports share, so that they all agree."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+from executors.journal.fold import Attempt, JobState, Run
+from executors.model.states import Reason, State
+from executors.model.words import duration, plural
+
+# The states whose jobs have something of their own to explain, the most urgent first.
+TROUBLE = (State.FAILED, State.DEAD, State.CANCELLED, State.SKIPPED)
+_COUNTED = (State.PASSED, *TROUBLE, State.RUNNING, State.PENDING, State.WAITING)
+
+
+def iso(moment: float | None) -> str | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+
+
+def waited(attempt: Attempt, now: float) -> float:
+    """Never negative, though a node's clock may be behind ours."""
+    until = attempt.ended if attempt.started is None else attempt.started
+    return max((now if until is None else until) - attempt.submitted, 0)
+
+
+def ran(attempt: Attempt, now: float) -> float | None:
+    if attempt.started is None:
+        return None
+    return max((now if attempt.ended is None else attempt.ended) - attempt.started, 0)
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """`a, b, c and 7 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def outcome(state: State, reason: Reason | None, detail: str = "") -> str:
+    """`failed (exit_code): exit code 3`."""
+    return state + (f" ({reason})" if reason else "") + (f": {detail}" if detail else "")
+
+
+def allowed(job: JobState) -> bool:
+    """Whether it ended badly, but is kept out of the exit code."""
+    return job.spec.allow_failure and job.state in TROUBLE
+
+
+def marks(job: JobState) -> list[str]:
+    found = ["flaky"] if job.flaky else ["allowed"] if allowed(job) else []
+    return [*found, plural(len(job.attempts), "attempt")] if len(job.attempts) > 1 else found
+
+
+def troubled(run: Run) -> list[JobState]:
+    """The jobs that ended without passing, those that decide the exit code first."""
+    jobs = [job for job in run.jobs if job.state in TROUBLE]
+    return sorted(jobs, key=lambda job: (job.spec.allow_failure, TROUBLE.index(job.state)))
+
+
+def counts(run: Run) -> str:
+    """`7 passed, 1 failed, 2 running`."""
+    return ", ".join(f"{run.counts[state]} {state}" for state in _COUNTED if run.counts[state])
+
+
+def waits(jobs: Iterable[JobState]) -> list[str]:
+    """`12 pending: Priority`, for each reason that jobs wait for, the commonest first."""
+    found = Counter((job.state, job.detail) for job in jobs if job.detail and not job.final)
+    return [f"{count} {state}: {why}" for (state, why), count in found.most_common()]
+
+
+def meaning(run: Run) -> str:
+    """What the exit code says, in words."""
+    if run.ended is None:
+        return "the run has not ended"
+    code = run.exit_code
+    fine = "all jobs passed" if run.counts[State.PASSED] == len(run.jobs) else "all required jobs passed"
+    words = {0: fine, 1: "a job failed", 3: "some jobs have no verdict"}
+    return words.get(code, f"stopped by signal {run.signal}")
+
+
+def site_cost(run: Run) -> str:
+    """What dead attempts cost, or nothing. A refused request is not counted: it took no time or node."""
+    reasons: Counter[Reason | None] = Counter()
+    nodes: Counter[str] = Counter()
+    seconds = 0.0
+    for job in run.jobs:
+        for attempt in job.attempts:
+            verdict = attempt.verdict
+            if verdict and verdict.state is State.DEAD and verdict.reason is not Reason.REJECTED:
+                reasons[verdict.reason] += 1
+                nodes.update(attempt.nodes)
+                seconds += (ran(attempt, 0) or 0) * max(len(attempt.nodes), 1)
+    if not reasons:
+        return ""
+    causes = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
+    cost = f"{plural(reasons.total(), 'attempt')} lost ({causes}), {duration(seconds)} of node time lost"
+    involved = some([node for node, _ in nodes.most_common()], 8)
+    return f"Site cost: {cost}" + (f", nodes involved: {involved}" if nodes else "")

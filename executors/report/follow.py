@@ -1,0 +1,24 @@
+"""Chunks of many jobs' output, cut into whole lines that carry their job's name."""
+
+from executors.journal.fold import JobState
+from executors.report.text import inert, output_line, shorten
+
+_LONGEST = 16_384  # of a line that has not ended; past it, what there is gets shown
+
+
+class Follower:
+    def __init__(self) -> None:
+        self._partial: dict[tuple[JobState, str], bytes] = {}
+
+    def feed(self, job: JobState, stream: str, data: bytes) -> list[str]:
+        """The lines that this chunk completes. An empty chunk ends the stream."""
+        *lines, rest = (self._partial.pop((job, stream), b"") + data).split(b"\n")
+        if rest and (not data or len(rest) > _LONGEST):
+            lines.append(rest)
+        elif rest:
+            self._partial[job, stream] = rest
+        name = shorten(job.name, 200)
+        return [inert(f"[{name}] {output_line(line)}") for line in lines]
+
+    def finish(self) -> list[str]:
+        return [line for job, stream in list(self._partial) for line in self.feed(job, stream, b"")]

@@ -1,0 +1,128 @@
+"""The closing table, with the last lines of the jobs that did not pass. It also suits a live run."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from heapq import nsmallest
+from typing import NamedTuple
+
+from executors.journal.fold import JobState, Run
+from executors.model.states import State
+from executors.model.words import duration, plural
+from executors.report import facts
+from executors.report.tails import STREAMS, tails
+from executors.report.text import inert, printable, shorten
+
+MOST_ROWS = 300
+MOST_EXCERPTS = 20
+HEADINGS = ("STATE", "JOB", "REASON", "CODE", "WAIT", "RUN", "NODES", "LOG")
+_NUMBERS = frozenset({"CODE", "WAIT", "RUN"})
+_WIDEST = 60  # a longer cell pushes its own row aside, and no other
+_URGENCY = (State.FAILED, State.DEAD, State.RUNNING, State.PENDING, State.CANCELLED, State.WAITING)
+_RANK = {state: rank for rank, state in enumerate((*_URGENCY, State.SKIPPED, State.PASSED))}
+
+
+class Excerpt(NamedTuple):
+    """How a job ended, and the last that it said."""
+
+    title: str
+    lines: Sequence[str] = ()
+
+
+def summary(run: Run, now: float) -> Iterator[str]:
+    yield from table(run, now)
+    for title, lines in excerpts(run):
+        yield from ("", title, *lines)
+    yield ""
+    yield from totals(run, now)
+
+
+def table(run: Run, now: float) -> Iterator[str]:
+    jobs, left_out = listed(run)
+    rows = [HEADINGS, *(cells(run, job, now) for job in jobs)]
+    widths = [min(max(map(len, column)), _WIDEST) for column in zip(*rows, strict=True)]
+    for row in rows if jobs else ():
+        padded = (
+            cell.rjust(width) if heading in _NUMBERS else cell.ljust(width)
+            for heading, cell, width in zip(HEADINGS, row, widths, strict=True)
+        )
+        yield inert("  ".join(padded).rstrip())
+    if left_out:
+        yield left_out
+
+
+def listed(run: Run) -> tuple[list[JobState], str]:
+    """The jobs that get a row, in file order, and a sentence about the others."""
+    if len(run.jobs) <= MOST_ROWS:
+        return run.jobs, ""
+    notable = (job for job in run.jobs if job.state is not State.PASSED or job.flaky)
+    jobs = nsmallest(MOST_ROWS, notable, key=lambda job: _RANK[job.state])
+    rest = run.counts - Counter(job.state for job in jobs)
+    states = ", ".join(f"{count} {state}" for state, count in rest.most_common())
+    return sorted(jobs, key=lambda job: job.number), f"Left out of the table: {states}. --json lists all."
+
+
+def cells(run: Run, job: JobState, now: float) -> tuple[str, ...]:
+    reason = (job.reason or "") if job.final else shorten(job.detail, _WIDEST)
+    if marks := facts.marks(job):
+        reason = f"{reason} ({', '.join(marks)})".lstrip()
+    row = [job.state.value, shorten(job.name, 200), reason, "", "", "", "", ""]
+    if last := job.last:
+        ran = facts.ran(last, now)
+        row[3:] = (
+            "" if job.returncode is None else str(job.returncode),
+            duration(facts.waited(last, now)),
+            "" if ran is None else duration(ran),
+            facts.some(last.nodes, 2),
+            "" if ran is None else nearby(run.files(job, last) + ".out"),
+        )
+    return tuple(printable(cell) or "-" for cell in row)
+
+
+def excerpts(run: Run) -> Iterator[Excerpt]:
+    """One for each job that did not pass. Jobs that never ran, for one and the same cause, share one."""
+    groups: dict[object, list[JobState]] = {}
+    for job in facts.troubled(run):
+        alone = job.last and job.last.started is not None
+        groups.setdefault(job if alone else (job.reason, job.detail), []).append(job)
+    ranked = list(groups.values())
+    for jobs in ranked[:MOST_EXCERPTS]:
+        job = jobs[0]
+        names = facts.some([shorten(each.name, 200) for each in jobs])
+        title = f"{job.state} {names} ({job.reason})" + (f": {job.detail}" if job.detail else "")
+        yield Excerpt(inert(title), list(map(inert, last_lines(run, job))))
+    if rest := sum(map(len, ranked[MOST_EXCERPTS:])):
+        yield Excerpt(f"{plural(rest, 'more job')} did not pass. See `runjobs why JOB`.")
+
+
+def last_lines(run: Run, job: JobState) -> Iterator[str]:
+    if last := job.last:
+        for stream, tail in tails(run, job, last, lines=15, size=4000).items():
+            path = nearby(run.files(job, last) + STREAMS[stream])
+            yield f"  {'end of ' if tail.cut else ''}{stream}, {path}"
+            yield from (f"  | {line}".rstrip() for line in tail.lines)
+
+
+def totals(run: Run, now: float) -> Iterator[str]:
+    if strays := [stray.id or stray.token for stray in run.strays.values()]:
+        yield inert(f"May still be in the scheduler's queue: {facts.some(strays, 10)}")
+    yield from (inert(shorten(wait, 300)) for wait in facts.waits(run.jobs)[:5])
+    flaky, allowed = sum(job.flaky for job in run.jobs), sum(map(facts.allowed, run.jobs))
+    notes = [f"{count} {mark}" for count, mark in ((flaky, "flaky"), (allowed, "allowed to fail")) if count]
+    line = plural(len(run.jobs), "job") + (f": {facts.counts(run)}" if run.jobs else "")
+    line += f" ({', '.join(notes)})" if notes else ""
+    if run.ended is None:
+        yield f"{line}, {duration(now - run.started)} after the start. The run has not ended."
+    else:
+        took = duration(run.ended - run.started)
+        yield f"{line}, in {took}. Exit code {run.exit_code}: {facts.meaning(run)}."
+    if cost := facts.site_cost(run):
+        yield inert(cost)
+
+
+def nearby(path: str) -> str:
+    """Relative to the current folder, if it is inside it."""
+    with suppress(OSError):  # the current folder may be gone
+        return path.removeprefix(os.getcwd() + "/")
+    return path
