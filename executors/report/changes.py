@@ -26,6 +26,8 @@ class Changes:
         self._run = run
         self._local = {spec.name for spec in run.spec.executors if spec.type == "local"}
         self._changes: dict[object, Change] = {}
+        self._latest: tuple[str, str] | None = None  # what the last line says, if more jobs may join it
+        self._alike: list[int] = []  # the jobs of that line
 
     def add(self, event: ev.Event) -> None:
         jobs = self._run.jobs
@@ -34,8 +36,8 @@ class Changes:
                 self.note(at, State.RUNNING, (number,), _start(jobs[number]))
             case ev.Judged(at, number, reason, detail) if reason:
                 attempt = len(jobs[number].attempts)
-                text = f"{attempt} {facts.outcome(STATE_OF[reason], reason, detail)}"
-                self._changes["judged", number, attempt] = Change(at, "attempt", (number,), f"attempt {text}")
+                text = f"attempt {attempt} {facts.outcome(STATE_OF[reason], reason, detail)}"
+                self._changes[number, attempt] = Change(at, "ended", (number,), text)
             case ev.Finished(at, number):
                 self._finish(at, jobs[number])
             case ev.Queued(at, numbers, ids) if numbers:
@@ -64,9 +66,11 @@ class Changes:
 
     def note(self, at: float, word: str, jobs: Sequence[int], text: str) -> None:
         self._changes[object()] = Change(at, word, jobs, text)
+        self._latest = None
 
     def drain(self) -> Iterator[Change]:
         changes, self._changes = self._changes, {}
+        self._latest = None
         return iter(changes.values())
 
     def line(self, change: Change) -> str:
@@ -79,7 +83,7 @@ class Changes:
 
     def _finish(self, at: float, job: JobState) -> None:
         # The job's line says all that the line of its last attempt would.
-        self._changes.pop(("judged", job.number, len(job.attempts)), None)
+        self._changes.pop((job.number, len(job.attempts)), None)
         text = f"{job.detail} ({job.reason})".lstrip() if job.reason else ""
         ran = facts.ran(job.last, at) if job.last else None
         if ran is None or job.state is State.CANCELLED:
@@ -90,11 +94,11 @@ class Changes:
 
     def _merge(self, at: float, word: str, jobs: Sequence[int], text: str) -> None:
         """Join the line before, if it says the same of other jobs."""
-        last = next(reversed(self._changes.values()), None)
-        if last and (last.word, last.text) == (word, text) and isinstance(last.jobs, list):
-            last.jobs.extend(jobs)
-        else:
-            self.note(at, word, list(jobs), text)
+        if self._latest != (word, text):
+            self._alike = []
+            self.note(at, word, self._alike, text)
+            self._latest = word, text
+        self._alike += jobs
 
 
 def _start(job: JobState) -> str:

@@ -1,7 +1,8 @@
 """What a run shows while it goes on: lines for a log, or a live view on a terminal."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from time import time
 from typing import TextIO
@@ -21,6 +22,7 @@ FIRST_HEARTBEAT = 30.0
 SLOWEST_HEARTBEAT = 300.0
 _MOST_HELD = 2000  # lines of jobs' output that may wait for a tick
 
+_IN_THE_VIEW = frozenset({"added", "waiting", "pending", "running", "passed"})
 _COLOURS = {"passed": 32, "failed": 31, "dead": 35, "cancelled": 33, "skipped": 33, "retrying": 33}
 _FIRST_WORD = re.compile(rf"([\d:]{{8}} )?({'|'.join(_COLOURS)}) ")
 
@@ -30,7 +32,7 @@ def open_display(run: Run, stream: TextIO, environ: Mapping[str, str]) -> "Displ
     with suppress(OSError, ValueError, AttributeError):  # the stream may be closed, or missing
         watched = type(log) is ci.Log and not environ.get("CI")
         if watched and stream.isatty() and environ.get("TERM", "dumb") != "dumb":
-            return TerminalDisplay(run, stream, environ)
+            return TerminalDisplay(run, stream, colour=not environ.get("NO_COLOR"))
     return Display(run, stream, log)
 
 
@@ -79,10 +81,10 @@ class Display:
             self._flush()
 
     def _collect(self) -> None:
-        self._lines += map(self._changes.line, self._worth_a_line(self._changes.drain()))
+        self._lines += map(self._changes.line, filter(self._worth_a_line, self._changes.drain()))
 
-    def _worth_a_line(self, changes: Iterable[Change]) -> Iterable[Change]:
-        return changes
+    def _worth_a_line(self, change: Change) -> bool:
+        return True
 
     def _flush(self) -> None:
         self._outlet.lines(self._lines)
@@ -106,16 +108,44 @@ class Display:
 
 
 class TerminalDisplay(Display):
-    """A live view that is drawn again and again, under lines for whatever went wrong."""
+    """A live view that is drawn again and again, under a line for whatever went wrong."""
 
-    def __init__(self, run: Run, stream: TextIO, environ: Mapping[str, str]) -> None:
+    def __init__(self, run: Run, stream: TextIO, *, colour: bool) -> None:
         super().__init__(run, stream, ci.Log())
         self._stream = stream
-        self._colour = not environ.get("NO_COLOR")
+        self._colour = colour
+        self._ticks = 0
+        self._drawn: list[str] = []
+
+    def tick(self, now: float) -> None:
+        self._collect()
+        self._ticks += 1
+        # A run that is over in a blink should not wait for rich to be imported.
+        frame = self._frame(now) if self._ticks > 1 and not self._closed else []
+        if self._lines or frame != self._drawn:
+            self._draw(frame)
+
+    def _worth_a_line(self, change: Change) -> bool:
+        return change.word not in _IN_THE_VIEW
 
     def _flush(self) -> None:
-        self._outlet.lines(map(_painted, self._lines) if self._colour else self._lines)
-        self._lines = []
+        self._draw([] if self._closed else self._drawn)
+
+    def _frame(self, now: float) -> list[str]:
+        from executors.report.live import frame
+
+        columns, rows = 0, 0
+        with suppress(OSError, ValueError):
+            columns, rows = os.get_terminal_size(self._stream.fileno())
+        # Terminals differ in what a character in the last column does.
+        return frame(self._run, now, (columns or 80) - 1, rows or 24, self._stream.encoding, self._colour)
+
+    def _draw(self, frame: list[str]) -> None:
+        """In one write, so that nothing flickers. The cursor is never hidden, as a kill would leave it so."""
+        erase = f"\r\x1b[{len(self._drawn)}A\x1b[J" if self._drawn else ""
+        lines = map(_painted, self._lines) if self._colour else self._lines
+        self._outlet.write(erase + "".join(f"{line}\n" for line in (*lines, *frame)))
+        self._lines, self._drawn = [], frame
 
 
 def _painted(line: str) -> str:

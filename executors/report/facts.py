@@ -8,8 +8,11 @@ from executors.journal.fold import Attempt, JobState, Run
 from executors.model.states import Reason, State
 from executors.model.words import duration, plural
 
-# The states whose jobs have something of their own to explain, the most urgent first.
+# The ways to end without passing, the most urgent first.
 TROUBLE = (State.FAILED, State.DEAD, State.CANCELLED, State.SKIPPED)
+# All states, in the order in which they deserve a reader's attention.
+_URGENT = (State.FAILED, State.DEAD, State.RUNNING, State.PENDING, State.CANCELLED, State.WAITING)
+URGENCY = {state: rank for rank, state in enumerate((*_URGENT, State.SKIPPED, State.PASSED))}
 _COUNTED = (State.PASSED, *TROUBLE, State.RUNNING, State.PENDING, State.WAITING)
 
 

@@ -8,17 +8,19 @@ _LONGEST = 16_384  # of a line that has not ended; past it, what there is gets s
 
 class Follower:
     def __init__(self) -> None:
-        self._partial: dict[tuple[JobState, str], bytes] = {}
+        self._partial: dict[JobState, dict[str, bytes]] = {}
 
     def feed(self, job: JobState, stream: str, data: bytes) -> list[str]:
-        """The lines that this chunk completes. An empty chunk ends the stream."""
-        *lines, rest = (self._partial.pop((job, stream), b"") + data).split(b"\n")
-        if rest and (not data or len(rest) > _LONGEST):
-            lines.append(rest)
-        elif rest:
-            self._partial[job, stream] = rest
+        """The lines that this chunk completes. An empty chunk ends the attempt, and so both its streams."""
+        if data:
+            partial = self._partial.setdefault(job, {})
+            *lines, partial[stream] = (partial.get(stream, b"") + data).split(b"\n")
+            if len(partial[stream]) > _LONGEST:
+                lines.append(partial.pop(stream))
+        else:
+            lines = [rest for rest in self._partial.pop(job, {}).values() if rest]
         name = shorten(job.name, 200)
         return [inert(f"[{name}] {output_line(line)}") for line in lines]
 
     def finish(self) -> list[str]:
-        return [line for job, stream in list(self._partial) for line in self.feed(job, stream, b"")]
+        return [line for job in list(self._partial) for line in self.feed(job, "", b"")]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from heapq import nsmallest
 from typing import NamedTuple
 
-from executors.journal.fold import JobState, Run
+from executors.journal.fold import Attempt, JobState, Run
 from executors.model.states import State
 from executors.model.words import duration, plural
 from executors.report import facts
@@ -19,8 +19,6 @@ MOST_EXCERPTS = 20
 HEADINGS = ("STATE", "JOB", "REASON", "CODE", "WAIT", "RUN", "NODES", "LOG")
 _NUMBERS = frozenset({"CODE", "WAIT", "RUN"})
 _WIDEST = 60  # a longer cell pushes its own row aside, and no other
-_URGENCY = (State.FAILED, State.DEAD, State.RUNNING, State.PENDING, State.CANCELLED, State.WAITING)
-_RANK = {state: rank for rank, state in enumerate((*_URGENCY, State.SKIPPED, State.PASSED))}
 
 
 class Excerpt(NamedTuple):
@@ -57,7 +55,7 @@ def listed(run: Run) -> tuple[list[JobState], str]:
     if len(run.jobs) <= MOST_ROWS:
         return run.jobs, ""
     notable = (job for job in run.jobs if job.state is not State.PASSED or job.flaky)
-    jobs = nsmallest(MOST_ROWS, notable, key=lambda job: _RANK[job.state])
+    jobs = nsmallest(MOST_ROWS, notable, key=lambda job: facts.URGENCY[job.state])
     rest = run.counts - Counter(job.state for job in jobs)
     states = ", ".join(f"{count} {state}" for state, count in rest.most_common())
     return sorted(jobs, key=lambda job: job.number), f"Left out of the table: {states}. --json lists all."
@@ -90,18 +88,19 @@ def excerpts(run: Run) -> Iterator[Excerpt]:
     for jobs in ranked[:MOST_EXCERPTS]:
         job = jobs[0]
         names = facts.some([shorten(each.name, 200) for each in jobs])
-        title = f"{job.state} {names} ({job.reason})" + (f": {job.detail}" if job.detail else "")
-        yield Excerpt(inert(title), list(map(inert, last_lines(run, job))))
+        cause = f"{job.reason}, allowed" if all(map(facts.allowed, jobs)) else job.reason
+        title = f"{job.state} {names} ({cause})" + (f": {job.detail}" if job.detail else "")
+        lines = last_lines(run, job, job.last, 15) if job.last else ()
+        yield Excerpt(inert(title), list(map(inert, lines)))
     if rest := sum(map(len, ranked[MOST_EXCERPTS:])):
         yield Excerpt(f"{plural(rest, 'more job')} did not pass. See `runjobs why JOB`.")
 
 
-def last_lines(run: Run, job: JobState) -> Iterator[str]:
-    if last := job.last:
-        for stream, tail in tails(run, job, last, lines=15, size=4000).items():
-            path = nearby(run.files(job, last) + STREAMS[stream])
-            yield f"  {'end of ' if tail.cut else ''}{stream}, {path}"
-            yield from (f"  | {line}".rstrip() for line in tail.lines)
+def last_lines(run: Run, job: JobState, attempt: Attempt, most: int) -> Iterator[str]:
+    for stream, tail in tails(run, job, attempt, most, size=4000).items():
+        path = nearby(run.files(job, attempt) + STREAMS[stream])
+        yield f"  {'end of ' if tail.cut else ''}{stream}, {path}"
+        yield from (f"  | {line}".rstrip() for line in tail.lines)
 
 
 def totals(run: Run, now: float) -> Iterator[str]:

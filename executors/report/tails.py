@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from executors.journal.fold import Attempt, JobState, Run
+from executors.model.states import State
 from executors.report.text import output_line, shorten
 
 STREAMS = {"stdout": ".out", "stderr": ".err"}
@@ -51,3 +52,22 @@ def tails(run: Run, job: JobState, attempt: Attempt, lines: int, size: int) -> d
     files = run.files(job, attempt)
     found = {name: tail(files + ending, lines, size) for name, ending in STREAMS.items()}
     return {name: end for name, end in found.items() if end.lines}
+
+
+class Rations:
+    """Shares out a report's room for output. Attempts that passed get little, and in a large run none."""
+
+    _LEAST = 200
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        passed = run.counts[State.PASSED]
+        others = sum(len(job.attempts) for job in run.jobs) - passed
+        self._for_a_pass = min(500_000 // max(passed, 1), 4000)
+        self._for_others = max(min(2_000_000 // max(others, 1), 16_000), self._LEAST)
+
+    def tails(self, job: JobState, attempt: Attempt) -> dict[str, Tail]:
+        size = self._for_a_pass if attempt.state is State.PASSED else self._for_others
+        if attempt is not job.last:
+            size = min(size, 4000)
+        return tails(self._run, job, attempt, 200, size) if size >= self._LEAST else {}

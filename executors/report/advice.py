@@ -1,0 +1,49 @@
+"""What to try, for each reason."""
+
+from executors.model.states import Reason
+
+_ADVICE = {
+    Reason.EXIT_CODE: "Read the job's output. If this code is no failure, list it in `expect.returncode`; "
+    "if it means 'not my fault, try again', list it in `tempfail_codes`.",
+    Reason.SIGNAL: "SIGSEGV, SIGBUS, SIGFPE and SIGABRT are crashes of the program: run it under a debugger. "
+    "SIGKILL often means that memory ran out: ask for more `memory`.",
+    Reason.EXPECTATION: "Compare the job's output with the patterns in `expect`. They are regular "
+    "expressions, so brackets, dots and plus signs need a backslash.",
+    Reason.TIMEOUT: "See in the output whether the job was slow or stuck. If it was slow, raise `time`; "
+    "`silence_timeout` ends a stuck job sooner.",
+    Reason.SILENCE: "Look for a deadlock after the last line of output. If the program only buffers its "
+    "output, make it flush (`stdbuf -oL`, PYTHONUNBUFFERED=1), or raise `silence_timeout`.",
+    Reason.OUT_OF_MEMORY: "Ask for more `memory`, or run fewer tasks on each node. A list, such as "
+    "`memory: [4G, 16G]`, is climbed at no cost in retries.",
+    Reason.NODE_FAIL: "Run the job again. If the same node keeps failing, put it in `exclude_nodes`, tell "
+    "the site, and leave others a note with `runjobs annotate NODE --reason TEXT`.",
+    Reason.PREEMPTED: "Use a `queue` or `qos` that is not preempted, or raise `infra_retries`.",
+    Reason.LAUNCH_FAILED: "Check that the compute nodes can write to the run's folder and that it is not "
+    "over quota. Otherwise the node or its prologue failed: give the site the scheduler's job id.",
+    Reason.SETUP_FAILED: "Read the job's stderr, then try the `setup` commands of the job file and the site "
+    "file on a compute node. A module may have been renamed, or a file system may be missing.",
+    Reason.TEMPFAIL: "The job's return code asked for another try, and its output should say why. Raise "
+    "`infra_retries` if the cause lasts longer; change `tempfail_codes` if the code means something else.",
+    Reason.LOST: "Ask the site what became of the scheduler's job id. If files or accounting are slow to "
+    "appear there, raise the executor's `lost_after`.",
+    Reason.PEND_TIMEOUT: "Raise `max_pend_time`, ask for fewer nodes or less `time`, or name another queue "
+    "to fall back on, as in `executor: [debug, regular]`.",
+    Reason.REJECTED: "Compare the scheduler's message with the job's `queue`, `account`, `qos`, `time` and "
+    "size. `runjobs FILE --dry-run` shows the exact request.",
+    Reason.UNREACHABLE: "Check the connection and the scheduler with `runjobs doctor`, then go on with "
+    "`runjobs resume`. To sit out longer outages, raise the executor's `outage_limit`.",
+    Reason.WATCHDOG: "The job ran past the executor's `max_job_time`. Look for a hang, split the job, or "
+    "use an executor with a higher limit.",
+    Reason.USER: "It was cancelled by a signal or by `runjobs cancel`. `runjobs rerun --failed` runs what "
+    "did not pass.",
+    Reason.EXTERNAL: "Someone cancelled it at the scheduler: an administrator, a script, or a newer run with "
+    "the same `--supersede` key. `runjobs rerun --failed` runs it again.",
+    Reason.FAIL_FAST: "Mend the job that failed first, or leave out `--fail-fast` to get every verdict.",
+    Reason.DEADLINE: "Raise `--deadline`, or run fewer jobs with `--only` or `--tag`.",
+    Reason.DEPENDENCY: "Mend the job that it needs. If it should run however that job ends, use `after` in "
+    "place of `needs`.",
+}
+
+
+def advice(reason: Reason | None) -> str:
+    return _ADVICE[reason] if reason else ""

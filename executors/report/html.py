@@ -1,0 +1,94 @@
+"""A run as one web page that needs no network. The run goes in as JSON, and page/page.js draws it."""
+
+import json
+import time
+from base64 import b64encode
+from hashlib import sha256
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import TextIO
+
+from executors.journal.fold import Attempt, JobState, Run
+from executors.model.states import Reason
+from executors.model.words import duration
+from executors.report import facts
+from executors.report.advice import advice
+from executors.report.story import clock, story
+from executors.report.tails import STREAMS, Rations
+from executors.report.text import printable
+
+_MOODS = {0: "passed", 1: "failed", 3: "dead"}
+
+
+def write_html(run: Run, stream: TextIO) -> None:
+    now = run.ended or time.time()
+    page, style, script = (
+        (files("executors.report") / "page" / f"page.{kind}").read_text("utf-8")
+        for kind in ("html", "css", "js")
+    )
+    about = f"Run {run.spec.id} · started {clock(run.started)} · {duration(now - run.started)}"
+    if run.ended is not None:
+        about += f" · exit code {run.exit_code}"
+    texts = {
+        "name": run.spec.name,
+        "mood": "running" if run.ended is None else _MOODS.get(run.exit_code, "cancelled"),
+        "meaning": facts.meaning(run),
+        "about": about,
+        "cost": facts.site_cost(run),
+        "counts": facts.counts(run),
+    }
+    fields = {key: escape(printable(text)) for key, text in texts.items()}
+    # The page's policy lets this one script run and nothing load, whatever a job has printed.
+    fields |= {"style": style, "script": script, "hash": b64encode(sha256(script.encode()).digest()).decode()}
+    before, after = (Template(part).substitute(fields) for part in page.split("$data"))
+
+    shared = {
+        "length": now - run.started,
+        "states": list(facts.URGENCY),
+        "advice": {reason: advice(reason) for reason in Reason},
+        "notices": [printable(notice.text) for notice in run.notices[:100]],
+    }
+    stream.write(f'{before}{{"run":{_json(shared)},"jobs":[')
+    rations = Rations(run)
+    for job in run.jobs:
+        stream.write((",\n" if job.number else "\n") + _json(_job(run, job, rations, now)))
+    stream.write(f"]}}{after}")
+
+
+def _job(run: Run, job: JobState, rations: Rations, now: float) -> dict[str, object]:
+    return {
+        "name": printable(job.name),
+        "state": job.state,
+        "reason": job.reason,
+        "detail": printable(job.detail),
+        "code": job.returncode,
+        "marks": facts.marks(job),
+        "tags": [printable(tag) for tag in job.spec.tags],
+        "attempts": [_attempt(run, job, attempt, rations, now) for attempt in job.attempts],
+    }
+
+
+def _attempt(run: Run, job: JobState, attempt: Attempt, rations: Rations, now: float) -> dict[str, object]:
+    ran = facts.ran(attempt, now)
+    stem = run.files(job, attempt).removeprefix(f"{run.folder}/")
+    return {
+        "state": attempt.state,
+        "reason": attempt.verdict.reason if attempt.verdict else None,
+        "executor": printable(attempt.executor),
+        "nodes": [printable(node) for node in attempt.nodes],
+        "at": round(attempt.submitted - run.started, 2),
+        "wait": round(facts.waited(attempt, now), 2),
+        "ran": None if ran is None else round(ran, 2),
+        "story": [printable(line) for line in story(attempt, now)],
+        "record": printable("  ".join(f"{key}={value}" for key, value in attempt.record.items())),
+        "logs": {
+            f"{stream} · {stem}{STREAMS[stream]}": tail.text
+            for stream, tail in rations.tails(job, attempt).items()
+        },
+    }
+
+
+def _json(value: object) -> str:
+    """With no `<`, nothing can end the script element that holds it."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")

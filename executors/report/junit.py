@@ -1,0 +1,90 @@
+"""A run as JUnit XML, one case for each job, written case by case."""
+
+import time
+from collections.abc import Iterable, Iterator
+from html import escape
+from typing import TextIO
+
+from executors.journal.fold import JobState, Run
+from executors.model.states import State
+from executors.report import facts
+from executors.report.advice import advice
+from executors.report.story import story
+from executors.report.tails import Rations, Tail
+from executors.report.text import printable
+
+_PROBLEMS = {State.FAILED: "failure", State.DEAD: "error"}
+_OUTPUTS = {"stdout": "system-out", "stderr": "system-err"}
+
+
+def write_junit(run: Run, stream: TextIO) -> None:
+    now = run.ended or time.time()
+    failures, errors = run.counts[State.FAILED], run.counts[State.DEAD]
+    totals = {
+        "name": run.spec.name,
+        "tests": len(run.jobs),
+        "failures": failures,
+        "errors": errors,
+        "time": f"{max(now - run.started, 0):.3f}",
+    }
+    skipped = len(run.jobs) - run.counts[State.PASSED] - failures - errors
+    began = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(run.started))  # the schema allows no zone
+    stream.write('<?xml version="1.0" encoding="UTF-8"?>\n')
+    stream.write(f"{_open('testsuites', **totals)}\n")
+    stream.write(f"{_open('testsuite', **totals, skipped=skipped, timestamp=began)}\n")
+    rations = Rations(run)
+    for job in run.jobs:
+        stream.write("".join(_case(run, job, rations, now)))
+    stream.write("</testsuite>\n</testsuites>\n")
+
+
+def _case(run: Run, job: JobState, rations: Rations, now: float) -> Iterator[str]:
+    ran = facts.ran(job.last, now) if job.last else None
+    yield _open("testcase", name=job.name, classname=run.spec.name, time=f"{ran or 0:.3f}")
+    tails = rations.tails(job, job.last) if job.last else {}
+
+    if job.state is not State.PASSED:
+        # GitLab shows this element's text and little else, so it has to tell everything.
+        message = facts.outcome(job.state, job.reason, job.detail)
+        message += " (allowed to fail)" if facts.allowed(job) else ""
+        lines = [message, *_attempts(job, now)]
+        if job.reason:
+            lines.append(f"What to try: {advice(job.reason)}")
+        for stream, tail in tails.items():
+            lines += ("", f"Last lines of {stream}:", *tail.lines[-10:])
+        if name := _PROBLEMS.get(job.state):
+            yield _element(name, lines, message=message, type=job.reason)
+        else:
+            yield _element("skipped", lines, message=message)
+
+    # Earlier attempts, as Maven Surefire writes them; Jenkins and others then show the job as flaky.
+    for attempt in job.attempts[:-1]:
+        if (verdict := attempt.verdict) and (problem := _PROBLEMS.get(verdict.state)):
+            name = ("flaky" if job.state is State.PASSED else "rerun") + problem.title()
+            yield _open(name, message=verdict.detail, type=verdict.reason)
+            yield _element("stackTrace", story(attempt, now))
+            yield from _outputs(rations.tails(job, attempt))
+            yield f"</{name}>"
+
+    yield from _outputs(tails)
+    yield "</testcase>\n"
+
+
+def _attempts(job: JobState, now: float) -> Iterator[str]:
+    for number, attempt in enumerate(job.attempts, 1):
+        yield f"Attempt {number}:"
+        yield from (f"  {line}" for line in story(attempt, now))
+
+
+def _outputs(tails: dict[str, Tail]) -> Iterator[str]:
+    return (_element(_OUTPUTS[stream], tail.text.split("\n")) for stream, tail in tails.items())
+
+
+def _element(tag: str, lines: Iterable[str], **attributes: object) -> str:
+    text = escape("\n".join(map(printable, lines)), quote=False)
+    return f"{_open(tag, **attributes)}{text}</{tag}>"
+
+
+def _open(tag: str, **attributes: object) -> str:
+    pairs = "".join(f' {key}="{escape(printable(str(value)))}"' for key, value in attributes.items())
+    return f"<{tag}{pairs}>"

@@ -1,0 +1,87 @@
+"""One frame of the terminal's live view: progress, counts, and a screenful of the jobs under way."""
+
+import io
+from itertools import accumulate
+
+from rich.console import Console
+from rich.text import Text
+
+from executors.journal.fold import JobState, Run
+from executors.model.states import LIVE, State
+from executors.model.words import duration
+from executors.report import facts
+from executors.report.text import printable, shorten
+
+_MOST_JOBS = 12
+_MOST_WAITS = 3
+_STYLES = {
+    State.PASSED: "green",
+    State.FAILED: "red",
+    State.DEAD: "magenta",
+    State.CANCELLED: "yellow",
+    State.SKIPPED: "yellow",
+    State.RUNNING: "cyan",
+    State.PENDING: "blue",
+    State.WAITING: "dim",
+}
+
+
+def frame(run: Run, now: float, width: int, height: int, encoding: str, colour: bool) -> list[str]:
+    """Lines that never wrap and fit the window, or they could not be erased."""
+
+    def shown(text: str) -> str:
+        return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+    live = [job for job in run.jobs if job.state in LIVE]
+    active = [job for state in (State.RUNNING, State.PENDING) for job in live if job.state is state]
+    listed = active[: max(min(_MOST_JOBS, height - _MOST_WAITS - 5), 0)]
+    names = [shorten(shown(job.name), max(width // 2 - 8, 10)) for job in listed]
+    widest = max((Text(name).cell_len for name in names), default=0)
+
+    lines = [_progress(run, now, width, "━─" if shown("━") == "━" else "=-"), _counts(run)]
+    for job, name in zip(listed, names, strict=True):
+        label = Text(name)
+        label.align("left", widest)
+        lines.append(Text.assemble((job.state, _STYLES[job.state]), "  ", label, shown(_doing(job, now))))
+    if len(active) > len(listed):
+        lines.append(Text(f"and {len(active) - len(listed)} more", "dim"))
+    unlisted = active[len(listed) :] + [job for job in live if job.state is State.WAITING]
+    lines += (Text(shown(wait), "dim") for wait in facts.waits(unlisted)[:_MOST_WAITS])
+
+    file = io.StringIO()
+    console = Console(
+        file=file,
+        width=width,
+        height=height,
+        color_system="standard" if colour else None,
+        no_color=not colour,
+    )
+    console.print(*lines[: max(height - 1, 1)], sep="\n", no_wrap=True, overflow="crop")
+    return file.getvalue().splitlines()
+
+
+def _progress(run: Run, now: float, width: int, strokes: str) -> Text:
+    total = len(run.jobs)
+    label = f"{total - run.live}/{total}  {duration(int(now - run.started))}"
+    length = max(min(width - 24, 50), 0)
+    ended = [state for state in _STYLES if state not in LIVE]
+    bar = Text()
+    for state, done in zip(ended, accumulate(run.counts[state] for state in ended), strict=True):
+        bar.append(strokes[0] * (length * done // max(total, 1) - len(bar)), _STYLES[state])
+    bar.append(strokes[1] * (length - len(bar)), "dim")
+    return Text.assemble(bar, " " if length else "", (label, "bold"))
+
+
+def _counts(run: Run) -> Text:
+    present = [state for state in _STYLES if run.counts[state]]
+    return Text(", ").join(Text(f"{run.counts[state]} {state}", _STYLES[state]) for state in present)
+
+
+def _doing(job: JobState, now: float) -> str:
+    attempt = job.attempts[-1]
+    ran = facts.ran(attempt, now)
+    seconds = facts.waited(attempt, now) if ran is None else ran
+    place = facts.some(attempt.nodes) or attempt.executor
+    note = f"stopping: {attempt.stop.detail}" if attempt.stop else job.detail
+    again = f" (attempt {len(job.attempts)})" if len(job.attempts) > 1 else ""
+    return f"  {duration(int(seconds)):>6}  {place}{again}" + (f": {note}" if note else "")

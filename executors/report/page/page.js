@@ -1,0 +1,203 @@
+// Draws the run held in #data. Text only ever enters the page as text nodes, and rows are made
+// a page at a time, so the size of a run does not slow the page down.
+"use strict";
+
+const PAGE = 200;
+const MOST_BARS = 200; // on one node's timeline
+const byId = (id) => document.getElementById(id);
+const { run, jobs } = JSON.parse(byId("data").textContent);
+const choice = { view: "jobs", states: new Set(), node: null };
+let undrawn = [];
+let matches = 0;
+
+function make(tag, className, ...children) {
+  const element = document.createElement(tag);
+  element.className = className;
+  element.append(...children);
+  return element;
+}
+
+const cell = (text, className = "") => Object.assign(make("span", className, text), { title: text });
+
+function duration(seconds) {
+  if (seconds == null) return "";
+  if (seconds < 9.95) return `${+seconds.toFixed(1)}s`;
+  const s = Math.round(seconds);
+  const parts = [[s / 86400, "d"], [(s / 3600) % 24, "h"], [(s / 60) % 60, "m"], [s % 60, "s"]];
+  const first = parts.findIndex(([amount]) => amount >= 1);
+  const largest = parts.slice(first, first + 2).filter(([amount]) => amount >= 1);
+  return largest.map(([amount, unit]) => Math.floor(amount) + unit).join("");
+}
+
+// Timelines
+
+function bar(className, from, length, title) {
+  const percent = (seconds) => (100 * seconds) / (run.length || 1);
+  const element = Object.assign(make("i", className), { title });
+  element.style.left = `min(${percent(from)}%, 100% - 2px)`;
+  element.style.width = `${percent(length)}%`;
+  return element;
+}
+
+const waitBar = (a) => bar("wait", a.at, a.wait, `waited ${duration(a.wait)} on ${a.executor}`);
+
+function runBar(a) {
+  const ran = a.ran == null ? "not started" : `ran ${duration(a.ran)}`;
+  return bar(a.state, a.at + a.wait, a.ran ?? 0, `${a.job.name}: ${a.reason ?? a.state}, ${ran}`);
+}
+
+function heading(words, numbers, last = []) {
+  const axis = make("span", "axis", cell("0"), cell("Timeline"), cell(duration(run.length)));
+  const cells = [...words.map((w) => cell(w)), ...numbers.map((n) => cell(n, "number")), ...last.map((w) => cell(w))];
+  return make("div", "row head", ...cells, axis);
+}
+
+// The view by job
+
+const rank = (item) => run.states.indexOf(item.state);
+const ORDERS = {
+  verdict: (job) => 4 * rank(job) + 2 * job.marks.includes("allowed") - (job.attempts.length > 1),
+  file: () => 0,
+  start: (job) => job.attempts[0]?.at ?? Number.MAX_VALUE,
+  ran: (job) => -(job.attempts.at(-1)?.ran ?? -1),
+  wait: (job) => -(job.attempts.at(-1)?.wait ?? -1),
+};
+
+function sortedJobs(chosen) {
+  const key = ORDERS[byId("order").value];
+  return chosen.sort((a, b) => key(a) - key(b));
+}
+
+function jobRow(job) {
+  const last = job.attempts.at(-1);
+  const verdict = cell([job.reason, job.detail].filter(Boolean).join(": "), "soft");
+  verdict.prepend(...job.marks.map((mark) => make("span", mark === "flaky" ? "mark flaky" : "mark", mark)));
+  const row = make(
+    "summary", "row",
+    make("span", `badge ${job.state}`, job.state),
+    cell(job.name, "name"),
+    verdict,
+    ...[job.code ?? "", duration(last?.wait), duration(last?.ran)].map((text) => cell(text, "number")),
+    cell(last?.nodes.join(", ") ?? "", "soft"),
+    make("span", "track", ...job.attempts.flatMap((a) => [waitBar(a), runBar(a)])),
+  );
+  const details = make("details", "job", row);
+  details.addEventListener("toggle", () => {
+    details.append(story(job));
+    for (const log of details.querySelectorAll("pre")) log.scrollTop = log.scrollHeight;
+  }, { once: true });
+  return details;
+}
+
+function story(job) {
+  const parts = job.attempts.map((a, place) => {
+    const lines = a.story.map((line) => make("p", "", line));
+    const section = make("section", a.state, make("h2", "", `Attempt ${place + 1}`), ...lines);
+    if (a.record) section.append(make("p", "soft", `Scheduler's record: ${a.record}`));
+    for (const [name, text] of Object.entries(a.logs)) section.append(make("p", "soft", name), make("pre", "", text));
+    return section;
+  });
+  if (job.detail && !job.attempts.at(-1)?.story.some((line) => line.includes(job.detail))) {
+    parts.push(make("p", "", job.detail));
+  }
+  if (job.reason) parts.push(make("p", "", make("b", "", "What to try: "), ...prose(run.advice[job.reason])));
+  return make("div", "story", ...parts);
+}
+
+const prose = (text) => text.split("`").map((part, place) => (place % 2 ? make("code", "", part) : part));
+
+// The view by node
+
+function sortedNodes(chosen) {
+  const nodes = new Map();
+  for (const a of chosen.flatMap((job) => job.attempts)) {
+    for (const name of a.nodes) {
+      if (!nodes.has(name)) nodes.set(name, { name, attempts: [], passed: 0, failed: 0, dead: 0, busy: 0 });
+      const node = nodes.get(name);
+      node.attempts.push(a);
+      node.busy += a.ran ?? 0;
+      if (a.state in node) node[a.state]++;
+    }
+  }
+  const byName = new Intl.Collator("en", { numeric: true }).compare;
+  return [...nodes.values()].sort((a, b) => b.dead - a.dead || b.failed - a.failed || byName(a.name, b.name));
+}
+
+function nodeRow(node) {
+  const link = make("button", "link", node.name);
+  link.onclick = () => choose({ view: "jobs", node: node.name });
+  // Of too many bars the worst are kept, and they are drawn on top.
+  const drawn = node.attempts.sort((a, b) => rank(b) - rank(a)).slice(-MOST_BARS);
+  return make(
+    "div", "row node", link,
+    cell(node.attempts.length, "number"),
+    ...["passed", "failed", "dead"].map((state) => cell(node[state] || "", `number count ${state}`)),
+    cell(duration(node.busy), "number"),
+    make("span", "track", ...drawn.map(runBar)),
+  );
+}
+
+// Filters and paging
+
+const VIEWS = {
+  jobs: { items: sortedJobs, row: jobRow, head: [["State", "Job", "Reason"], ["Code", "Wait", "Run"], ["Nodes"]] },
+  nodes: { items: sortedNodes, row: nodeRow, head: [["Node"], ["Attempts", "Passed", "Failed", "Dead", "Run time"]] },
+};
+
+function chosenJobs() {
+  const words = byId("search").value.toLowerCase().split(/\s+/);
+  return jobs.filter((job) =>
+    (!choice.states.size || job.kinds.some((kind) => choice.states.has(kind))) &&
+    (choice.node === null || job.attempts.some((a) => a.nodes.includes(choice.node))) &&
+    words.every((word) => job.words.includes(word)));
+}
+
+function choose(change = {}) {
+  Object.assign(choice, change);
+  for (const button of byId("views").children) button.setAttribute("aria-pressed", button.value === choice.view);
+  for (const button of byId("states").children) button.setAttribute("aria-pressed", choice.states.has(button.value));
+  Object.assign(byId("node"), { hidden: choice.node === null, textContent: `on ${choice.node} ×` });
+  byId("order").hidden = choice.view !== "jobs";
+  undrawn = VIEWS[choice.view].items(chosenJobs());
+  matches = undrawn.length;
+  byId("list").className = choice.view;
+  byId("list").replaceChildren(heading(...VIEWS[choice.view].head));
+  drawMore();
+}
+
+function drawMore() {
+  byId("list").append(...undrawn.splice(0, PAGE).map(VIEWS[choice.view].row));
+  byId("shown").textContent = `${matches - undrawn.length} of ${matches} ${choice.view}`;
+  byId("more").hidden = !undrawn.length;
+}
+
+function addFilter(kind) {
+  const count = jobs.filter((job) => job.kinds.includes(kind)).length;
+  if (!count) return;
+  const button = Object.assign(make("button", kind, `${count} ${kind}`), { value: kind });
+  button.onclick = () => {
+    if (!choice.states.delete(kind)) choice.states.add(kind);
+    choose();
+  };
+  byId("states").append(button);
+  if (run.states.includes(kind)) byId("shares").appendChild(make("i", kind)).style.flexGrow = count;
+}
+
+for (const job of jobs) {
+  for (const a of job.attempts) a.job = job;
+  const tried = job.attempts.flatMap((a) => [a.executor, a.reason, ...a.nodes]);
+  job.kinds = [job.state, ...job.marks];
+  job.words = [job.name, job.reason, job.detail, ...job.kinds, ...job.tags, ...tried].join(" ").toLowerCase();
+}
+[...run.states, "flaky"].forEach(addFilter);
+for (const button of byId("views").children) button.onclick = () => choose({ view: button.value, node: null });
+byId("node").onclick = () => choose({ node: null });
+byId("search").oninput = byId("order").onchange = () => choose();
+byId("more").onclick = drawMore;
+byId("notices").hidden = !run.notices.length;
+byId("notices").firstChild.append(`Notices (${run.notices.length})`);
+byId("notices").append(...run.notices.map((text) => make("p", "", text)));
+byId("fallback").hidden = true;
+document.querySelector("main").hidden = false;
+choose();
+document.querySelector(".job:has(> .row > .badge:is(.failed, .dead))")?.setAttribute("open", "");

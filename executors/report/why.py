@@ -1,0 +1,94 @@
+"""`runjobs why`: each attempt's story, what has been learned of its nodes since, and what to try."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from executors.journal.fold import Attempt, JobState, Run
+from executors.model.states import State
+from executors.model.submissions import NodeEvent
+from executors.model.words import duration, plural
+from executors.report import facts, hindsight
+from executors.report.advice import advice
+from executors.report.story import clock, story
+from executors.report.summary import last_lines
+from executors.report.text import inert
+
+__all__ = ["advice", "why"]
+
+_MOST_EVENTS = 20
+_ByNode = Mapping[str, Sequence[NodeEvent]]
+
+
+def why(run: Run, jobs: Iterable[JobState], node_events: Sequence[NodeEvent]) -> Iterator[str]:
+    by_node: dict[str, list[NodeEvent]] = {}
+    for event in node_events:
+        by_node.setdefault(event.node, []).append(event)
+    now = run.ended or time.time()
+    for place, job in enumerate(jobs):
+        if place:
+            yield ""
+        yield from map(inert, _job(run, job, by_node, now))
+
+
+def _job(run: Run, job: JobState, by_node: _ByNode, now: float) -> Iterator[str]:
+    yield f"Job {job.name}: {facts.outcome(job.state, job.reason, job.detail)}"
+    if job.flaky:
+        yield "  It is flaky: it failed, and then passed with nothing changed."
+    if facts.allowed(job):
+        yield "  It has `allow_failure`, so it does not count in the exit code."
+    if not job.attempts:
+        yield "  It was never submitted." if job.final else "  It has not been submitted yet."
+        yield from _blockers(run, job)
+    for number, attempt in enumerate(job.attempts, 1):
+        yield f"  Attempt {number} of {len(job.attempts)}"
+        yield from (f"    {line}" for line in story(attempt, now))
+        yield from (f"    {line}" for line in _later(attempt, by_node))
+        if attempt.state is not State.PASSED:
+            yield from (f"  {line}" for line in last_lines(run, job, attempt, 5))
+    reasons = [attempt.verdict.reason for attempt in job.attempts if attempt.verdict]
+    for reason in dict.fromkeys(filter(None, [*reasons, job.reason])):
+        yield f"  What to try for {reason}: {advice(reason)}"
+
+
+def _blockers(run: Run, job: JobState) -> Iterator[str]:
+    needed = [other for name in job.spec.needs if (other := run.by_name.get(name))]
+    earlier = [other for name in job.spec.after if (other := run.by_name.get(name))]
+    for words, others in (
+        ("needs", [other for other in needed if other.state is not State.PASSED]),
+        ("comes after", [other for other in earlier if not other.final]),
+    ):
+        if others:
+            yield f"  It {words} {facts.some([f'{other.name} ({other.state})' for other in others], 5)}."
+
+
+def _later(attempt: Attempt, by_node: _ByNode) -> Iterator[str]:
+    events = hindsight.related(attempt, (event for node in attempt.nodes for event in by_node.get(node, ())))
+    if not events:
+        return
+    # One fault is often recorded for each node of a rack.
+    alike: dict[NodeEvent, dict[str, None]] = {}
+    for event in events:
+        alike.setdefault(event._replace(node=""), {})[event.node] = None
+    yield "Also known of its nodes, which does not change the verdict:"
+    shown = list(alike.items())
+    if (hidden := len(shown) - _MOST_EVENTS) > 0:  # the first tell what happened, and the last why
+        del shown[_MOST_EVENTS // 2 : -_MOST_EVENTS // 2]
+    for event, nodes in shown:
+        yield f"  {facts.some(list(nodes))}: {event.text} ({event.source}; {_when(attempt, event)})"
+    if hidden > 0:
+        yield f"  Left out: {plural(hidden, 'record')} in between."
+    if attempt.state is State.FAILED and any(hindsight.went_down_under(attempt, event) for event in events):
+        yield "A node went down about then, so the site may be to blame. Try `runjobs rerun --failed`."
+
+
+def _when(attempt: Attempt, event: NodeEvent) -> str:
+    if event.start is None:
+        return "no time given"
+    began, ended = hindsight.span(attempt)
+    relation = "during the attempt"
+    if event.start < began:
+        relation = f"{duration(began - event.start)} before the attempt began"
+    elif event.start > ended:
+        relation = f"{duration(event.start - ended)} after the attempt ended"
+    lasted = "" if event.end is None else f", for {duration(event.end - event.start)}"
+    return f"{clock(event.start)}, {relation}{lasted}"
