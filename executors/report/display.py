@@ -20,7 +20,7 @@ from executors.report.text import inert, shorten
 # The quiet before a heartbeat doubles, but stays under the 10 minutes after which some CI systems give up.
 FIRST_HEARTBEAT = 30.0
 SLOWEST_HEARTBEAT = 300.0
-_MOST_HELD = 2000  # lines of jobs' output that may wait for a tick
+_MOST_HELD = 32_768  # bytes of jobs' output between writes
 
 _IN_THE_VIEW = frozenset({"added", "waiting", "pending", "running", "passed"})
 _COLOURS = {"passed": 32, "failed": 31, "dead": 35, "cancelled": 33, "skipped": 33, "retrying": 33}
@@ -47,6 +47,7 @@ class Display:
         self._follower = Follower()
         title = inert(f"Run {run.spec.name}, in {summary.nearby(run.folder)}")
         self._lines = log.begin(title, time(), closed=False)
+        self._held = 0
         self._spoke: float | None = None
         self._patience = FIRST_HEARTBEAT
         self._closed = False
@@ -59,7 +60,9 @@ class Display:
         """Show a chunk of a job's output. An empty one says that the attempt has ended."""
         self._collect()
         self._lines += self._follower.feed(job, stream_name, data)
-        if len(self._lines) > _MOST_HELD:
+        self._held += len(data)
+        if self._held > _MOST_HELD:
+            self._held = 0
             self._flush()
 
     def tick(self, now: float) -> None:

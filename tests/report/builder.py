@@ -1,7 +1,10 @@
 """Builds runs for the reports' tests, by applying events as the engine would."""
 
+import io
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from executors.journal.fold import JobState, Run
 from executors.model import events as ev
@@ -120,3 +123,27 @@ class Builder:
             verdict = () if (number + 1) % failing_every else (Reason.EXIT_CODE, "exit code 1", 1)
             self.job(f"case[n={number}]", *verdict, wait=0.1, time=0.2, nodes=(f"n{number % 500}",))
         return self
+
+    def nasty(self, filler: int = 0) -> "Builder":
+        """A failed job with the worst of text everywhere, after so many bytes of output."""
+        self.run.spec = self.run.spec._replace(name=NASTY_NAME)
+        told = {"nodes": (NASTY_NAME,), "evidence": [NASTY_NAME], "record": {NASTY_NAME: NASTY_NAME}}
+        job = self.job(NASTY_NAME, Reason.EXIT_CODE, NASTY_NAME, 1, err=NASTY, **told)
+        with self.log(job).open("wb") as file:
+            file.seek(filler)  # a hole, which reads as NULs
+            file.write(b"\n" + NASTY)
+        self.emit(ev.Notice, NASTY_NAME)
+        return self
+
+
+def written(write: Callable[[Run, TextIO], None], run: Run) -> bytes:
+    """A report, as it would be in a UTF-8 file."""
+    stream = io.StringIO()
+    write(run, stream)
+    return stream.getvalue().encode()
+
+
+def harmless(line: str) -> bool:
+    """Whether a terminal and a CI system would take it for mere text."""
+    command = line.lstrip().startswith("::") or re.search(r"##\[|section_(start|end):", line)
+    return not command and not re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", line)

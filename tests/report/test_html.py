@@ -1,0 +1,131 @@
+"""The HTML page, in a real browser."""
+
+import os
+import shutil
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import async_playwright, expect
+
+from executors.report.html import write_html
+from tests.report.builder import written
+
+# Playwright's blocking API would hold a loop in this thread, and break the async tests that come later.
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+    async with async_playwright() as playwright:
+        yield await playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def visit(browser, tmp_path):
+    """Opens a run's page, which must raise no error and load nothing."""
+    path = tmp_path / "report.html"
+    context = await browser.new_context(offline=True)
+    page = await context.new_page()
+    seen = []
+    page.on("request", lambda request: seen.append(request.url))
+    page.on("pageerror", seen.append)
+    page.on("console", seen.append)
+
+    async def visit(run):
+        path.write_bytes(written(write_html, run))
+        await page.goto(path.as_uri())
+        return page
+
+    yield visit
+    await context.close()
+    assert seen == [path.as_uri()]
+
+
+async def names(page):
+    return await page.locator(".job .name").all_text_contents()
+
+
+async def test_verdicts_come_first(build, visit):
+    page = await visit(build.mixed().end())
+    assert await page.inner_text("h1") == "nightly: a job failed"
+    assert await names(page) == [
+        "broken",
+        "optional",
+        "stuck",
+        "stopped",
+        "deploy",
+        "flaky",
+        "unlucky",
+        "build",
+    ]
+    await expect(page.locator(".job[open] pre")).to_have_text(["step 1", "no such mesh"])
+    await page.select_option("#order", "file")
+    assert await names(page) == list(build.run.by_name)
+
+
+async def test_filters(build, visit):
+    page = await visit(build.mixed().end())
+    await page.click("#states .failed")
+    await page.click("#states .flaky")
+    assert await names(page) == ["broken", "optional", "flaky"]
+    await page.click("#states .failed")
+    assert await names(page) == ["flaky"]
+    await page.click("#states .flaky")
+    await page.fill("#search", "NODE_FAIL n3")
+    assert await names(page) == ["unlucky"]
+
+
+async def test_the_timeline_is_to_scale(build, visit):
+    build.job("a", wait=25, time=75)
+    page = await visit(build.end())
+    track, wait, run = [
+        await page.locator(part).bounding_box() for part in (".track", ".track .wait", ".track .passed")
+    ]
+    assert wait["width"] / track["width"] == pytest.approx(0.25, abs=0.02)
+    assert run["width"] / track["width"] == pytest.approx(0.75, abs=0.02)
+    assert run["x"] == pytest.approx(wait["x"] + wait["width"], abs=1)
+
+
+async def test_the_view_by_node_leads_to_its_jobs(build, visit):
+    page = await visit(build.mixed().end())
+    await page.click("#views [value=nodes]")
+    assert await page.locator(".node .link").all_text_contents() == ["n2", "n3", "n1"]
+    cells = await page.locator(".node").last.locator(".number").all_text_contents()
+    assert cells == ["7", "3", "3", "", "7m"]
+    await page.get_by_role("button", name="n2").click()
+    assert await names(page) == ["unlucky"]
+    await page.click(".job summary")
+    await expect(page.locator(".story h2")).to_have_text(["Attempt 1", "Attempt 2"])
+
+
+async def test_whatever_a_job_prints_is_text(build, visit):
+    page = await visit(build.nasty(filler=50_000_000).end())
+    log = page.locator("pre").first
+    await expect(log).to_contain_text(r"red nul\x00 bad\xff\xfe \uffff ]]> <!-- &amp;")
+    await expect(log).to_contain_text("</script><script>document.title='owned'</script><img")
+    assert await page.locator("img, h1 b, .row b, #notices b").count() == 0
+    assert (await page.title()).endswith("a job failed")
+
+
+async def test_a_live_run_on_a_phone(build, visit):
+    running, pending, _ = build.add("a" * 300, "$data", "c")
+    build.submit(running, pending)
+    build.start(running)
+    page = await visit(build.run)
+    await page.set_viewport_size({"width": 380, "height": 700})
+    assert await page.locator(".badge").all_text_contents() == ["running", "pending", "waiting"]
+    assert (await page.locator("#list").bounding_box())["width"] <= 380
+
+
+async def test_ten_thousand_jobs_are_drawn_a_page_at_a_time(build, visit):
+    page = await visit(build.many(10_000).end())
+    assert await page.inner_text("#shown") == "200 of 10000 jobs"
+    await page.click("#more")
+    assert await page.locator(".job").count() == 400
+    await page.fill("#search", "n=9876]")
+    assert await names(page) == ["case[n=9876]"]
+    await page.fill("#search", "")
+    await page.click("#views [value=nodes]")
+    assert await page.inner_text("#shown") == "200 of 500 nodes"
