@@ -1,11 +1,12 @@
 """A run as JSON, one job to a line. Fields may be added; none may change its meaning."""
 
 import json
+import time
+from functools import lru_cache
 from typing import TextIO
 
 from executors.journal.fold import Attempt, JobState, Run
 from executors.model.states import Verdict
-from executors.report.facts import iso
 
 FORMAT = 1
 _NO_VERDICT = Verdict(None)
@@ -19,8 +20,8 @@ def write_json(run: Run, stream: TextIO) -> None:
         "name": run.spec.name,
         "dir": run.folder,
         "exit_code": None if run.ended is None else run.exit_code,
-        "started": iso(run.started),
-        "ended": iso(run.ended),
+        "started": _iso(run.started),
+        "ended": _iso(run.ended),
     }
     stream.write(f'{{"format": {FORMAT}, "run": {_encode(head)}, "jobs": [')
     for job in run.jobs:
@@ -56,11 +57,23 @@ def _attempt(attempt: Attempt, files: str) -> dict[str, object]:
         "detail": verdict.detail,
         "returncode": verdict.returncode,
         "signal": verdict.signal,
-        "submitted": iso(attempt.submitted),
-        "started": iso(attempt.started),
-        "ended": iso(attempt.ended),
+        "submitted": _iso(attempt.submitted),
+        "started": _iso(attempt.started),
+        "ended": _iso(attempt.ended),
         "stdout": files + ".out",
         "stderr": files + ".err",
         "evidence": attempt.evidence,
         "record": dict(attempt.record),
     }
+
+
+def _iso(moment: float | None) -> str | None:
+    if moment is None:
+        return None
+    second, millisecond = divmod(round(moment * 1000), 1000)
+    return f"{_second(second)}.{millisecond:03}+00:00"
+
+
+@lru_cache(maxsize=1024)  # the jobs of a large run share their seconds, and formatting is slow
+def _second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 
 from executors.journal.fold import Attempt, JobState, Run
 from executors.model.states import Reason, State
@@ -14,10 +13,6 @@ TROUBLE = (State.FAILED, State.DEAD, State.CANCELLED, State.SKIPPED)
 _URGENT = (State.FAILED, State.DEAD, State.RUNNING, State.PENDING, State.CANCELLED, State.WAITING)
 URGENCY = {state: rank for rank, state in enumerate((*_URGENT, State.SKIPPED, State.PASSED))}
 _COUNTED = (State.PASSED, *TROUBLE, State.RUNNING, State.PENDING, State.WAITING)
-
-
-def iso(moment: float | None) -> str | None:
-    return None if moment is None else datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
 
 
 def waited(attempt: Attempt, now: float) -> float:
