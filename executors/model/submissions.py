@@ -102,6 +102,7 @@ class Phase(Enum):
     UNKNOWN = auto()  # listed, in a state that we do not know
     ENDING = auto()  # on its way out, with no final word yet
     ENDED = auto()
+    FORGOTTEN = auto()  # from `gather` only: no final word will ever come
 
 
 class Observation(NamedTuple):

@@ -37,8 +37,9 @@ class Executor(ABC):
     def __init__(self, spec: ExecutorSpec, transport: Transport) -> None:
         self.spec = spec
         self.transport = transport
-        # Set by the engine. An executor that learns of an ending without being asked may call it.
-        self.nudge: Callable[[], None] = lambda: None
+        # Set by the engine. An executor that learns of an ending without being asked may call it,
+        # saying whether the wrapper may have been unable to record that ending.
+        self.nudge: Callable[[bool], None] = lambda unrecorded: None
 
     @abstractmethod
     def submit_command(self, submission: Submission) -> list[str]:

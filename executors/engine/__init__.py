@@ -1,0 +1,1 @@
+"""The one loop that drives a run, and the pure rules that it asks. Names no scheduler."""

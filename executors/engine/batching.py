@@ -1,0 +1,68 @@
+"""How ready jobs become submissions: what may share one, and what it asks for. Pure."""
+
+import math
+from typing import NamedTuple
+
+from executors.model.jobs import Pack, Plan, Request
+from executors.model.submissions import Abilities
+
+
+class Shape(NamedTuple):
+    """Jobs of one shape can share an array or a pack."""
+
+    request: Request
+    pack: Pack | None
+    avoid: tuple[str, ...] = ()  # the nodes of the job's earlier attempts that died
+
+
+class Allocation(NamedTuple):
+    request: Request
+    lanes: int = 1
+    spread: bool = False  # each lane is one task, which the scheduler places
+
+
+def shape_of(plan: Plan, memory: int | None, avoid: tuple[str, ...], can: Abilities) -> Shape:
+    request = plan.request._replace(memory=memory) if memory else plan.request
+    if plan.pack is None:
+        request = request._replace(time=_whole_minutes(request.time))
+    return Shape(request, plan.pack, avoid if "exclude_nodes" in can.understands else ())
+
+
+def allocation(shape: Shape, jobs: int, can: Abilities) -> Allocation:
+    """What to ask for: room for `at_once` of a pack's jobs, for as long as all of them may take."""
+    one = shape.request
+    if shape.pack is None:
+        return Allocation(one)
+    narrow = one.task_count == 1 and not one.exclusive
+    # Without a way to place work, only what fits on the first node can run side by side.
+    lanes = min(shape.pack.at_once, jobs) if narrow or can.spread else 1
+    request = one._replace(time=_whole_minutes(one.time and one.time * math.ceil(jobs / lanes)))
+    if lanes == 1:
+        return Allocation(request)
+    if one.task_count == 1 and can.spread:
+        nodes, per_node = (lanes, 1) if one.exclusive else (None, None)
+        return Allocation(request._replace(nodes=nodes, tasks=lanes, tasks_per_node=per_node), lanes, True)
+    if narrow:
+        times = {name: getattr(one, name) and getattr(one, name) * lanes for name in ("gpus", "memory")}
+        cpus = (one.cpus_per_task or 1) * lanes if "cpus_per_task" in can.understands else None
+        return Allocation(request._replace(cpus_per_task=cpus, **times), lanes)
+    # What is asked for per node only adds up if the lanes have nodes of their own.
+    nodes = one.nodes or (1 if one.gpus or one.memory or one.exclusive else None)
+    return Allocation(request._replace(nodes=nodes and nodes * lanes, tasks=one.task_count * lanes), lanes)
+
+
+def cpus(request: Request) -> int:
+    return request.task_count * (request.cpus_per_task or 1)
+
+
+def unexpressed(request: Request, can: Abilities) -> list[str]:
+    """The keys that are set, and that this executor has no way to ask for. We keep `time` ourselves."""
+    return [
+        name
+        for name, value in zip(Request._fields, request, strict=True)
+        if value and name != "time" and name not in can.understands and (name, value) != ("nodes", 1)
+    ]
+
+
+def _whole_minutes(seconds: float | None) -> float | None:
+    return seconds and math.ceil(seconds / 60) * 60

@@ -1,0 +1,129 @@
+"""Which nodes of one executor to distrust. Pure: times come in as arguments.
+
+A broken node fails every job at once, and so does a broken commit. What tells them apart is other
+nodes: a node is blamed only while jobs pass elsewhere, and never for a job that fails elsewhere too.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+QUICK = 5.0  # a failure within so many seconds of the start may be the node's
+STREAK = 3
+PATIENCE = 60.0  # how long a quick failure may stay open
+FIRST_HOLD = 300.0
+LONGEST_HOLD = 4 * 3600.0
+DOWN_WITHIN = 420.0  # Slurm and PBS take five minutes to call a silent node down
+
+
+class Failure(NamedTuple):
+    """A failed attempt. `started` and `ended` are by its node's clock, the others by ours."""
+
+    job: int
+    attempt: int
+    nodes: tuple[str, ...]
+    submitted: float
+    started: float
+    ended: float
+    seen: float
+
+    @property
+    def quick(self) -> bool:
+        """A job on several nodes does not say which of them is at fault, so it blames none."""
+        return len(self.nodes) == 1 and self.ended - self.started <= QUICK
+
+
+class NodeHealth:
+    def __init__(self) -> None:
+        self._streaks: defaultdict[str, list[Failure]] = defaultdict(list)  # since the node's last pass
+        self._last_pass: dict[str, tuple[float, float]] = {}  # ended, seen
+        self._last_sign: dict[str, float] = {}  # when the node was last known to work
+        self._failed_on: defaultdict[int, set[str]] = defaultdict(set)  # by job
+        self._suspects: dict[str, float] = {}  # held out until
+        self._offences: defaultdict[str, int] = defaultdict(int)
+        self._recent: list[Failure] = []
+
+    def alive(self, nodes: tuple[str, ...], at: float) -> None:
+        for node in nodes:
+            self._last_sign[node] = max(at, self._last_sign.get(node, at))
+
+    def passed(self, nodes: tuple[str, ...], ended: float, now: float) -> None:
+        self.alive(nodes, ended)
+        for node in nodes:
+            self._last_pass[node] = (max(ended, self._last_pass.get(node, (ended, 0))[0]), now)
+            if streak := self._streaks.get(node):
+                streak[:] = [failure for failure in streak if failure.started > ended]
+            if not streak:
+                self._suspects.pop(node, None)
+
+    def failed(self, failure: Failure, may_be_the_nodes: bool) -> None:
+        self._recent.append(failure)
+        if not (may_be_the_nodes and failure.quick):
+            return
+        [node] = failure.nodes
+        places = self._failed_on[failure.job]
+        places.add(node)
+        if len(places) > 1:
+            # It fails wherever it goes: that is no evidence on this node, and it takes back what it said of the others.
+            for other in places:
+                self._streaks[other] = [each for each in self._streaks[other] if each.job != failure.job]
+                self._suspects.pop(other, None)
+        elif failure.started > self._last_pass.get(node, (-1.0, 0))[0]:
+            self._streaks[node].append(failure)
+
+    def blame(self, now: float) -> list[Failure]:
+        """The quick failures that can be charged to their nodes by now. Each is given once."""
+        failing = {node: streak for node, streak in self._streaks.items() if streak}
+        charged: list[Failure] = []
+        for node, streak in failing.items():
+            held = self._suspects.get(node)
+            if held is None:
+                if len({failure.job for failure in streak}) < STREAK:
+                    continue
+                since = min(failure.submitted for failure in streak)
+                working = sum(
+                    seen > since and other not in failing and other not in self._suspects
+                    for other, (_, seen) in self._last_pass.items()
+                )
+                # Never most of the nodes in use, and so never the last ones.
+                if working < len(failing.keys() | self._suspects.keys()):
+                    continue
+            if held is None or held <= now:
+                self._suspects[node] = now + min(FIRST_HOLD * 2 ** min(self._offences[node], 9), LONGEST_HOLD)
+                self._offences[node] += 1
+            charged += streak
+            del self._streaks[node]
+        return charged
+
+    def undecided(self, failure: Failure, may_join: int, may_pass: int, now: float) -> bool:
+        """Whether other attempts could yet show this failure to be its node's.
+
+        `may_join` jobs could still fail quickly on the same node; `may_pass` could still pass on another.
+        """
+        streak = self._streaks.get(failure.nodes[0], ()) if failure.quick else ()
+        if now >= failure.seen + PATIENCE or failure not in streak:
+            return False
+        missing = STREAK - len({each.job for each in streak})
+        return may_join >= missing if missing > 0 else may_pass > 0
+
+    def held(self, now: float) -> tuple[str, ...]:
+        return tuple(node for node, until in self._suspects.items() if until > now)
+
+    def watched(self, now: float) -> set[str]:
+        """The nodes of recent failures: one may yet turn out to have been down."""
+        self._recent = [failure for failure in self._recent if now <= failure.seen + DOWN_WITHIN]
+        return {node for failure in self._recent for node in failure.nodes if self._silent(node, failure)}
+
+    def went_down(self, node: str, at: float) -> list[Failure]:
+        """The failures that a node, found down at this time, had gone down under. Each is given once."""
+        under = [
+            failure
+            for failure in self._recent
+            if node in failure.nodes
+            and failure.started - 1 <= at <= failure.ended + DOWN_WITHIN
+            and self._silent(node, failure)
+        ]
+        self._recent = [failure for failure in self._recent if failure not in under]
+        return under
+
+    def _silent(self, node: str, failure: Failure) -> bool:
+        return self._last_sign.get(node, 0) <= failure.ended + QUICK

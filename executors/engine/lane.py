@@ -1,0 +1,327 @@
+"""One executor's share of a run: its scheduler jobs, its attempts in flight, and its outages.
+
+This is the state that the lane's tasks share. Each task does one kind of I/O, so that a slow
+answer of one kind delays no other: see sender.py, watcher.py, poller.py and closer.py.
+"""
+
+from collections.abc import Callable, Iterable
+from random import Random
+from shlex import join
+from typing import NamedTuple
+
+import anyio
+
+from executors.engine import spool
+from executors.engine.backlog import Backlog
+from executors.engine.bell import Bell
+from executors.engine.flight import NEVER, Flight, Return, Slot, Terms
+from executors.engine.health import NodeHealth
+from executors.engine.pacing import Backoff, PollPacer
+from executors.engine.recorder import Recorder
+from executors.engine.scripts import Task
+from executors.engine.verdict import Evidence, recount
+from executors.journal.fold import JobState
+from executors.model import events as ev
+from executors.model.errors import Unreachable
+from executors.model.states import Reason, Verdict
+from executors.model.submissions import Phase, Ticket
+from executors.model.words import duration, plural
+from executors.schedulers.base import Executor
+from executors.transport.base import Transport
+
+SCHEDULER, FILES, HISTORY = "scheduler", "files", "history"
+
+
+class Hooks(NamedTuple):
+    """How a lane reports to the engine."""
+
+    judged: Callable[["Lane", JobState], None]
+    returned: Callable[[JobState], None]
+    node_down: Callable[["Lane", str, float, str], None]
+    progress: Callable[[], None]
+
+
+class Closing(NamedTuple):
+    """An attempt that has its verdict, but for what its output may say."""
+
+    flight: Flight
+    verdict: Verdict
+    evidence: Evidence
+    at: float
+
+
+class Outage:
+    def __init__(self, since: float, backoff: Backoff) -> None:
+        self.since = self.retry_at = since
+        self.backoff = backoff
+
+
+class Lane:
+    def __init__(self, executor: Executor, here: Transport, log: Recorder, chance: Random, hooks: Hooks) -> None:
+        self.executor = executor
+        self.spec = executor.spec
+        self.can = executor.abilities
+        self.log = log
+        self.now = log.now
+        self.hooks = hooks
+        self.terms = Terms(self.spec, self.can.queued)
+        self.health = NodeHealth()
+        self.backlog = Backlog(self.can, lambda: self.backoff(2))
+        # Processes on this machine can be asked about for nothing.
+        self.pacer = PollPacer(self.spec.poll_interval, chance, self.can.queued or executor.transport.remote)
+        self.slots: dict[Slot, None] = {}
+        self.strays: dict[Slot, None] = {}
+        self.flights: dict[int, Flight] = {}  # by job
+        self.dirty: dict[Flight, None] = {}  # those with news to decide on
+        self.closing: list[Closing] = []
+        self.leftovers: list[Task] = []  # whose forwarded variables are still on disk
+        self.strikes: dict[int, int] = {}
+        self.outages: dict[str, Outage] = {}
+        self.sleeps_until = NEVER  # when the poller will next wake by itself
+        self.staging = anyio.Lock(fast_acquire=True)  # forwarded variables are written or removed
+        self.urgent = False  # the run is being stopped
+        self.ending_since = NEVER  # every job of the run has ended
+        self.to_send, self.to_watch, self.to_poll = Bell(), Bell(), Bell()
+        self.to_gather, self.to_cancel, self.to_close, self.to_check = Bell(), Bell(), Bell(), Bell()
+        self.spool: spool.Spool | None = None
+        self._here = here
+        self._chance = chance
+        executor.nudge = self._nudged
+
+    def backoff(self, first: float) -> Backoff:
+        return Backoff(first, max(self.spec.poll_interval, first) * 2, self._chance)
+
+    async def open(self) -> spool.Spool:
+        """Raises Unreachable."""
+        if self.spool is None:
+            transport, run = self.executor.transport, self.log.run
+            host = await transport.host()
+            place = spool.place_for(run.spec, run.folder, self.spec, self.can, host.home, transport.remote)
+            self.spool = self.spool or spool.Spool(place, host, transport, self._here, run.folder)
+        return self.spool
+
+    def ticket(self, slot: Slot) -> Ticket:
+        assert self.spool
+        return Ticket(slot.token, slot.element, slot.id, self.spool.batch_folder(slot.token), slot.elements)
+
+    def ask(self, at: float) -> None:
+        if self.pacer.want(at):
+            self.to_poll.ring()
+
+    def touch(self, flights: Iterable[Flight]) -> None:
+        self.dirty.update(dict.fromkeys(flights))
+        self.to_watch.ring()
+
+    def _nudged(self, unrecorded: bool) -> None:
+        self.to_watch.ring()
+        if unrecorded:
+            self.ask(self.now())
+
+    # Slots
+
+    def add_slot(self, slot: Slot) -> Slot:
+        if not self.slots:
+            self.pacer.begin(self.now())
+            if self.pacer.due(False) < self.sleeps_until:
+                self.to_poll.ring()
+        self.slots[slot] = None
+        return slot
+
+    def board(self, job: JobState, slot: Slot, pending_since: float) -> Flight:
+        attempt = job.attempts[-1]
+        task = Task(job.number, job.spec, job.plan, attempt.serial, len(job.attempts))
+        self.flights[job.number] = flight = Flight(job, task, slot, pending_since)
+        flight.strikes = self.strikes.pop(job.number, 0)
+        slot.flights.append(flight)
+        slot.size += 1
+        return flight
+
+    def identify(self, slots: Iterable[tuple[Slot, str]]) -> None:
+        """Gives slots their ids, in the journal too."""
+        jobs: list[int] = []
+        ids: list[str] = []
+        for slot, new in slots:
+            if slot.id == new:
+                continue
+            if slot.abandoned is not None and slot in self.slots:
+                self.log.emit(ev.Abandoned(self.now(), self.spec.name, slot.token, slot.element, new))
+                self.log.emit(ev.Cleared(self.now(), slot.token, slot.element, slot.id))
+                self.to_cancel.ring()
+            slot.id = new
+            jobs += (flight.job.number for flight in slot.flights)
+            ids += [new] * len(slot.flights)
+        if jobs:
+            self.log.emit(ev.Queued(self.now(), jobs, ids))
+
+    def abandon(self, slot: Slot) -> None:
+        """Has a scheduler job cancelled, until it is seen to have left."""
+        if slot.abandoned is None:
+            slot.abandoned = self.now()
+            self.strays[slot] = None
+            if (slot.token, slot.element, slot.id) not in self.log.run.strays:
+                self.log.emit(ev.Abandoned(self.now(), self.spec.name, slot.token, slot.element, slot.id))
+            self.to_cancel.ring()
+
+    def abandon_copies(self, slot: Slot) -> None:
+        for copy in slot.copies:
+            if not any(each.token == copy.token and each.id == copy.id for each in self.strays):
+                self.abandon(self.add_slot(Slot(copy.token, copy.element, 1, copy.id, slot.sent)))
+        slot.copies = []
+
+    def drop(self, slot: Slot, cleared: bool = True) -> None:
+        """Stops watching a slot. Unless `cleared`, an abandoned one stays in the journal as such."""
+        if self.slots.pop(slot, 0) is None:
+            if self.strays.pop(slot, 0) is None:
+                if cleared:
+                    self.log.emit(ev.Cleared(self.now(), slot.token, slot.element, slot.id))
+                self.hooks.progress()
+            self.backlog.slot_freed()
+            self.to_send.ring()
+
+    # Attempts
+
+    def stop(self, flights: list[Flight], verdict: Verdict) -> None:
+        flights = [flight for flight in flights if flight.attempt.stop is None]
+        if flights:
+            assert verdict.reason
+            numbers = [flight.job.number for flight in flights]
+            self.log.emit(ev.Stopping(self.now(), numbers, verdict.reason, verdict.detail))
+            self.follow_up_stops(flights)
+
+    def follow_up_stops(self, flights: list[Flight]) -> None:
+        for flight in flights:
+            flight.stop_at = self.now()
+        for slot in {flight.slot: None for flight in flights}:
+            if slot.word is None and all(flight.attempt.stop for flight in slot.flights):
+                self.abandon(slot)
+        self.touch(flights)
+
+    def leave(self, flight: Flight, adrift: bool = False) -> None:
+        """Takes an attempt out of flight, and sees to its scheduler job if it was the last one there."""
+        del self.flights[flight.job.number]
+        self.dirty.pop(flight, None)
+        slot = flight.slot
+        slot.flights.remove(flight)
+        if not (flight.started or adrift) and self.spool and self.spool.holds_secrets(flight.task):
+            self.leftovers.append(flight.task)
+            self.to_close.ring()
+        if slot.flights:
+            if slot.word is None and all(other.attempt.stop for other in slot.flights):
+                self.abandon(slot)
+            return
+        self.abandon_copies(slot)
+        slot.emptied = self.now()
+        requeued = slot.seen is not None and slot.seen.restarts > (flight.start.restarts if flight.start else 0)
+        ended_itself = flight.end is not None and not requeued and slot.emptied < flight.end_at + self.spec.lost_after
+        if adrift and flight.attempt.stop is None:
+            self.drop(slot, cleared=False)
+        elif slot.over or (flight.end and not self.can.queued):
+            self.drop(slot)
+        elif not ended_itself:
+            self.abandon(slot)
+        elif slot.abandoned is None and not (self.spec.max_jobs or self.backlog.blocked):
+            self.drop(slot)  # it is on its way out, and nobody is waiting for its place
+        else:
+            self.to_send.ring()
+
+    def put_back(self, flights: list[Flight], move: Return) -> None:
+        if flights:
+            numbers = [flight.job.number for flight in flights]
+            self.log.emit(ev.Returned(self.now(), numbers, move.why, flights[0].claimed))
+
+    def conclude(self, flight: Flight, verdict: Verdict, evidence: Evidence, adrift: bool = False) -> None:
+        seen = evidence.word or flight.slot.seen
+        nodes = flight.attempt.nodes or (seen.nodes if seen and not flight.attempt.packed else ())
+        self.log.emit(
+            ev.Judged(
+                self.now(),
+                flight.job.number,
+                *verdict,
+                ended=flight.end.time if flight.end else self.now(),
+                nodes=() if nodes is flight.attempt.nodes else nodes,
+                record=seen.record if seen else {},
+                evidence=recount(evidence) if verdict.reason else (),
+                adrift=adrift,
+            )
+        )
+        self.hooks.judged(self, flight.job)
+        if evidence.word and evidence.word.cause is Reason.NODE_FAIL and len(nodes) == 1:
+            self.hooks.node_down(self, nodes[0], self.now(), f"{flight.job.name} was lost with it")
+
+    def turn_away(self, jobs: list[tuple[JobState, int]], verdict: Verdict) -> None:
+        """Ends an attempt for each of these jobs and plans, without a submit."""
+        if jobs:
+            numbers, plans = [job.number for job, _ in jobs], [plan for _, plan in jobs]
+            self.log.emit(ev.Submitting(self.now(), "", self.spec.name, numbers, plans, packed=True))
+            for job, _ in jobs:
+                self.log.emit(ev.Judged(self.now(), job.number, *verdict, ended=self.now()))
+                self.hooks.judged(self, job)
+
+    # Outages
+
+    def trouble(self, source: str, error: Unreachable) -> float:
+        """Takes note of a call that failed, and gives the time until the next try."""
+        now, name = self.now(), self.spec.name
+        if (outage := self.outages.get(source)) is None:
+            if not (self.outages or error.permanent):
+                self.log.notice(
+                    f"{name}: {error}. No job is changed by that; "
+                    f"trying again for up to {duration(self.spec.outage_limit)}."
+                )
+            outage = self.outages[source] = Outage(now, self.backoff(1))
+        limit = outage.since + self.spec.outage_limit
+        wait = outage.backoff.next()
+        outage.retry_at = min(now + wait, limit) if now < limit else now + wait
+        if error.permanent or now >= limit:
+            self._give_up(source, str(error) if error.permanent else f"no answer for {duration(now - outage.since)}: {error}")
+        return outage.retry_at - now
+
+    def _give_up(self, source: str, cause: str) -> None:
+        detail = f"{cause}. To carry on later: {join(['runjobs', 'resume', '--run-dir', self.log.run.folder])}"
+        flights = [f for f in self.flights.values() if source != HISTORY or f.slot.gone is not None]
+        for flight in flights:
+            flight.unreachable = detail
+        self.terms.can_claim = FILES not in self.outages
+        self.touch(flights)
+        if source == FILES:
+            self.settle_closing(Verdict(Reason.UNREACHABLE, detail), adrift=True)
+        if source != HISTORY:
+            self.name_strays()
+            self.turn_away(self.backlog.drain(), Verdict(Reason.UNREACHABLE, detail))
+
+    def recovered(self, source: str) -> None:
+        if outage := self.outages.pop(source, None):
+            self.terms.answering_since = self.now()
+            self.terms.can_claim = True
+            self.to_send.ring()
+            if not self.outages:
+                self.log.notice(f"{self.spec.name}: answering again after {duration(self.now() - outage.since)}.")
+
+    def settle_closing(self, unless_known: Verdict, adrift: bool) -> None:
+        """Concludes the attempts whose output there is no time, or no way, to get."""
+        closing, self.closing = self.closing, []
+        for flight, verdict, evidence, _ in closing:
+            plan = flight.task.plan
+            needs_files = plan.expect.stdout or plan.expect.stderr or (plan.download and self.executor.transport.remote)
+            if verdict.reason is None and needs_files:
+                self.conclude(flight, unless_known, evidence, adrift)
+            else:
+                self.conclude(flight, verdict, evidence)
+
+    def name_strays(self) -> None:
+        """Stops waiting for cancels to be confirmed, and tells the user what may be left."""
+        strays = [slot for slot in self.strays if not slot.flights]
+        left = [s for s in strays if not (s.seen and s.seen.phase is Phase.ENDING)]
+        if ids := [slot.id for slot in left if slot.id]:
+            self.log.notice(
+                f"{self.spec.name}: the cancel of {plural(len(ids), 'job')} could not be confirmed. "
+                f"To make sure{' on ' + self.spec.ssh.hosts[0] if self.spec.ssh else ''}: "
+                + join(self.executor.cancel_command(ids))
+            )
+        if tokens := sorted({slot.token for slot in left if not slot.id}):
+            self.log.notice(
+                f"{self.spec.name}: a job named {' or '.join(tokens)} may yet appear. To make sure: "
+                + join(["runjobs", "cancel", "--run-dir", self.log.run.folder])
+            )
+        for slot in strays:
+            self.drop(slot, cleared=False)

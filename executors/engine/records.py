@@ -1,0 +1,83 @@
+"""The start and end records that wrapper.sh writes. One that is not whole reads as None."""
+
+import math
+from typing import NamedTuple
+
+from executors.model import hostlist
+
+CLAIM_TAKEN = 199  # the wrapper's exit code when it finds the start record there
+WITHDRAWN = b"withdrawn=1 .\n"  # the start record when the runner takes the claim
+
+# Signals that the wrapper passes on or notes, without ending the job.
+_HARMLESS = ("", "CONT", "USR1", "USR2")
+
+
+class StartRecord(NamedTuple):
+    time: float
+    id: str = ""
+    nodes: tuple[str, ...] = ()
+    restarts: int = 0
+    stop: str = ""  # added later: why the wrapper is about to stop the job
+    withdrawn: bool = False
+
+
+class EndRecord(NamedTuple):
+    time: float
+    code: int
+    killed: bool = False  # the code is 128 plus a signal that the job died of
+    signal: str = ""  # one that the wrapper itself received
+    stop: str = ""  # timeout, silence, watchdog, cancel; or what kept it from starting: cwd, env, output
+    unready: bool = False  # `setup` did not get to its end
+    out: int = 0
+    err: int = 0
+
+    @property
+    def cut_short(self) -> bool:
+        """Something outside told the wrapper to end the job."""
+        return self.signal not in _HARMLESS
+
+
+def parse_start(data: bytes) -> StartRecord | None:
+    first, *rest = data.decode(errors="replace").split("\n")
+    if not rest or (fields := _fields(first)) is None:
+        return None
+    if "withdrawn" in fields:
+        return StartRecord(0, withdrawn=True)
+    stop = next((line[5:] for line in rest[:-1] if line.startswith("stop=")), "")
+    try:
+        nodes = fields.get("nodes", "")
+        names = hostlist.expand(nodes) if not nodes.isalnum() else (nodes,)
+        return StartRecord(_time(fields["time"]), fields["id"], names, int(fields["restarts"] or 0), stop)
+    except (KeyError, ValueError):
+        return None
+
+
+def parse_end(data: bytes) -> EndRecord | None:
+    if not data.endswith(b"\n") or (fields := _fields(data[:-1].decode(errors="replace"))) is None:
+        return None
+    try:
+        return EndRecord(
+            _time(fields["time"]),
+            int(fields["code"]),
+            bool(fields["killed"]),
+            fields["signal"],
+            fields["stop"],
+            bool(fields["unready"]),
+            int(fields["out"] or 0),
+            int(fields["err"] or 0),
+        )
+    except (KeyError, ValueError):
+        return None
+
+
+def _fields(line: str) -> dict[str, str] | None:
+    if not line.endswith(" ."):
+        return None
+    return {key: value for key, _, value in (word.partition("=") for word in line[:-2].split())}
+
+
+def _time(text: str) -> float:
+    value = float(text.replace(",", "."))  # bash writes the locale's decimal mark
+    if not (math.isfinite(value) and 0 <= value < 2**35):
+        raise ValueError(text)
+    return value

@@ -1,0 +1,192 @@
+"""The shell text of a run: each executor's wrapper, each attempt's script, each batch script. Pure."""
+
+import math
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from shlex import join, quote
+from typing import NamedTuple
+
+from executors.model import layout
+from executors.model.jobs import ExecutorSpec, JobSpec, Plan, Request
+from executors.model.submissions import Abilities
+from executors.transport.base import File
+
+_SH_FAMILY = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
+_PLACEHOLDER = re.compile(r"\$\{\{\s*(tasks|nodes)\s*\}\}")
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class Place(NamedTuple):
+    """Where an executor keeps a run, as its jobs see it."""
+
+    spec: ExecutorSpec
+    abilities: Abilities
+    prefix: str
+    folder: str  # our files
+    run_dir: str  # RUNJOBS_RUN_DIR
+    base: str  # where jobs start
+    home: str
+    inherits_env: bool
+    wrapper: str
+
+
+class Task(NamedTuple):
+    """One attempt, as far as its files go."""
+
+    job: int
+    spec: JobSpec
+    plan: Plan
+    serial: int
+    number: int
+
+    @property
+    def files(self) -> str:
+        return layout.job_files(self.job, self.spec.name, self.serial)
+
+    @property
+    def records(self) -> str:
+        return layout.record_files(self.job, self.serial)
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def wrapper(place: Place) -> File:
+    can = place.abilities
+    head = (
+        f"rj_dir={quote(place.folder)}\nrj_run={place.prefix}\nrj_shared={'1' if can.queued else ''}\n"
+        "rj_where() {\n"
+        f'    rj_id="{can.id_text}"\n    rj_restarts="{can.restarts_text}"\n    rj_nodes="{can.nodes_text}"\n'
+        '    [ -n "$rj_nodes" ] || rj_nodes=$(uname -n)\n'
+        "}\n\n"
+    )
+    return File(place.wrapper, encode(head) + Path(__file__).with_name("wrapper.sh").read_bytes())
+
+
+def time_limit(plan: Plan, spec: ExecutorSpec) -> tuple[float | None, str]:
+    """The earlier of the job's limit and the site's, and the name of the stop that it causes."""
+    own, site = plan.request.time, spec.max_job_time
+    return (site, "watchdog") if site and (own is None or site < own) else (own, "timeout")
+
+
+def call(task: Task, place: Place) -> str:
+    """The line that has the wrapper run this attempt."""
+    plan = task.plan
+    limit, name = time_limit(plan, place.spec)
+    limits = f"{math.ceil(limit or 0)} {name} {math.ceil(plan.silence_timeout or 0)}"
+    return f"rj_attempt {task.files} {task.records} {limits} {int(bool(plan.setup))} {_shell(plan.shell, bool(plan.setup))}"
+
+
+@cache
+def _shell(shell: tuple[str, ...], has_setup: bool) -> str:
+    """What runs the attempt's script. For a program that is no shell, a shell prepares the way."""
+    if _is_shell(shell):
+        return join(shell)
+    return "bash -e -o pipefail" if has_setup else "/bin/sh"
+
+
+@cache
+def _is_shell(words: tuple[str, ...]) -> bool:
+    names = [posixpath.basename(word) for word in words[:2]]
+    return names[-1 if names[0] == "env" else 0] in _SH_FAMILY
+
+
+def attempt_files(task: Task, place: Place, environ: Mapping[str, str], packed: bool) -> list[File]:
+    """The attempt's script, and the files that it reads. `environ` is the submitter's."""
+    plan = task.plan
+    stem = f"{place.folder}/{task.files}"
+    start = quote(f"{place.folder}/{task.records}.start")
+    files: list[File] = []
+    lines = [f"cd {quote(working_folder(plan, place))} || {{ echo stop=cwd >>{start}; exit 1; }}"]
+    if forwards(plan, place):
+        files.append(File(f"{stem}.env", encode(_forwarded(plan.pass_env, environ)), 0o600))
+        path = quote(f"{stem}.env")
+        lines.append(f"[ -r {path} ] || {{ echo stop=env >>{start}; exit 1; }}; . {path}; rm -f {path}")
+    variables = [
+        ("RUNJOBS_JOB", task.spec.name),
+        ("RUNJOBS_ATTEMPT", str(task.number)),
+        ("RUNJOBS_RUN_DIR", place.run_dir),
+        ("RUNJOBS_MPIRUN", mpirun(plan.request, place, packed)),
+        *plan.env,
+        *task.spec.variables,
+    ]
+    lines.append("export " + " ".join(f"{name}={quote(value)}" for name, value in variables))
+    for text in plan.setup:
+        lines += [text, 'rj_status=$?; [ "$rj_status" = 0 ] || exit "$rj_status"']
+    if plan.setup:
+        lines.append(f"echo ready >>{start}")
+    if _is_shell(plan.shell):
+        lines.append(task.spec.run)
+    else:
+        files.append(File(f"{stem}.run", encode(task.spec.run)))
+        lines.append(f"exec {join(plan.shell)} {quote(f'{stem}.run')}")
+    return [File(f"{stem}.sh", encode("\n".join(lines) + "\n")), *files]
+
+
+def forwards(plan: Plan, place: Place) -> bool:
+    return bool(plan.pass_env) and not place.inherits_env
+
+
+def _forwarded(patterns: Sequence[str], environ: Mapping[str, str]) -> str:
+    return "".join(
+        # `command`, so that a name which the shell keeps read-only does not end the job
+        f"command export {name}={quote(value)} 2>/dev/null || :\n"
+        for name, value in environ.items()
+        if _IDENTIFIER.fullmatch(name)
+        and name != "RUNJOBS_ID"
+        and any(fnmatchcase(name, pattern) for pattern in patterns)
+    )
+
+
+def working_folder(plan: Plan, place: Place) -> str:
+    return under(place.base, plan.cwd, place.home) if plan.cwd else place.base
+
+
+def under(base: str, path: str, home: str) -> str:
+    """`path` made absolute, on a host whose home folder is `home`."""
+    if path == "~" or path.startswith("~/"):
+        path = home + path[1:]
+    return posixpath.join(base, path)
+
+
+def mpirun(request: Request, place: Place, packed: bool) -> str:
+    tasks, nodes = request.task_count, request.nodes or 1
+    if place.spec.mpirun is not None:
+        return _PLACEHOLDER.sub(lambda found: str(tasks if found[1] == "tasks" else nodes), place.spec.mpirun)
+    if tasks == 1 and not place.abilities.queued:
+        return ""  # one task needs no launcher, and this machine may have none
+    command = f"{place.abilities.mpirun} {tasks}"
+    # In a pack, a step would otherwise take the whole allocation's nodes.
+    return f"{command} -N {nodes}" if packed and place.abilities.spread and request.nodes else command
+
+
+def batch(tasks: Sequence[Task], place: Place) -> str:
+    """The batch script of a single attempt, or of an array."""
+    head = _head(tasks, place)
+    if len(tasks) == 1:
+        return f"{head}{call(tasks[0], place)}\n"
+    cases = "".join(f"{element}) {call(task, place)} ;;\n" for element, task in enumerate(tasks))
+    return f'{head}case "{place.abilities.element_text}" in\n{cases}*) exit 1 ;;\nesac\n'
+
+
+def pack(tasks: Sequence[Task], place: Place, path: str, lanes: int, spread: bool) -> str:
+    """The batch script of a pack, which runs itself, at `path`, once for each lane."""
+    can = place.abilities
+    lane = f'"$rj_sh" {quote(path)} lane'
+    launch = f"1 {can.spread.format(lanes=lanes)} {lane}" if spread else f"{lanes} {lane}"
+    calls = "".join(f'[ -e "$rj_dir/{task.records}.start" ] || {call(task, place)}\n' for task in tasks)
+    prepare = f"{can.side_by_side}\n" if can.side_by_side and lanes > 1 and not spread else ""
+    many = f'if [ "${{1-}}" != lane ]; then rj_pack {launch}; exit; fi\n' if lanes > 1 else ""
+    return f"{_head(tasks, place)}{prepare}{many}rj_packed=1\n{calls}exit 0\n"
+
+
+def _head(tasks: Sequence[Task], place: Place) -> str:
+    # Where the jobs need bash anyway, it also runs the wrapper: dash would drop exported
+    # functions, such as `module`, from their environment.
+    with_bash = posixpath.basename(tasks[0].plan.shell[0]) == "bash"
+    return f"#!{'/usr/bin/env bash' if with_bash else '/bin/sh'}\n. {quote(place.wrapper)} || exit\n"

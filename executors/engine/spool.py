@@ -1,0 +1,137 @@
+"""A run's files on one executor's host: scripts out, records and logs back. All through a transport."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from zlib import crc32
+
+from executors.engine import scripts
+from executors.engine.batching import Allocation
+from executors.engine.records import WITHDRAWN
+from executors.engine.scripts import Place, Task
+from executors.model import layout
+from executors.model.errors import Unreachable
+from executors.model.jobs import ExecutorSpec, RunSpec
+from executors.model.submissions import Abilities, Submission
+from executors.model.words import one_line
+from executors.transport.base import File, Host, Transport
+
+DEFAULT_WORKDIR = "~/.runjobs"
+
+
+def place_for(run: RunSpec, folder: str, spec: ExecutorSpec, can: Abilities, home: str, remote: bool) -> Place:
+    run_dir, base = folder, run.base
+    if remote:
+        run_dir = base = scripts.under(scripts.under(home, spec.workdir or DEFAULT_WORKDIR, home), run.id, home)
+        folder = f"{run_dir}/.runjobs"
+    wrapper = f"{folder}/wrappers/{[each.name for each in run.executors].index(spec.name)}.sh"
+    return Place(spec, can, run.prefix, folder, run_dir, base, home, can.inherits_env and not remote, wrapper)
+
+
+def plain_folder(place: Place) -> str:
+    """Our folder by a name that the scheduler can handle: its own, or that of a link in the home folder."""
+    if re.fullmatch(place.abilities.safe_path, place.folder):
+        return place.folder
+    return f"{place.home}/.cache/runjobs/{place.prefix}-{crc32(scripts.encode(place.wrapper)):08x}"
+
+
+def build(
+    place: Place, token: str, tasks: Sequence[Task], room: Allocation, packed: bool, environ: Mapping[str, str]
+) -> tuple[Submission, list[File]]:
+    """A submission, and every file that it needs. Pure."""
+    files = [file for task in tasks for file in scripts.attempt_files(task, place, environ, packed)]
+    if not place.abilities.queued:
+        return Submission(token, room.request, place.folder, place.wrapper, scripts.call(tasks[0], place)), files
+    batch = layout.batch_folder(token)
+    path = f"{place.folder}/{batch}/batch.sh"
+    text = scripts.pack(tasks, place, path, room.lanes, room.spread) if packed else scripts.batch(tasks, place)
+    folder = f"{plain_folder(place)}/{batch}"
+    elements, lanes = 1 if packed else len(tasks), room.lanes if room.spread else 0
+    submission = Submission(token, room.request, folder, f"{folder}/batch.sh", "", elements, lanes)
+    return submission, [*files, File(path, scripts.encode(text), 0o777)]
+
+
+class Spool:
+    def __init__(self, place: Place, host: Host, transport: Transport, here: Transport, folder: str) -> None:
+        self.place = place
+        self.host = host
+        self._transport = transport
+        self._here = here
+        self._folder = folder  # the run's own, on this machine
+        self._quick = not place.abilities.queued
+        self._plain = plain_folder(place)
+        self._shards: set[int] = set()
+
+    async def prepare(self, run: RunSpec, again: bool) -> None:
+        """Before the first submit. A resumed run does not upload over what its jobs have since written."""
+        place, transport = self.place, self._transport
+        done = f"{place.folder}/uploaded"
+        if transport.remote and run.upload and not (again and await transport.collect([done])):
+            await transport.upload(run.base, run.upload, place.base)
+            await transport.write([File(done, b"")])
+        if not (again and (await transport.collect([place.wrapper])).get(place.wrapper, b"").endswith(b"}\n")):
+            await transport.write([scripts.wrapper(place)])
+        if self._plain != place.folder:
+            link = 'mkdir -p "${2%/*}" && { [ -h "$2" ] || ln -s "$1" "$2"; }'
+            reply = await transport.run(["/bin/sh", "-c", link, "sh", place.folder, self._plain], timeout=60)
+            if reply.code:
+                raise Unreachable(
+                    f"the scheduler cannot handle the path {place.folder}, and no link to it could be made "
+                    f"({one_line(reply.stderr)}); give --run-dir a plainer one",
+                    permanent=True,
+                )
+
+    async def tidy(self) -> None:
+        if self._plain != self.place.folder:
+            with suppress(Unreachable):
+                await self._transport.remove([self._plain])
+
+    def batch_folder(self, token: str) -> str:
+        return f"{self.place.folder}/{layout.batch_folder(token)}"
+
+    def record(self, task: Task, kind: str) -> str:
+        return f"{self.place.folder}/{task.records}.{kind}"
+
+    async def stage(self, files: list[File], tasks: Iterable[Task]) -> None:
+        # A file in each folder of records makes the folder, which a wrapper cannot be asked to do.
+        shards = {task.job // 100: task for task in tasks if task.job // 100 not in self._shards}
+        keep = [File(os.path.dirname(self.record(task, "")) + "/.keep", b"") for task in shards.values()]
+        await self._transport.write(keep + files, quick=self._quick)
+        self._shards.update(shards)
+
+    async def look(self, paths: Sequence[str]) -> dict[str, bytes]:
+        return await self._transport.collect(paths, quick=self._quick)
+
+    async def claim(self, paths: Sequence[str]) -> set[str]:
+        return await self._transport.create(paths, WITHDRAWN)
+
+    async def halt(self, tasks: Iterable[Task]) -> None:
+        await self._transport.write([File(self.record(task, "cancel"), b"") for task in tasks])
+
+    def holds_secrets(self, task: Task) -> bool:
+        return scripts.forwards(task.plan, self.place)
+
+    async def forget_secrets(self, tasks: Iterable[Task]) -> None:
+        """A job that starts removes its forwarded variables itself."""
+        if paths := [f"{self.place.folder}/{task.files}.env" for task in tasks if self.holds_secrets(task)]:
+            await self._transport.remove(paths)
+
+    async def bring_logs(self, tasks: Iterable[Task], batches: Iterable[str]) -> None:
+        if self._transport.remote:
+            names = [f"{task.files}.{kind}" for task in tasks for kind in ("out", "err", "sh")]
+            await self._transport.download(self.place.folder, [*names, *batches], self._folder)
+
+    async def bring_downloads(self, task: Task, base: str) -> list[str]:
+        """A job's results land where they would be, had it run here. Returns what came."""
+        cwd = task.plan.cwd
+        inside = not (cwd.startswith(("/", "~")) or ".." in cwd.split("/"))
+        target = os.path.join(base, cwd) if inside else base
+        return await self._transport.download(scripts.working_folder(task.plan, self.place), task.plan.download, target)
+
+    async def has_all(self, task: Task, kind: str, size: int) -> bool:
+        """Whether our copy of an output file is as long as the wrapper saw it."""
+        return not size or bool(await self.read(task, kind, size - 1, 1))
+
+    async def read(self, task: Task, kind: str, offset: int, limit: int) -> bytes:
+        return await self._here.read(f"{self._folder}/{task.files}.{kind}", offset, limit)

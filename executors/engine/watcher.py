@@ -1,0 +1,180 @@
+"""Looks at a lane's records, and carries out what flight.py decides for each attempt."""
+
+from executors.engine import records
+from executors.engine.flight import (
+    NEVER,
+    Claim,
+    Flight,
+    GiveUp,
+    Halt,
+    Lesson,
+    Return,
+    Stop,
+    Wait,
+    decide,
+    evidence,
+)
+from executors.engine.lane import FILES, Closing, Lane
+from executors.engine.pacing import look_interval
+from executors.engine.spool import Spool
+from executors.engine.verdict import judge
+from executors.model import events as ev
+from executors.model.errors import Unreachable
+
+
+class Watcher:
+    def __init__(self, lane: Lane) -> None:
+        self._lane = lane
+        self._news_at = lane.now()
+        self._wake_at = NEVER
+        self._claims: list[Flight] = []
+        self._halts: list[Flight] = []
+
+    async def run(self) -> None:
+        lane = self._lane
+        remote = lane.executor.transport.remote
+        while True:
+            outage = lane.outages.get(FILES)
+            if lane.flights and (outage is None or lane.now() >= outage.retry_at or lane.urgent):
+                try:
+                    await self._work(await lane.open())
+                    lane.recovered(FILES)
+                except Unreachable as error:
+                    lane.trouble(FILES, error)
+            self._decide()
+            now = lane.now()
+            if outage := lane.outages.get(FILES):
+                wait = 0.3 if lane.urgent else outage.retry_at - now
+            else:
+                wait = 0 if self._claims or self._halts else look_interval(now - self._news_at, remote)
+            await lane.to_watch.wait(wait if lane.flights else NEVER)
+
+    async def _work(self, spool: Spool) -> None:
+        lane = self._lane
+        claims = [flight for flight in self._claims if self._flying(flight) and not flight.started]
+        if claims:
+            won = await spool.claim([spool.record(flight.task, "start") for flight in claims])
+            for flight in claims:
+                flight.claimed = spool.record(flight.task, "start") in won
+                if not flight.claimed:
+                    self._has_started(flight)
+            lane.dirty.update(dict.fromkeys(filter(self._flying, claims)))
+        self._claims = []
+        if self._halts:
+            await spool.halt([flight.task for flight in self._halts])
+            self._halts = []
+
+        began = lane.now()
+        flights = [flight for flight in lane.flights.values() if not (flight.end or flight.claimed)]
+        paths: list[str] = []
+        for flight in flights:
+            if not flight.start_path:
+                flight.start_path, flight.end_path = (spool.record(flight.task, end) for end in ("start", "end"))
+            paths.append(flight.end_path)
+            # A stop is added to the start record, and matters only where there is no end record.
+            if flight.start is None or flight.slot.over or flight.attempt.stop:
+                paths.append(flight.start_path)
+        found = await spool.look(paths) if paths else {}
+        lane.terms.looked = began
+        for flight in filter(self._flying, flights if found else ()):
+            if (data := found.get(flight.start_path)) and (start := records.parse_start(data)):
+                self._read_start(flight, start)
+            if (data := found.get(flight.end_path)) and (end := records.parse_end(data)):
+                flight.end, flight.end_at = end, lane.now()
+                self._has_started(flight)
+                lane.health.alive(flight.attempt.nodes[:1], end.time)
+                if flight.start is None:  # written before this one, but it may show later
+                    data = (await spool.look([flight.start_path])).get(flight.start_path)
+                    if data and (start := records.parse_start(data)) and self._flying(flight):
+                        self._read_start(flight, start)
+
+    def _flying(self, flight: Flight) -> bool:
+        return self._lane.flights.get(flight.job.number) is flight
+
+    def _has_started(self, flight: Flight) -> None:
+        lane, slot = self._lane, flight.slot
+        self._news_at = now = lane.now()
+        flight.start_at = min(flight.start_at, now)
+        if slot.first_start is None:
+            slot.first_start = now
+        if self._flying(flight):
+            lane.dirty[flight] = None
+
+    def _read_start(self, flight: Flight, start: records.StartRecord) -> None:
+        lane, slot = self._lane, flight.slot
+        if start.withdrawn:  # by an earlier runner, or by a request of ours whose reply was lost
+            flight.claimed, flight.start_at = True, NEVER
+            if not any(other.started for other in slot.flights):
+                slot.first_start = None
+            lane.dirty[flight] = None
+            return
+        known, flight.start = flight.start, start
+        if known:
+            return
+        self._has_started(flight)
+        lane.terms.proven.add(slot.request)
+        lane.health.alive(start.nodes[:1], start.time)
+        runs = lane.executor.canonical_id(start.id) if start.id else None
+        if runs and slot.id is None:
+            lane.identify([(slot, runs)])
+        if slot.copies:
+            lane.ask(lane.now())  # the poller sorts out which copy runs
+        if flight.attempt.started is None:
+            lane.log.emit(ev.Started(lane.now(), flight.job.number, start.time, start.nodes))
+
+    def _decide(self) -> None:
+        lane, now = self._lane, self._lane.now()
+        if now >= self._wake_at:
+            self._wake_at = NEVER
+            lane.dirty = dict.fromkeys(lane.flights.values())
+        returns: dict[Return, list[Flight]] = {}
+        dirty, lane.dirty = lane.dirty, {}
+        for flight in filter(self._flying, dirty):
+            match move := decide(flight, lane.terms, now):
+                case Wait(ask_at, wake_at):
+                    self._wake_at = min(self._wake_at, wake_at)
+                    lane.ask(ask_at)
+                case GiveUp():
+                    self._give_up(flight, move)
+                case Claim(intent):
+                    flight.intent = intent
+                    self._claims.append(flight)
+                case Return():
+                    lane.leave(flight)
+                    returns.setdefault(move, []).append(flight)
+                case Stop(verdict):
+                    lane.stop([flight], verdict)
+                case Halt():
+                    flight.halt_at = now
+                    self._halts.append(flight)
+                    lane.dirty[flight] = None
+        for move, flights in returns.items():
+            self._put_back(flights, move)
+        self._claims = list(dict.fromkeys(self._claims))
+
+    def _give_up(self, flight: Flight, move: GiveUp) -> None:
+        lane = self._lane
+        facts = evidence(flight, lane.terms, move.stop)
+        verdict = judge(facts)
+        if flight.started and not flight.end and not move.adrift and lane.can.queued and flight.halt_at == NEVER:
+            self._halts.append(flight)  # in case it runs on, somewhere
+        lane.leave(flight, move.adrift)
+        expect = flight.task.plan.expect
+        to_check = verdict.reason is None and (expect.stdout or expect.stderr)
+        if not move.adrift and (to_check or (lane.executor.transport.remote and (flight.started or facts.word))):
+            lane.closing.append(Closing(flight, verdict, facts, lane.now()))
+            lane.to_close.ring()
+        else:
+            lane.conclude(flight, verdict, facts, move.adrift)
+
+    def _put_back(self, flights: list[Flight], move: Return) -> None:
+        lane = self._lane
+        lane.put_back(flights, move)
+        for flight in flights:
+            if move.lesson is Lesson.STRIKE:
+                lane.strikes[flight.job.number] = flight.strikes + 1
+            elif flight.group and move.lesson is Lesson.ALL_NODES:
+                flight.group.all_nodes = True
+            elif flight.group and move.lesson is Lesson.SMALLER:
+                flight.group.too_large(flight.slot.size)
+            lane.hooks.returned(flight.job)

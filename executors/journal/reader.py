@@ -1,0 +1,93 @@
+"""Reads a run's journal, whole or as it grows."""
+
+import gc
+import json
+import os
+from collections.abc import Generator
+from typing import Any
+
+from executors.journal import codec
+from executors.journal.fold import Run
+from executors.model import events as ev
+from executors.model import layout
+from executors.model.errors import StorageError
+
+RUNS = ".runjobs"
+
+
+class Reader:
+    """`run` is the fold of the lines read so far, and `size` their length. A torn last line is left."""
+
+    def __init__(self, folder: str) -> None:
+        self._path = os.path.join(folder, layout.JOURNAL)
+        self._line = 0
+        self.size = 0
+        events = self._events()
+        first = next(events, None)
+        if not isinstance(first, ev.RunStarted):
+            raise StorageError(f"{self._path}: no run was recorded here")
+        events.close()
+        self.run = Run(os.path.abspath(folder), first)
+        self.catch_up()
+
+    def catch_up(self) -> Run:
+        collecting = gc.isenabled()
+        gc.disable()  # nothing here is garbage, and looking for it doubles the time
+        try:
+            for event in self._events():
+                self.run.apply(event)
+        except (LookupError, TypeError, ValueError, AssertionError) as error:
+            raise self._damaged(error) from error
+        finally:
+            if collecting:
+                gc.enable()
+        return self.run
+
+    def _events(self) -> Generator[ev.Event, None, None]:
+        parse = json.JSONDecoder().decode
+        try:
+            with open(self._path, "rb") as stream:
+                stream.seek(self.size)
+                for line in stream:
+                    if not line.endswith(b"\n"):
+                        return
+                    try:
+                        fields = parse(line.decode())
+                    except ValueError as error:
+                        if not stream.read(1):  # a crash can also leave a last line of the right length
+                            return
+                        self._line += 1
+                        raise self._damaged(error) from error
+                    self._line += 1
+                    self.size += len(line)
+                    yield self._decode(fields)
+        except FileNotFoundError:
+            raise StorageError(f"{os.path.dirname(self._path)}: there is no run in this folder") from None
+        except OSError as error:
+            raise StorageError(f"{self._path}: {error.strerror}") from error
+
+    def _decode(self, fields: Any) -> ev.Event:
+        try:
+            if self._line == 1 and fields["format"] > codec.FORMAT:
+                raise StorageError(
+                    f"{self._path}: this run is in format {fields['format']}, and this runjobs reads up to "
+                    f"format {codec.FORMAT}; use the newer runjobs that wrote it"
+                )
+            return codec.decode(fields)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> StorageError:
+        return StorageError(f"{self._path}:{self._line}: this line is damaged ({error!r})")
+
+
+def latest(parent: str = RUNS) -> str:
+    """The folder of the newest run. Ids begin with the time."""
+    try:
+        names = sorted(os.listdir(parent), reverse=True)
+    except OSError:
+        names = []
+    for name in names:
+        if os.path.exists(os.path.join(parent, name, layout.JOURNAL)):
+            return os.path.join(parent, name)
+    raise StorageError(f"there is no run in {os.path.abspath(parent)}; name its folder with --run-dir")
