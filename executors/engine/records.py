@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from executors.model import hostlist
 
-CLAIM_TAKEN = 199  # the wrapper's exit code when it finds the start record there
 WITHDRAWN = b"withdrawn=1 .\n"  # the start record when the runner takes the claim
 
 # Signals that the wrapper passes on or notes, without ending the job.

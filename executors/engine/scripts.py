@@ -112,6 +112,7 @@ def attempt_files(task: Task, place: Place, environ: Mapping[str, str], packed: 
         ("RUNJOBS_ATTEMPT", str(task.number)),
         ("RUNJOBS_RUN_DIR", place.run_dir),
         ("RUNJOBS_MPIRUN", mpirun(plan.request, place, packed)),
+        *([(origin, working_folder(plan, place))] if (origin := place.abilities.origin_variable) else []),
         *plan.env,
         *task.spec.variables,
     ]

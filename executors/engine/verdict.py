@@ -11,10 +11,10 @@ There are two witnesses: the wrapper's records, and the scheduler's word. They r
 
 from typing import NamedTuple
 
-from executors.engine.records import CLAIM_TAKEN, EndRecord, StartRecord
+from executors.engine.records import EndRecord, StartRecord
 from executors.model.jobs import Plan
 from executors.model.states import Reason, Verdict
-from executors.model.submissions import Observation
+from executors.model.submissions import CLAIM_TAKEN, Observation
 from executors.model.words import duration, signal_name
 
 # What the scheduler may know better than a wrapper that stopped the job itself.

@@ -71,12 +71,6 @@ rj_halt() {
     fi
 } 2>/dev/null
 
-# For the runner: ends what is left of those attempts of this run whose wrapper was killed.
-rj_sweep() {
-    rj_mark=$1 rj_grace=10
-    rj_end $(rj_family)
-}
-
 # What the timer, the job's script and this shell have added to the start record.
 rj_read_start() {
     rj_ready='' rj_notice=''
@@ -189,7 +183,7 @@ rj_was_killed() {
 # rj_attempt FILES RECORDS LIMIT LIMIT_NAME SILENCE HAS_SETUP SHELL...
 # Limits are seconds, 0 for none.
 rj_attempt() {
-    rj_files=$rj_dir/$1 rj_records=$rj_dir/$2 rj_mark=$rj_run/$2/
+    rj_files=$rj_dir/$1 rj_records=$rj_dir/$2 rj_mark=$rj_run/$$/$2/
     rj_limit=$3 rj_limit_name=$4 rj_silence=$5 rj_setup=$6
     shift 6
     rj_busy=1 rj_signal='' rj_stop='' rj_halted='' rj_watch='' rj_killed='' rj_unready='' rj_out='' rj_err=''

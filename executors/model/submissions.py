@@ -8,6 +8,8 @@ from typing import NamedTuple
 from executors.model.jobs import Request
 from executors.model.states import Reason
 
+CLAIM_TAKEN = 199  # the exit code of a wrapper that finds its attempt claimed
+
 
 class Abilities(NamedTuple):
     """What an executor can do. The engine asks this, and never which scheduler it is."""
@@ -27,6 +29,8 @@ class Abilities(NamedTuple):
     side_by_side: str = ""
     # The default RUNJOBS_MPIRUN, before the task count.
     mpirun: str = "mpiexec -n"
+    # The variable in which batch scripts expect the folder that they were submitted from.
+    origin_variable: str = ""
     # Whether a job gets the environment of the submit command.
     inherits_env: bool = False
     # A regular expression for the paths that the scheduler handles. Others go through a link.

@@ -86,6 +86,11 @@ class Executor(ABC):
         return text
 
     @classmethod
+    def check_options(cls, options: Sequence[str]) -> None:
+        """Raises ValueError, with the cause, for a raw option that would hide the job from us."""
+        return
+
+    @classmethod
     def directives(cls, script: str) -> dict[str, str | list[str]]:
         """A batch script's own directive lines as job-file keys; those that have no key go in `options`.
 
@@ -98,6 +103,7 @@ class BatchExecutor(Executor):
     """An executor whose scheduler is driven by command-line clients."""
 
     # Variables that would change what the clients do, those to spare among them, and those to set.
+    # A scheduler that hands the submitter's environment to the job does not get the last.
     drop_env: ClassVar[Sequence[str]] = ()
     keep_env: ClassVar[Sequence[str]] = ()
     set_env: ClassVar[Mapping[str, str]] = MappingProxyType({})
@@ -115,9 +121,10 @@ class BatchExecutor(Executor):
 
     async def call(self, argv: Sequence[str], timeout: float = QUERY_TIMEOUT) -> Completed:
         """Runs a client, whatever its exit code."""
-        return await self.transport.run(
-            argv, timeout=timeout, env=self.set_env, drop=self.drop_env, keep=self.keep_env
-        )
+        return await self._run(argv, timeout, self.set_env)
+
+    async def _run(self, argv: Sequence[str], timeout: float, env: Mapping[str, str]) -> Completed:
+        return await self.transport.run(argv, timeout=timeout, env=env, drop=self.drop_env, keep=self.keep_env)
 
     async def ask(self, client: str, *arguments: str) -> str:
         """The output of a client that has to succeed."""
@@ -132,14 +139,19 @@ class BatchExecutor(Executor):
     async def _dispatch(self, submission: Submission) -> Outcome:
         argv = self.submit_command(submission)
         try:
-            reply = await self.call(argv, SUBMIT_TIMEOUT)
+            reply = await self._run(argv, SUBMIT_TIMEOUT, {} if self.abilities.inherits_env else self.set_env)
         except Unreachable as error:
-            return Unclear(str(error)) if error.sent else Unavailable(str(error), error.permanent)
+            return not_sent(error)
         if reply.code == NOT_FOUND and not reply.stdout.strip():
             return Refused(
                 f"{argv[0]} was not found; put it on PATH, or name its folder as `bin` in the site file"
             )
         return self.submitted(submission, reply)
+
+
+def not_sent(error: Unreachable) -> Outcome:
+    """What a submit comes to when its command could not be run to the end."""
+    return Unclear(str(error)) if error.sent else Unavailable(str(error), error.permanent)
 
 
 def said(reply: Completed) -> str:

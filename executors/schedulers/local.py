@@ -1,15 +1,15 @@
 """Runs jobs as processes on the transport's own host.
 
 A job's id is `pid@host`, for the shell that runs its wrapper. That shell outlives us and has the
-run's name on its command line, so a later runner finds it with `ps`, and never mistakes another
-process that was given the same pid.
+run's name on its command line, so a later runner finds it, and never mistakes another process
+that was given the same pid.
 """
 
-import re
 from collections.abc import Sequence
 from shlex import quote
 
 from executors.model.errors import Unreachable
+from executors.model.jobs import ExecutorSpec
 from executors.model.submissions import (
     Abilities,
     Accepted,
@@ -19,25 +19,43 @@ from executors.model.submissions import (
     Submission,
     Survey,
     Ticket,
-    Unavailable,
-    Unclear,
 )
-from executors.schedulers.base import QUERY_TIMEOUT, Executor, no_answer
-from executors.transport.base import Process
+from executors.model.words import signal_name
+from executors.schedulers.base import QUERY_TIMEOUT, Executor, no_answer, not_sent
+from executors.transport.base import Process, Transport
 
-# /proc where there is one, because small containers have no `ps`. Prints a pid and a run's name.
-_LIST = r"""
-if [ -r /proc/self/cmdline ]; then
-    grep -saoE 'rj-[0-9a-f-]+[.]shell' /proc/[0-9]*/cmdline | sed 's,^/proc/,,; s,/cmdline:, ,' |
-    while read -r pid name; do
-        read -r stat 2>/dev/null <"/proc/$pid/stat" && set -- ${stat##*) } || continue
-        [ "$4" != "$pid" ] || [ ! -O "/proc/$pid" ] || echo "$pid $name"
-    done
-else
-    ps -U "$(id -u)" -o pid= -o args=
-fi
+# Prints `run/pid` for each of the user's wrapper shells. Small containers have /proc, but no `ps`.
+_SHELLS = r"""
+shells() {
+    if [ -r /proc/self/cmdline ]; then
+        grep -saoE 'rj-[0-9a-f-]+[.]shell' /proc/[0-9]*/cmdline | sed 's,^/proc/,,; s,/cmdline:, ,' |
+        while read -r pid name; do
+            read -r stat 2>/dev/null <"/proc/$pid/stat" && set -- ${stat##*) } || continue
+            [ "$4" != "$pid" ] || [ ! -O "/proc/$pid" ] || echo "${name%.shell}/$pid"
+        done
+    else
+        ps -U "$(id -u)" -o pid= -o args= | sed -n 's,^ *\([0-9]*\) .* \(rj-[0-9a-f-]*\)[.]shell.*,\2/\1,p'
+    fi
+}
+live=" $(echo $(shells)) "
 """
-_ROW = re.compile(r"^\s*([0-9]+) .*?(rj-[0-9a-f-]+)\.shell", re.MULTILINE)
+# A wrapper that was killed could not end its job, whose processes carry the wrapper's name.
+_LIST = r"""
+echo $live
+for name; do
+    case $live in *" $name "*) ;; *) echo "RUNJOBS_ID=$name/" ;; esac
+done | {
+    marks=$(cat)
+    [ -z "$marks" ] || kill -s KILL $(grep -lsF "$marks" /proc/[0-9]*/environ | cut -d/ -f3) 2>/dev/null
+}
+exit 0
+"""
+_CANCEL = r"""
+for name; do
+    case $live in *" $name "*) kill -s TERM "${name#*/}" && kill -s CONT "${name#*/}" ;; esac
+done
+exit 0
+"""
 
 
 class LocalExecutor(Executor):
@@ -49,36 +67,96 @@ class LocalExecutor(Executor):
         queued=False,
     )
 
-    _watched: dict[str, Process]
-
-    def __init__(self, spec: "ExecutorSpec", transport: "Transport") -> None:
+    def __init__(self, spec: ExecutorSpec, transport: Transport) -> None:
         super().__init__(spec, transport)
-        self._watched: dict[str, Process] = {}  # by token; only while running, or if it was killed
-        self._wrapper: str | None = None
+        # By token, for the shells that are our own children.
+        self._running: dict[str, Process] = {}
+        self._statuses: dict[str, int] = {}
 
     def submit_command(self, submission: Submission) -> list[str]:
         return ["bash", "--posix", "-c", f". {quote(submission.script)}; {submission.line}"]
 
     def cancel_command(self, ids: Sequence[str]) -> list[str]:
-        hosts = {id.partition("@")[2] for id in ids}
-        return [*(["ssh", *hosts] if len(hosts) == 1 else []), "kill", *(id.partition("@")[0] for id in ids)]
+        return ["kill", *(id.partition("@")[0] for id in ids)]
 
     async def dispatch(self, submissions: Sequence[Submission]) -> list[Outcome]:
-        first = submissions[0]
+        first, lines = submissions[0], [submission.line for submission in submissions]
         try:
             host = await self.transport.host()
-            lines = [submission.line for submission in submissions]
-            processes = await self.transport.start(first.script, lines, f"{_run_of(first.token)}.shell", self._ended)
+            started = await self.transport.start(first.script, lines, f"{_run(first.token)}.shell", self._ended)
         except Unreachable as error:
-            return [Unclear(str(error)) if error.sent else Unavailable(str(error), error.permanent)] * len(submissions)
-        self._watched.update((s.token, p) for s, p in zip(submissions, processes, strict=True) if p.stop)
-        return [Accepted((f"{process.pid}@{host.name}",)) for process in processes]
+            return [not_sent(error)] * len(submissions)
+        self._running.update((s.token, p) for s, p in zip(submissions, started, strict=True) if p.stop)
+        return [Accepted((f"{process.pid}@{host.name}",)) for process in started]
 
     def _ended(self) -> None:
-        """A shell that finished its line has written the end record, unless its code says otherwise."""
-        ended = {token: process.status for token, process in self._watched.items() if process.status is not None}
-        self._last_codes = ended
+        ended = {token: each.status for token, each in self._running.items() if each.status is not None}
+        for token in ended:
+            del self._running[token]
+        self._statuses.update(ended)
         self.nudge(any(ended.values()))
 
     async def poll(self, tickets: Sequence[Ticket]) -> list[Observation]:
-        raise NotImplementedError
+        here = (await self.transport.host()).name
+        rows: list[Observation] = []
+        unknown: list[Ticket] = []
+        for ticket in tickets:
+            if ticket.id is None:
+                continue  # its start record will tell
+            host, status = ticket.id.partition("@")[2], self._statuses.get(ticket.token)
+            if ticket.token in self._running:
+                rows.append(_row(ticket, Phase.RUNNING, "running"))
+            elif status is not None and status >= 0:
+                rows.append(_row(ticket, Phase.ENDED, f"its wrapper exited with {status}")._replace(code=status))
+            elif host != here:
+                rows.append(_row(ticket, Phase.UNKNOWN, f"it was started on {host}, and this is {here}"))
+            else:
+                unknown.append(ticket)
+        live = (await self._script(_LIST, unknown)).split() if unknown else []
+        return rows + [_row(ticket, Phase.RUNNING, "running") for ticket in unknown if _name(ticket) in live]
+
+    async def gather(self, tickets: Sequence[Ticket]) -> list[Observation]:
+        return [_row(ticket, Phase.ENDED, _gone(self._statuses.get(ticket.token))) for ticket in tickets]
+
+    async def cancel(self, tickets: Sequence[Ticket]) -> None:
+        here = (await self.transport.host()).name
+        others: list[Ticket] = []
+        for ticket in tickets:
+            if (process := self._running.get(ticket.token)) and process.stop:
+                process.stop()
+            elif ticket.id and ticket.id.endswith(f"@{here}") and ticket.token not in self._statuses:
+                others.append(ticket)
+        if others:
+            await self._script(_CANCEL, others)
+
+    async def find(self, prefix: str) -> list[Ticket]:
+        here = (await self.transport.host()).name
+        shells = (name.partition("/") for name in (await self._script(_LIST, [])).split())
+        return [Ticket(f"{run}-{pid}", None, f"{pid}@{here}", "") for run, _, pid in shells if run.startswith(prefix)]
+
+    async def survey(self) -> Survey:
+        host = await self.transport.host()
+        return Survey(f"{host.cpus} CPUs on {host.name}")
+
+    async def _script(self, text: str, tickets: Sequence[Ticket]) -> str:
+        argv = ["/bin/sh", "-c", _SHELLS + text, "sh", *map(_name, tickets)]
+        reply = await self.transport.run(argv, timeout=QUERY_TIMEOUT)
+        if reply.code:
+            raise no_answer("the look at this host's processes", reply)
+        return reply.stdout
+
+
+def _run(token: str) -> str:
+    return token.rpartition("-")[0]
+
+
+def _name(ticket: Ticket) -> str:
+    return f"{_run(ticket.token)}/{(ticket.id or '').partition('@')[0]}"
+
+
+def _row(ticket: Ticket, phase: Phase, text: str) -> Observation:
+    return Observation(ticket.token, None, ticket.id or "", phase, text)
+
+
+def _gone(status: int | None) -> str:
+    return f"its wrapper was killed by {signal_name(-status)}" if status else "its wrapper is gone"

@@ -1,0 +1,34 @@
+"""Sorts the options on a batch script's directive lines into job-file keys. Pure."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+
+def sort_options(
+    words: Sequence[str], keys: Mapping[str, str], ours: Collection[str], refused: Collection[str]
+) -> dict[str, str | list[str]]:
+    """`keys` maps the flags that have a job-file key. Flags that we set ourselves are dropped.
+
+    All three kinds take a value, as `-f x`, `-fx`, `--flag x` or `--flag=x`. Other words go in `options`.
+    """
+    found: dict[str, str | list[str]] = {}
+    options: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        flag, value = split_option(word)
+        if flag in refused:
+            raise ValueError(f"{flag} cannot be used with runjobs")
+        if flag not in keys and flag not in ours:
+            options.append(word)
+            continue
+        if not (value := value or next(rest, "")):
+            raise ValueError(f"{flag} has no value")
+        if flag in keys:
+            found[keys[flag]] = value
+    return found | ({"options": options} if options else {})
+
+
+def split_option(word: str) -> tuple[str, str]:
+    if word.startswith("--"):
+        flag, _, value = word.partition("=")
+        return flag, value
+    return (word[:2], word[2:]) if word.startswith("-") else (word, "")
