@@ -1,0 +1,1 @@
+"""The parts of the remote transport: two SSH clients, the shell that they carry, and tar archives."""

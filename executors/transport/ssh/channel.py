@@ -1,0 +1,66 @@
+"""What an SSH client gives us, and the words for the ways in which a login fails for good."""
+
+import shlex
+from typing import Protocol
+
+from executors.model.errors import Unreachable
+from executors.model.jobs import Ssh
+
+CONNECT_TIMEOUT = 15
+
+
+class Channel(Protocol):
+    """One login, running one command."""
+
+    def write(self, data: bytes) -> None:
+        """Queues input for the command. It never waits or fails, so no request is ever half sent."""
+
+    async def read(self) -> bytes:
+        """Some of the command's output; nothing once it has ended or the connection is gone."""
+
+    async def failure(self) -> Unreachable:
+        """Why the output has ended."""
+
+    async def close(self) -> None:
+        """Hangs up, within a second."""
+
+
+def refused(ssh: Ssh, host: str) -> Unreachable:
+    return Unreachable(
+        f"{host} refused the login, which is not repeated lest the account be locked. Check `user` and "
+        f"`key`, and that `{_by_hand(ssh, host)}` asks for nothing. If the site wants a password or a "
+        "one-time code, log in yourself with a ControlMaster and set `client: openssh`",
+        permanent=True,
+    )
+
+
+def unknown_key(ssh: Ssh, host: str) -> Unreachable:
+    return Unreachable(
+        f"the host key of {host} is not known. Run `{_by_hand(ssh, host)}` once, and accept the key "
+        "if its fingerprint is the one that the site publishes",
+        permanent=True,
+    )
+
+
+def changed_key(ssh: Ssh, host: str) -> Unreachable:
+    return Unreachable(
+        f"the host key of {host} has changed or was revoked: someone may be posing as the host. If the "
+        f"site confirms a new key, run `{_by_hand(ssh, host)}`, which names the line to remove from "
+        f"{ssh.known_hosts or 'known_hosts'}, then run it again to accept the new key",
+        permanent=True,
+    )
+
+
+def ssh_options(ssh: Ssh) -> list[str]:
+    """The site file's settings, as arguments of `ssh`."""
+    options = {
+        "-p": ssh.port,
+        "-l": ssh.user,
+        "-i": ssh.key,
+        "-o": ssh.known_hosts and f'UserKnownHostsFile="{ssh.known_hosts}"',
+    }
+    return [word for flag, value in options.items() if value for word in (flag, str(value))]
+
+
+def _by_hand(ssh: Ssh, host: str) -> str:
+    return shlex.join(["ssh", *ssh_options(ssh), host])

@@ -1,0 +1,74 @@
+"""Keeps one shell open on one of a site's hosts: logs in when it must, and never after a refusal."""
+
+import asyncio
+from importlib import import_module
+
+import anyio
+import anyio.to_thread
+
+from executors.model.errors import Unreachable
+from executors.model.jobs import Ssh
+from executors.model.words import duration
+from executors.transport.ssh.shell import COMMAND, Shell
+
+LOGIN_TIMEOUT = 90.0  # start-up files that load modules from a busy file system are slow
+
+
+class Login:
+    def __init__(self, ssh: Ssh) -> None:
+        self._ssh = ssh
+        self._hosts = list(ssh.hosts)  # the last one that worked comes first
+        self._shell: Shell | None = None
+        self._attempt: asyncio.Task[Shell | Unreachable] | None = None
+        self._refusal: Unreachable | None = None
+
+    async def shell(self) -> Shell:
+        """Callers share one attempt, which carries on if they leave."""
+        if self._shell and not self._shell.lost:
+            return self._shell
+        if self._refusal:
+            raise Unreachable(str(self._refusal), permanent=True)
+        if self._attempt is None or self._attempt.done():
+            self._attempt = asyncio.create_task(self._try_hosts())
+        attempt = self._attempt
+        await asyncio.wait([attempt])
+        result = Unreachable("the connection was closed") if attempt.cancelled() else attempt.result()
+        if isinstance(result, Unreachable):
+            raise Unreachable(str(result), permanent=result.permanent) from result
+        return result
+
+    async def close(self) -> None:
+        with anyio.move_on_after(1, shield=True):
+            if self._attempt and self._attempt.cancel():
+                await asyncio.wait([self._attempt])
+            if self._shell:
+                await self._shell.close()
+
+    async def _try_hosts(self) -> Shell | Unreachable:
+        failures = []
+        for place, host in enumerate(self._hosts):
+            try:
+                self._shell = await self._open(host)
+            except Unreachable as error:
+                if error.permanent:
+                    self._refusal = error
+                    return error
+                failures.append(str(error))
+            else:
+                self._hosts = self._hosts[place:] + self._hosts[:place]
+                return self._shell
+        return Unreachable("cannot log in to " + "; nor to ".join(failures))
+
+    async def _open(self, host: str) -> Shell:
+        module = f"{__package__}.with_{self._ssh.client}"
+        client = await anyio.to_thread.run_sync(import_module, module, abandon_on_cancel=True)
+        with anyio.move_on_after(LOGIN_TIMEOUT):
+            shell = Shell(host, await client.log_in(self._ssh, host, COMMAND))
+            try:
+                await shell.open()
+            except BaseException:
+                with anyio.CancelScope(shield=True):
+                    await shell.close()
+                raise
+            return shell
+        raise Unreachable(f"{host}: no shell after {duration(LOGIN_TIMEOUT)}; a start-up file may be waiting")

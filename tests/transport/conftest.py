@@ -1,0 +1,71 @@
+"""Transports to test, kept away from the user's own ssh config and agent."""
+
+import os
+import shutil
+from collections.abc import AsyncIterator, Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+from executors.model.jobs import Ssh
+from executors.transport import connect
+from executors.transport.base import Transport
+from tests.testbed import missing
+from tests.testbed.sshd import Sshd
+from tests.transport.helpers import CLIENTS
+
+INHERITED = {"SITE_A": "a", "SITE_B": "b"}
+
+
+@pytest.fixture(autouse=True)
+def ssh_config(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """The config that both clients read. `ssh` ignores $HOME, so a wrapper points it there."""
+    home = tmp_path_factory.mktemp("user")
+    config = home / ".ssh" / "config"
+    config.parent.mkdir()
+    config.touch()
+    (home / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {config} "$@"\n')
+    (home / "ssh").chmod(0o755)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
+    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+    return config
+
+
+@pytest.fixture(params=CLIENTS)
+def client(request: pytest.FixtureRequest) -> str:
+    return str(request.param)
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sshd]:
+    with Sshd(tmp_path_factory.mktemp("sshd"), max_sessions=1, noisy=True, env=INHERITED) as server:
+        yield server
+
+
+@pytest.fixture
+def server(tmp_path: Path) -> Iterator[Sshd]:
+    with Sshd(tmp_path / "sshd", max_sessions=2, noisy=True) as server:
+        yield server
+
+
+@pytest.fixture
+def bash_as_sh(tmp_path_factory: pytest.TempPathFactory) -> str:
+    """What /bin/sh is on most clusters."""
+    link = tmp_path_factory.mktemp("bash") / "sh"
+    link.symlink_to(shutil.which("bash") or missing("bash"))
+    return str(link)
+
+
+@pytest.fixture
+async def reach() -> AsyncIterator[Callable[[Ssh | None], Transport]]:
+    """Makes transports, and closes them after the test."""
+    made: list[Transport] = []
+
+    def make(ssh: Ssh | None) -> Transport:
+        made.append(connect(ssh))
+        return made[-1]
+
+    yield make
+    for transport in made:
+        await transport.close()
