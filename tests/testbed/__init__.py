@@ -8,6 +8,6 @@ import pytest
 
 def missing(what: str) -> NoReturn:
     """Skips a test that needs something absent here. In CI nothing may be absent, so there it fails."""
-    if os.environ.get("CI"):
+    if os.environ.get("CI", "").lower() in ("true", "1"):
         pytest.fail(f"{what} is missing", pytrace=False)
     pytest.skip(f"{what} is missing")

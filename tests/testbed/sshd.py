@@ -13,8 +13,9 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from executors.model.jobs import Ssh
 from tests.testbed import missing
 
 
@@ -83,7 +84,7 @@ class Sshd:
         if self._second:
             self._second.stop()
 
-    def ssh(self, client: str = "asyncssh") -> dict[str, object]:
+    def ssh(self, client: str = "asyncssh", **changes: Any) -> dict[str, Any]:
         """A site file's `ssh:` mapping. It lists both hosts if there are two."""
         return {
             "host": [self.address, self._second.address] if self._second else self.address,
@@ -92,7 +93,13 @@ class Sshd:
             "key": str(self.key),
             "known_hosts": str(self.known_hosts),
             "client": client,
-        }
+        } | changes
+
+    def settings(self, client: str = "asyncssh", **changes: Any) -> Ssh:
+        """The same, as a transport takes it."""
+        fields = self.ssh(client, **changes)
+        host = fields.pop("host")
+        return Ssh((host,) if isinstance(host, str) else tuple(host), **fields)
 
     def second_host(self) -> "Sshd":
         """Another login node, on 127.0.0.2, with the same port, keys and home, and a log of its own."""

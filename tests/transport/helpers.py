@@ -3,22 +3,13 @@
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import anyio
 
-from executors.model.jobs import Ssh
 from executors.transport.base import Transport
-from tests.testbed.sshd import Sshd
 
 CLIENTS = ["asyncssh", "openssh"]
 AWKWARD = "a b'c\"d\\n $HOME `id` $(id) !x *?[ %s ; é\n-e"
-
-
-def settings(server: Sshd, client: str, **changes: Any) -> Ssh:
-    fields: dict[str, Any] = server.ssh(client)
-    host = fields.pop("host")
-    return Ssh((host,) if isinstance(host, str) else tuple(host), **fields)._replace(**changes)
 
 
 async def sh(transport: Transport, script: str, *arguments: object, timeout: float = 60) -> str:

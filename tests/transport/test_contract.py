@@ -13,7 +13,7 @@ from executors.model.errors import Unreachable
 from executors.transport.base import NOT_FOUND, TAIL, Completed, File
 from executors.transport.ssh import shell
 from tests.transport.conftest import INHERITED
-from tests.transport.helpers import AWKWARD, CLIENTS, alive, hang, line_in, ps, settings, sh, tree, until
+from tests.transport.helpers import AWKWARD, CLIENTS, alive, hang, line_in, ps, sh, tree, until
 
 EVERY_BYTE = bytes(range(256)) + b"\\0101\\c\x001%d\n\n"
 
@@ -26,7 +26,7 @@ def transport(request, reach, monkeypatch):
         return reach(None)
     if request.param == "openssh":  # the client and the far shell are independent, so each pair tries one
         monkeypatch.setattr(shell, "SH", request.getfixturevalue("bash_as_sh"))
-    return reach(settings(request.getfixturevalue("shared_server"), request.param))
+    return reach(request.getfixturevalue("shared_server").settings(request.param))
 
 
 async def test_host(transport):

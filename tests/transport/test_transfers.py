@@ -11,7 +11,7 @@ from executors.model.errors import Unreachable
 from executors.transport.remote import PIECE
 from executors.transport.ssh.archives import Globs, unpack
 from tests.testbed.sshd import Sshd
-from tests.transport.helpers import AWKWARD, alive, files_in, line_in, settings, sh, tree, until
+from tests.transport.helpers import AWKWARD, alive, files_in, line_in, sh, tree, until
 
 WANTED = {
     "my results/a 1.txt": b"1",
@@ -27,7 +27,7 @@ GLOBS = ["my res*/*.txt", "./deep/", "deep/er", "cell[n=1].log", "$(id) 'q' *", 
 
 @pytest.fixture
 def transport(reach, shared_server, client):
-    return reach(settings(shared_server, client))
+    return reach(shared_server.settings(client))
 
 
 async def test_upload_sends_what_matches(transport, tmp_path):
@@ -37,6 +37,18 @@ async def test_upload_sends_what_matches(transport, tmp_path):
     await transport.upload(str(source), [*GLOBS, "linked"], str(target))
     assert files_in(target) == WANTED | {"linked/input": b"5"}
     assert os.access(target / "b2.dat", os.X_OK)
+
+
+async def test_upload_never_writes_through_a_link(transport, tmp_path):
+    outside, target = tree(tmp_path / "outside", {"a": b"1", "b": b"2"}), tmp_path / "far"
+    source = tree(tmp_path / "source", {"in/plain": b""})
+    for name in "passed", "named", "kept":
+        (source / "in" / name).symlink_to(outside)
+    (source / "broken").symlink_to("nowhere")
+    await transport.upload(str(source), ["*", "in/passed/a", "in/named"], str(target))
+    assert {path.name for path in target.rglob("*") if path.is_symlink()} == {"kept", "broken"}
+    assert files_in(target / "in/passed") == {"a": b"1"}
+    assert files_in(target / "in/named") == files_in(outside) == {"a": b"1", "b": b"2"}
 
 
 async def test_download_fetches_what_matches(transport, tmp_path):
@@ -91,7 +103,7 @@ def with_tar(tmp_path, script):
 
 async def test_endless_download_blocks_nothing_and_stops_when_cancelled(reach, client, tmp_path):
     with with_tar(tmp_path, f"echo $$ >{tmp_path}/pid; exec cat /dev/zero") as server:
-        transport = reach(settings(server, client))
+        transport = reach(server.settings(client))
         download = asyncio.create_task(transport.download(str(tmp_path), ["bin"], f"{tmp_path}/near"))
         pid = await line_in(tmp_path / "pid")
         assert await sh(transport, "echo on") == "on\n"
@@ -103,7 +115,7 @@ async def test_endless_download_blocks_nothing_and_stops_when_cancelled(reach, c
 
 async def test_failing_tar_is_an_error(reach, tmp_path):
     with with_tar(tmp_path, "echo 'tar: bin: Cannot open: Stale file handle' >&2; exit 2") as server:
-        transport = reach(settings(server, "openssh"))
+        transport = reach(server.settings("openssh"))
         with pytest.raises(Unreachable, match="Stale file handle") as caught:
             await transport.download(str(tmp_path), ["bin"], f"{tmp_path}/near")
         assert not caught.value.permanent
@@ -141,7 +153,7 @@ def test_hostile_archive_writes_only_what_was_asked_for(tmp_path):
         ("out/later", link, "up/../outside"),
         ("out/up", link, ".."),
         ("out/up/jobs.yaml", file, ""),
-        ("out/hard", hard, "../outside/file"),
+        ("out/hard", hard, "../near/jobs.yaml"),
         ("out/pipe", tarfile.FIFOTYPE, ""),
         ("out/trap", file, ""),
     )

@@ -34,23 +34,30 @@ class Globs:
 
 
 def pack(source: str, globs: Globs, archive: IO[bytes]) -> None:
-    """A link that is itself matched is followed; those inside a matched folder stay links."""
+    """A link that a glob matches or passes through is followed; others in a matched folder stay links."""
     matches = {
         name
         for pattern in globs.patterns
         for name in glob.glob(pattern, root_dir=source) or glob.glob(glob.escape(pattern), root_dir=source)
     }
+    followed = {
+        path
+        for name in matches
+        for path in (PurePosixPath(name), *PurePosixPath(name).parents)
+        if os.path.exists(os.path.join(source, path))
+    }
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
         sent: set[str] = set()
 
         def once(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-            if member.name in sent:
+            if member.name in sent or (member.issym() and PurePosixPath(member.name) in followed):
                 return None
             sent.add(member.name)
             return member
 
         for name in sorted(matches):
-            tar.add(os.path.realpath(os.path.join(source, name)), name, filter=once)
+            path = os.path.join(source, name)
+            tar.add(os.path.realpath(path) if PurePosixPath(name) in followed else path, name, filter=once)
 
 
 def unpack(archive: IO[bytes], globs: Globs, target: str) -> list[str]:

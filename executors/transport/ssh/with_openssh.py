@@ -33,7 +33,7 @@ _SSH_FAILED = 255
 _REASONS = (
     (r"IDENTIFICATION HAS CHANGED|REVOKED HOST KEY", changed_key),
     (r"Host key verification failed", unknown_key),
-    (r"Permission denied \(|Too many authentication failures", refused),
+    (r"Permission denied \(\S*\)|Too many authentication failures", refused),
 )
 
 
