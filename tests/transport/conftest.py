@@ -10,7 +10,6 @@ import pytest
 from executors.model.jobs import Ssh
 from executors.transport import connect
 from executors.transport.base import Transport
-from tests.testbed import missing
 from tests.testbed.sshd import Sshd
 from tests.transport.helpers import CLIENTS
 
@@ -47,14 +46,6 @@ def shared_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sshd]:
 def server(tmp_path: Path) -> Iterator[Sshd]:
     with Sshd(tmp_path / "sshd", max_sessions=2, noisy=True) as server:
         yield server
-
-
-@pytest.fixture
-def bash_as_sh(tmp_path_factory: pytest.TempPathFactory) -> str:
-    """What /bin/sh is on most clusters."""
-    link = tmp_path_factory.mktemp("bash") / "sh"
-    link.symlink_to(shutil.which("bash") or missing("bash"))
-    return str(link)
 
 
 @pytest.fixture

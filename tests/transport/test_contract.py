@@ -25,7 +25,7 @@ def transport(request, reach, monkeypatch):
             monkeypatch.setenv(name, value)
         return reach(None)
     if request.param == "openssh":  # the client and the far shell are independent, so each pair tries one
-        monkeypatch.setattr(shell, "SH", request.getfixturevalue("bash_as_sh"))
+        monkeypatch.setattr(shell, "BASH", "no-bash")
     return reach(request.getfixturevalue("shared_server").settings(request.param))
 
 

@@ -24,7 +24,7 @@ from executors.transport.ssh.channel import Channel
 # The user's own shell parses this, and as a login shell then reads `_first_line`. Both are therefore
 # in what sh, csh and fish have in common; tcsh takes -l only if it is the sole argument.
 COMMAND = 'exec env RUNJOBS_PATH="$PATH" "$SHELL" -l'
-SH = "/bin/sh"
+BASH = "bash --posix --norc"  # preferred to /bin/sh, as dash drops exported functions such as `module`
 KEEPALIVE = 15.0  # ours, not the client's: the keepalive of a user's ControlMaster is not ours to set
 _MISSES = 3
 
@@ -172,4 +172,8 @@ def _first_line(mark: str) -> bytes:
     escaped = re.sub(r"['!%\\\n]", lambda match: f"\\{ord(match[0]):03o}", code)
     folder = f"runjobs-{secrets.token_hex(6)}"
     start = """'eval "$(printf "$RUNJOBS_SHELL")"'"""
-    return f"exec env RUNJOBS_SHELL='{escaped}' {SH} -c {start} runjobs {mark} {folder}\n".encode()
+    with_bash, with_sh = (
+        f"exec env RUNJOBS_SHELL='{escaped}' {program} -c {start} runjobs {mark} {folder}"
+        for program in (BASH, "/bin/sh")
+    )
+    return f"env {BASH} -c : && {with_bash}; {with_sh}\n".encode()
