@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from executors.engine.batching import Shape, shape_of
+from executors.engine.batching import Shape, most_jobs, shape_of
 from executors.engine.pacing import Backoff
 from executors.journal.fold import JobState
 from executors.model.jobs import Request
@@ -83,7 +83,7 @@ class Backlog:
         # With no queue there is nothing to share, and jobs start in the order in which they came.
         shape = shape_of(plan, memory, avoid, self._can) if self._can.queued else _ANY
         if (group := self._groups.get(shape)) is None:
-            most = shape.pack.jobs if shape.pack else self._can.array_size
+            most = most_jobs(shape, self._can)
             group = self._groups[shape] = Group(shape, most, self._backoff())
         if not self.active:
             self.first_added = now

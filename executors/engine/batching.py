@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from executors.model.jobs import Pack, Plan, Request
+from executors.model.jobs import ExecutorSpec, Pack, Plan, Request
 from executors.model.submissions import Abilities
 
 
@@ -55,10 +55,15 @@ def cpus(request: Request) -> int:
     return request.task_count * (request.cpus_per_task or 1)
 
 
-def unexpressed(request: Request, can: Abilities) -> list[str]:
-    """The keys that are set, and that this executor has no way to ask for. We keep `time` ourselves."""
+def most_jobs(shape: Shape, can: Abilities) -> int:
+    """In one submission."""
+    return shape.pack.jobs if shape.pack and can.queued else can.array_size
+
+
+def left_out(request: Request, spec: ExecutorSpec, can: Abilities) -> list[str]:
+    """A sentence for each key that is set, and that this executor cannot ask for. We keep `time` ourselves."""
     return [
-        name
+        f"{spec.name}: `{name}` has no meaning for {spec.type}, and is left out."
         for name, value in zip(Request._fields, request, strict=True)
         if value and name != "time" and name not in can.understands and (name, value) != ("nodes", 1)
     ]

@@ -51,7 +51,9 @@ async def _close(lane: Lane, spool: Spool) -> None:
         if plan.download and lane.executor.transport.remote and (plan.cwd, plan.download) not in fetched:
             fetched.add((plan.cwd, plan.download))
             if not await spool.bring_downloads(each.flight.task, lane.log.run.spec.base):
-                lane.log.notice(f"{each.flight.job.name}: nothing matched `download` ({', '.join(plan.download)}).")
+                lane.log.notice(
+                    f"{each.flight.job.name}: nothing matched `download` ({', '.join(plan.download)})."
+                )
         if each in lane.closing:
             lane.closing.remove(each)
             lane.conclude(each.flight, verdict, each.evidence)
@@ -61,16 +63,24 @@ async def _examine(lane: Lane, spool: Spool, closing: Closing) -> Verdict | None
     """The final verdict, or None while output is still to come through shared storage."""
     flight, verdict, task = closing.flight, closing.verdict, closing.flight.task
     end = flight.end
-    whole = not end or (await spool.has_all(task, "out", end.out) and await spool.has_all(task, "err", end.err))
-    patient = not lane.urgent and lane.now() < max(closing.at, lane.terms.answering_since) + lane.spec.lost_after
+    whole = not end or (
+        await spool.has_all(task, "out", end.out) and await spool.has_all(task, "err", end.err)
+    )
+    patient = (
+        not lane.urgent and lane.now() < max(closing.at, lane.terms.answering_since) + lane.spec.lost_after
+    )
     if not whole and patient:
         return None
     expect = task.plan.expect
     for kind, name, patterns in (("out", "stdout", expect.stdout), ("err", "stderr", expect.stderr)):
         if verdict.reason is None and (missing := await _not_found(spool, task, kind, patterns)):
             if not whole:
-                return verdict._replace(reason=Reason.LOST, detail="its output never arrived whole, so it cannot be checked")
-            return verdict._replace(reason=Reason.EXPECTATION, detail=f"{name} has no match for `{missing[0]}`")
+                return verdict._replace(
+                    reason=Reason.LOST, detail="its output never arrived whole, so it cannot be checked"
+                )
+            return verdict._replace(
+                reason=Reason.EXPECTATION, detail=f"{name} has no match for `{missing[0]}`"
+            )
     return verdict
 
 

@@ -43,7 +43,6 @@ class Engine:
         here: Transport,
         chance: Random,
         *,
-        resumed: bool = False,
         only_cancel: bool = False,
     ) -> None:
         """With `only_cancel`, it submits nothing and ends when the cancels that it was given hold."""
@@ -54,7 +53,7 @@ class Engine:
         self._executor_for = executor_for
         self._here = here
         self._chance = chance
-        self._resumed = resumed
+        self._resumed = False
         self._only_cancel = only_cancel
         self._graph = Graph(self._run.by_name)
         self._lanes: dict[str, Lane] = {}
@@ -68,8 +67,6 @@ class Engine:
         self._stop: Verdict | None = None
         self._give_up_at = NEVER
         log.on_failure = lambda error: self.stop(Verdict(Reason.USER, f"the run was stopped: {error}"))
-        if resumed:
-            self._take_over()
 
     # What the owner may do, at any time
 
@@ -79,7 +76,9 @@ class Engine:
         jobs = self._run.jobs[first:]
         for job in jobs:
             self._graph.add(job)
-        if self._run.spec.supersede:
+        if self._stop:
+            self.cancel(jobs, self._stop)
+        elif self._run.spec.supersede:
             for name in {plan.executor: None for spec in specs for plan in spec.plans}:
                 self._lane(name)
         self._advance(jobs)
@@ -112,8 +111,17 @@ class Engine:
         self._bell.ring()
 
     async def run(self) -> None:
+        """Returns after `close`, once every job has ended."""
+        async with anyio.create_task_group() as writing:
+            writing.start_soon(self._log.keep_flushing)
+            writing.start_soon(self._log.keep_syncing)
+            await self._work()
+            while not self._closed:
+                await self._bell.wait()
+            writing.cancel_scope.cancel()
+
+    async def _work(self) -> None:
         async with anyio.create_task_group() as self._tasks:
-            self._tasks.start_soon(self._log.keep_writing)
             for lane in self._lanes.values():
                 self._launch(lane)
             while not self._over():
@@ -133,7 +141,9 @@ class Engine:
         now, spec = self._now(), self._run.spec
         deadline = self._run.started + spec.deadline if spec.deadline and not self._stop else NEVER
         if now >= deadline:
-            self.stop(Verdict(Reason.DEADLINE, f"the run reached its deadline of {duration(spec.deadline or 0)}"))
+            self.stop(
+                Verdict(Reason.DEADLINE, f"the run reached its deadline of {duration(spec.deadline or 0)}")
+            )
         while self._delayed and self._delayed[0][0] <= now:
             self._enqueue(self._run.jobs[heapq.heappop(self._delayed)[1]])
         if self._unsettled:
@@ -177,7 +187,9 @@ class Engine:
     def _lane(self, name: str) -> Lane:
         if (lane := self._lanes.get(name)) is None:
             hooks = Hooks(self._judged, self._returned, self._node_down, self._bell.ring)
-            lane = self._lanes[name] = Lane(self._executor_for(name), self._here, self._log, self._chance, hooks)
+            lane = self._lanes[name] = Lane(
+                self._executor_for(name), self._here, self._log, self._chance, hooks
+            )
             lane.urgent = self._stop is not None
             if self._tasks:
                 self._launch(lane)
@@ -197,8 +209,9 @@ class Engine:
         if not self._only_cancel:
             self._tasks.start_soon(Sender(lane, self._resumed).run)
 
-    def _take_over(self) -> None:
+    def take_over(self) -> None:
         """Picks up what an earlier runner left: attempts in flight, cancels under way, jobs out of reach."""
+        self._resumed = True
         run, now = self._run, self._now()
         for job in run.jobs:
             self._graph.add(job)
@@ -222,7 +235,9 @@ class Engine:
                 slot = slot_for(last.executor, last.token, last.element, last.elements, last.scheduler_id)
                 self._lane(last.executor).board(job, slot, last.submitted)
         for stray in list(run.strays.values()):
-            self._lane(stray.executor).abandon(slot_for(stray.executor, stray.token, stray.element, 1, stray.id))
+            self._lane(stray.executor).abandon(
+                slot_for(stray.executor, stray.token, stray.element, 1, stray.id)
+            )
         for lane in self._lanes.values():
             lane.touch(lane.flights.values())
             lane.follow_up_stops([flight for flight in lane.flights.values() if flight.attempt.stop])
@@ -280,7 +295,11 @@ class Engine:
             self._advance([job])
             return
         lane = self._lane(job.spec.plans[step.plan].executor)
-        died = (a for a in job.attempts if a.executor == lane.spec.name and a.verdict and a.verdict.reason in SITE_FAULTS)
+        died = (
+            a
+            for a in job.attempts
+            if a.executor == lane.spec.name and a.verdict and a.verdict.reason in SITE_FAULTS
+        )
         avoid = tuple(sorted({node for attempt in died for node in attempt.nodes}))
         lane.backlog.add(Ready(job, step.plan), step.memory, avoid, self._now())
         lane.to_send.ring()
@@ -327,7 +346,9 @@ class Engine:
                 lane.health.passed(attempt.nodes, attempt.ended, now)
             elif attempt.state is State.FAILED:
                 number = len(job.attempts) - 1
-                failure = Failure(job.number, number, attempt.nodes, attempt.submitted, attempt.started, attempt.ended, now)
+                failure = Failure(
+                    job.number, number, attempt.nodes, attempt.submitted, attempt.started, attempt.ended, now
+                )
                 lane.health.failed(failure, attempt.verdict.reason in _MAY_BE_THE_NODES)
                 lane.to_check.ring()
                 if failure.quick and next_try(job.spec.plans, _history(job)) is None:
@@ -335,8 +356,12 @@ class Engine:
                     self._bell.ring()
             for failure in lane.health.blame(now):
                 [node] = failure.nodes
-                lane.log.notice_once(f"{lane.spec.name}: {node} fails jobs at once while other nodes pass them, and is held out.")
-                self._charge(failure, f"{node} failed one job after another at once, while other nodes passed theirs")
+                lane.log.notice_once(
+                    f"{lane.spec.name}: {node} fails jobs at once while other nodes pass them, and is held out."
+                )
+                self._charge(
+                    failure, f"{node} failed one job after another at once, while other nodes passed theirs"
+                )
         self._advance([job])
         if self._stop:
             self._bell.ring()
@@ -363,7 +388,9 @@ class Engine:
         if attempt.state is not State.FAILED or self._stop or (reopen and not self._may_reopen(job)):
             return
         assert attempt.verdict
-        self._log.emit(ev.Rejudged(self._now(), job.number, failure.attempt, f"{why}: {attempt.verdict.detail}"))
+        self._log.emit(
+            ev.Rejudged(self._now(), job.number, failure.attempt, f"{why}: {attempt.verdict.detail}")
+        )
         self._unsettled.pop(job.number, None)
         if reopen:
             self._reopen(job)

@@ -277,9 +277,11 @@ def _await_record(flight: Flight, word: Observation, terms: Terms, now: float) -
         if flight.halt_at == NEVER:
             return Halt()
         until = flight.halt_at + min(terms.spec.lost_after, HALT)
-    elif word.cause or word.signal or not terms.queued:
-        until = since
-    elif word.code == 0 and flight.start and not (flight.attempt.packed or plan.expect.stdout or plan.expect.stderr):
+    elif word.cause or word.signal or not terms.queued or (
+        word.code == 0
+        and flight.start
+        and not (flight.attempt.packed or plan.expect.stdout or plan.expect.stderr)
+    ):
         until = since
     else:
         until = max(since, terms.answering_since) + terms.spec.lost_after
@@ -292,7 +294,9 @@ def final_word(flight: Flight) -> Observation | None:
     seen = slot.word or slot.seen
     if seen and flight.start and seen.restarts > flight.start.restarts:
         cause = Reason.PREEMPTED if seen.cause is Reason.PREEMPTED else Reason.NODE_FAIL
-        return seen._replace(cause=cause, text=f"requeued, and now {seen.text}", nodes=(), code=None, signal=None)
+        return seen._replace(
+            cause=cause, text=f"requeued, and now {seen.text}", nodes=(), code=None, signal=None
+        )
     return None if slot.word and slot.word.if_unstarted and flight.started else slot.word
 
 

@@ -57,7 +57,9 @@ class Outage:
 
 
 class Lane:
-    def __init__(self, executor: Executor, here: Transport, log: Recorder, chance: Random, hooks: Hooks) -> None:
+    def __init__(
+        self, executor: Executor, here: Transport, log: Recorder, chance: Random, hooks: Hooks
+    ) -> None:
         self.executor = executor
         self.spec = executor.spec
         self.can = executor.abilities
@@ -211,8 +213,12 @@ class Lane:
             return
         self.abandon_copies(slot)
         slot.emptied = self.now()
-        requeued = slot.seen is not None and slot.seen.restarts > (flight.start.restarts if flight.start else 0)
-        ended_itself = flight.end is not None and not requeued and slot.emptied < flight.end_at + self.spec.lost_after
+        requeued = slot.seen is not None and slot.seen.restarts > (
+            flight.start.restarts if flight.start else 0
+        )
+        ended_itself = (
+            flight.end is not None and not requeued and slot.emptied < flight.end_at + self.spec.lost_after
+        )
         if adrift and flight.attempt.stop is None:
             self.drop(slot, cleared=False)
         elif slot.over or (flight.end and not self.can.queued):
@@ -273,11 +279,16 @@ class Lane:
         wait = outage.backoff.next()
         outage.retry_at = min(now + wait, limit) if now < limit else now + wait
         if error.permanent or now >= limit:
-            self._give_up(source, str(error) if error.permanent else f"no answer for {duration(now - outage.since)}: {error}")
+            self._give_up(
+                source,
+                str(error) if error.permanent else f"no answer for {duration(now - outage.since)}: {error}",
+            )
         return outage.retry_at - now
 
     def _give_up(self, source: str, cause: str) -> None:
-        detail = f"{cause}. To carry on later: {join(['runjobs', 'resume', '--run-dir', self.log.run.folder])}"
+        detail = (
+            f"{cause}. To carry on later: {join(['runjobs', 'resume', '--run-dir', self.log.run.folder])}"
+        )
         flights = [f for f in self.flights.values() if source != HISTORY or f.slot.gone is not None]
         for flight in flights:
             flight.unreachable = detail
@@ -295,14 +306,18 @@ class Lane:
             self.terms.can_claim = True
             self.to_send.ring()
             if not self.outages:
-                self.log.notice(f"{self.spec.name}: answering again after {duration(self.now() - outage.since)}.")
+                self.log.notice(
+                    f"{self.spec.name}: answering again after {duration(self.now() - outage.since)}."
+                )
 
     def settle_closing(self, unless_known: Verdict, adrift: bool) -> None:
         """Concludes the attempts whose output there is no time, or no way, to get."""
         closing, self.closing = self.closing, []
         for flight, verdict, evidence, _ in closing:
             plan = flight.task.plan
-            needs_files = plan.expect.stdout or plan.expect.stderr or (plan.download and self.executor.transport.remote)
+            needs_files = (
+                plan.expect.stdout or plan.expect.stderr or (plan.download and self.executor.transport.remote)
+            )
             if verdict.reason is None and needs_files:
                 self.conclude(flight, unless_known, evidence, adrift)
             else:

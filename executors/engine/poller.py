@@ -169,7 +169,9 @@ async def keep_cancelling(lane: Lane) -> None:
                 lane.ask(_unborn_until(lane, slot) if slot.asked >= slot.abandoned else now)
             elif slot.over:
                 continue
-            elif slot.cancels and (slot.asked <= slot.cancelled or (slot.seen and slot.seen.phase is Phase.ENDING)):
+            elif slot.cancels and (
+                slot.asked <= slot.cancelled or (slot.seen and slot.seen.phase is Phase.ENDING)
+            ):
                 lane.ask(again(slot.cancelled, slot.asked, 0.1) if not lane.urgent else now)
             elif now >= (at := slot.cancelled + min(2.0**slot.cancels / 2, lane.spec.poll_interval * 2)):
                 due.append(slot)

@@ -11,7 +11,7 @@ from executors.model import events as ev
 from executors.model.errors import StorageError
 
 FLUSH_AFTER = 0.05
-SYNC_EVERY = 1.0
+SYNC_AFTER = 1.0
 
 
 class Recorder:
@@ -22,13 +22,13 @@ class Recorder:
         self.on_failure: Callable[[StorageError], None] = lambda error: None
         self.failure: StorageError | None = None
         self._journal = journal
-        self._written = Bell()
+        self._unflushed, self._unsynced = Bell(), Bell()
         self._said: set[str] = set()
 
     def emit(self, event: ev.Event) -> None:
         self.run.apply(event)
         self._journal.append(event)
-        self._written.ring()
+        self._unflushed.ring()
         for listener in self.listeners:
             listener(event)
 
@@ -53,17 +53,16 @@ class Recorder:
                 self.on_failure(error)
         return self.failure is None
 
-    async def keep_writing(self) -> None:
+    async def keep_flushing(self) -> None:
         """Events that nothing waits for are written in batches."""
-        synced = self.now()
         while True:
-            await self._written.wait()
+            await self._unflushed.wait()
             await anyio.sleep(FLUSH_AFTER)
             await self.commit(sync=False)
-            if (rest := synced + SYNC_EVERY - self.now()) > 0:
-                await self._written.wait(rest)
-                self._written.ring()
-            if self.now() >= synced + SYNC_EVERY:
-                await self._written.wait(0)
-                synced = self.now()
-                await self.commit()
+            self._unsynced.ring()
+
+    async def keep_syncing(self) -> None:
+        while True:
+            await self._unsynced.wait()
+            await anyio.sleep(SYNC_AFTER)
+            await self.commit()

@@ -29,7 +29,7 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
     """The job's next attempt, or None if its last one was final."""
     step = Next()
     failed = dead = climbed = 0
-    for ended in history:
+    for count, ended in enumerate(history, 1):
         plan = plans[ended.plan]
         step = step._replace(plan=ended.plan, delay=0)
         if ended.reason is Reason.OUT_OF_MEMORY and climbed < len(plan.more_memory):
@@ -42,9 +42,11 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
         elif ended.reason in SITE_FAULTS and dead < plan.infra_retries:
             dead += 1
             delay = min(FIRST_DELAY * 3 ** min(dead - 1, 9), LONGEST_DELAY)
-            step = step._replace(delay=delay, why=f"retry {dead} of {plan.infra_retries} for the site's faults")
+            step = step._replace(
+                delay=delay, why=f"retry {dead} of {plan.infra_retries} for the site's faults"
+            )
         elif ended.reason in CANNOT_START and not ended.adrift and ended.plan + 1 < len(plans):
             step = step._replace(plan=ended.plan + 1, why=f"moving on to {plans[ended.plan + 1].executor}")
-        elif ended is history[-1]:
+        elif count == len(history):
             return None
     return step

@@ -1,12 +1,12 @@
 """The shell text of a run: each executor's wrapper, each attempt's script, each batch script. Pure."""
 
 import math
+import os
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
-from pathlib import Path
 from shlex import join, quote
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from executors.model import layout
 from executors.model.jobs import ExecutorSpec, JobSpec, Plan, Request
 from executors.model.submissions import Abilities
 from executors.transport.base import File
+
+WRAPPER_END = b"# end of the wrapper\n"
 
 _SH_FAMILY = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 _PLACEHOLDER = re.compile(r"\$\{\{\s*(tasks|nodes)\s*\}\}")
@@ -65,7 +67,8 @@ def wrapper(place: Place) -> File:
         '    [ -n "$rj_nodes" ] || rj_nodes=$(uname -n)\n'
         "}\n\n"
     )
-    return File(place.wrapper, encode(head) + Path(__file__).with_name("wrapper.sh").read_bytes())
+    with open(f"{os.path.dirname(__file__)}/wrapper.sh", "rb") as body:
+        return File(place.wrapper, encode(head) + body.read() + WRAPPER_END)
 
 
 def time_limit(plan: Plan, spec: ExecutorSpec) -> tuple[float | None, str]:

@@ -68,13 +68,19 @@ class Sender:
             await lane.open()
             found = await lane.executor.find(spec.prefix.rpartition("-")[0] + "-")
         except Unreachable as error:
-            lane.log.notice(f"{lane.spec.name}: older jobs with the key {spec.supersede} were not looked for: {error}")
+            lane.log.notice(
+                f"{lane.spec.name}: older jobs with the key {spec.supersede} were not looked for: {error}"
+            )
             return
         older = [ticket for ticket in found if not ticket.token.startswith(spec.prefix)]
         for ticket in older:
-            lane.abandon(lane.add_slot(Slot(ticket.token, ticket.element, ticket.elements, ticket.id, lane.now())))
+            lane.abandon(
+                lane.add_slot(Slot(ticket.token, ticket.element, ticket.elements, ticket.id, lane.now()))
+            )
         if older:
-            lane.log.notice(f"{lane.spec.name}: cancelling {plural(len(older), 'older job')} with the key {spec.supersede}.")
+            lane.log.notice(
+                f"{lane.spec.name}: cancelling {plural(len(older), 'older job')} with the key {spec.supersede}."
+            )
         until = lane.now() + SUPERSEDE_WAIT
         while lane.strays and lane.now() < until:
             await lane.to_send.wait(until - lane.now())
@@ -141,7 +147,9 @@ class Sender:
                 avoid = tuple(dict.fromkeys(node for node in held if node not in room.request.exclude_nodes))
                 avoided = bool(avoid) and not group.all_nodes and "exclude_nodes" in lane.can.understands
                 if avoided:
-                    room = room._replace(request=room.request._replace(exclude_nodes=room.request.exclude_nodes + avoid))
+                    room = room._replace(
+                        request=room.request._replace(exclude_nodes=room.request.exclude_nodes + avoid)
+                    )
                 return [self._parcel(files, group, taken, room, avoided)], 0
             elif now < group.full_until:
                 wake = min(wake, group.full_until)
@@ -188,11 +196,15 @@ class Sender:
             tasks.append(flight.task)
             if id(job.plan) not in self._checked:
                 self._checked.add(id(job.plan))
-                for key in batching.unexpressed(job.plan.request, lane.can):
-                    lane.log.notice_once(f"{lane.spec.name}: `{key}` has no meaning for {lane.spec.type}, and is left out.")
+                for sentence in batching.left_out(job.plan.request, lane.spec, lane.can):
+                    lane.log.notice_once(sentence)
         if group.shape.pack and room.lanes < min(group.shape.pack.at_once, len(taken)):
-            lane.log.notice_once(f"{lane.spec.name}: {lane.spec.type} runs a pack's parallel jobs one at a time.")
-        return Parcel(group, slots, *spool.build(files.place, token, tasks, room, packed, os.environ), avoided)
+            lane.log.notice_once(
+                f"{lane.spec.name}: {lane.spec.type} runs a pack's parallel jobs one at a time."
+            )
+        return Parcel(
+            group, slots, *spool.build(files.place, token, tasks, room, packed, os.environ), avoided
+        )
 
     async def _send(self, files: spool.Spool, parcels: list[Parcel]) -> None:
         lane = self._lane
@@ -225,9 +237,15 @@ class Sender:
         if isinstance(outcome, Accepted):
             group.accepted(len(parcel.slots), now)
             # A start record that came first knows better which copy runs.
-            lane.identify((slot, new) for slot, new in zip(parcel.slots, outcome.ids, strict=True) if not slot.first_start)
+            lane.identify(
+                (slot, new)
+                for slot, new in zip(parcel.slots, outcome.ids, strict=True)
+                if not slot.first_start
+            )
         elif isinstance(outcome, Unclear):
-            lane.log.notice(f"{lane.spec.name}: {outcome.message}. Looking for the job by its name, {parcel.submission.token}.")
+            lane.log.notice(
+                f"{lane.spec.name}: {outcome.message}. Looking for the job by its name, {parcel.submission.token}."
+            )
         else:
             self._not_submitted(parcel, outcome)
             return

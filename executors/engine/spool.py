@@ -20,11 +20,13 @@ from executors.transport.base import File, Host, Transport
 DEFAULT_WORKDIR = "~/.runjobs"
 
 
-def place_for(run: RunSpec, folder: str, spec: ExecutorSpec, can: Abilities, home: str, remote: bool) -> Place:
-    run_dir, base = folder, run.base
+def place_for(
+    run: RunSpec, folder: str, spec: ExecutorSpec, can: Abilities, home: str, remote: bool
+) -> Place:
+    base, (first_id, run_dir) = run.base, run.first or (run.id, folder)
     if remote:
-        run_dir = base = scripts.under(scripts.under(home, spec.workdir or DEFAULT_WORKDIR, home), run.id, home)
-        folder = f"{run_dir}/.runjobs"
+        run_dir = base = f"{scripts.under(home, spec.workdir or DEFAULT_WORKDIR, home)}/{first_id}"
+        folder = f"{run_dir}/.runjobs/{run.id}"
     wrapper = f"{folder}/wrappers/{[each.name for each in run.executors].index(spec.name)}.sh"
     return Place(spec, can, run.prefix, folder, run_dir, base, home, can.inherits_env and not remote, wrapper)
 
@@ -37,15 +39,24 @@ def plain_folder(place: Place) -> str:
 
 
 def build(
-    place: Place, token: str, tasks: Sequence[Task], room: Allocation, packed: bool, environ: Mapping[str, str]
+    place: Place,
+    token: str,
+    tasks: Sequence[Task],
+    room: Allocation,
+    packed: bool,
+    environ: Mapping[str, str],
 ) -> tuple[Submission, list[File]]:
     """A submission, and every file that it needs. Pure."""
     files = [file for task in tasks for file in scripts.attempt_files(task, place, environ, packed)]
     if not place.abilities.queued:
-        return Submission(token, room.request, place.folder, place.wrapper, scripts.call(tasks[0], place)), files
+        return Submission(
+            token, room.request, place.folder, place.wrapper, scripts.call(tasks[0], place)
+        ), files
     batch = layout.batch_folder(token)
     path = f"{place.folder}/{batch}/batch.sh"
-    text = scripts.pack(tasks, place, path, room.lanes, room.spread) if packed else scripts.batch(tasks, place)
+    text = (
+        scripts.pack(tasks, place, path, room.lanes, room.spread) if packed else scripts.batch(tasks, place)
+    )
     folder = f"{plain_folder(place)}/{batch}"
     elements, lanes = 1 if packed else len(tasks), room.lanes if room.spread else 0
     submission = Submission(token, room.request, folder, f"{folder}/batch.sh", "", elements, lanes)
@@ -70,8 +81,11 @@ class Spool:
         if transport.remote and run.upload and not (again and await transport.collect([done])):
             await transport.upload(run.base, run.upload, place.base)
             await transport.write([File(done, b"")])
-        if not (again and (await transport.collect([place.wrapper])).get(place.wrapper, b"").endswith(b"}\n")):
-            await transport.write([scripts.wrapper(place)])
+        wrapper = scripts.wrapper(place)
+        # Jobs may be reading a wrapper that is whole, and writing it again would empty it for a moment.
+        found = await transport.collect([wrapper.path]) if again else {}
+        if not found.get(wrapper.path, b"").endswith(scripts.WRAPPER_END):
+            await transport.write([wrapper], quick=self._quick)
         if self._plain != place.folder:
             link = 'mkdir -p "${2%/*}" && { [ -h "$2" ] || ln -s "$1" "$2"; }'
             reply = await transport.run(["/bin/sh", "-c", link, "sh", place.folder, self._plain], timeout=60)
@@ -127,7 +141,9 @@ class Spool:
         cwd = task.plan.cwd
         inside = not (cwd.startswith(("/", "~")) or ".." in cwd.split("/"))
         target = os.path.join(base, cwd) if inside else base
-        return await self._transport.download(scripts.working_folder(task.plan, self.place), task.plan.download, target)
+        return await self._transport.download(
+            scripts.working_folder(task.plan, self.place), task.plan.download, target
+        )
 
     async def has_all(self, task: Task, kind: str, size: int) -> bool:
         """Whether our copy of an output file is as long as the wrapper saw it."""

@@ -147,7 +147,9 @@ def _by_code(plan: Plan, code: int, killed: bool, may_pass: bool = True) -> Verd
     if plan.expect.returncode == (0,):
         return Verdict(Reason.EXIT_CODE, f"exit code {code}", code)
     expected = " or ".join(map(str, plan.expect.returncode))
-    return Verdict(Reason.EXIT_CODE if code else Reason.EXPECTATION, f"exit code {code}, not {expected}", code)
+    return Verdict(
+        Reason.EXIT_CODE if code else Reason.EXPECTATION, f"exit code {code}, not {expected}", code
+    )
 
 
 def recount(evidence: Evidence) -> list[str]:

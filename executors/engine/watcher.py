@@ -35,7 +35,9 @@ class Watcher:
         remote = lane.executor.transport.remote
         while True:
             outage = lane.outages.get(FILES)
-            if lane.flights and (outage is None or lane.now() >= outage.retry_at or lane.urgent):
+            if (lane.flights or self._halts) and (
+                outage is None or lane.now() >= outage.retry_at or lane.urgent
+            ):
                 try:
                     await self._work(await lane.open())
                     lane.recovered(FILES)
@@ -47,7 +49,7 @@ class Watcher:
                 wait = 0.3 if lane.urgent else outage.retry_at - now
             else:
                 wait = 0 if self._claims or self._halts else look_interval(now - self._news_at, remote)
-            await lane.to_watch.wait(wait if lane.flights else NEVER)
+            await lane.to_watch.wait(wait if lane.flights or self._halts else NEVER)
 
     async def _work(self, spool: Spool) -> None:
         lane = self._lane
@@ -69,7 +71,9 @@ class Watcher:
         paths: list[str] = []
         for flight in flights:
             if not flight.start_path:
-                flight.start_path, flight.end_path = (spool.record(flight.task, end) for end in ("start", "end"))
+                flight.start_path, flight.end_path = (
+                    spool.record(flight.task, end) for end in ("start", "end")
+                )
             paths.append(flight.end_path)
             # A stop is added to the start record, and matters only where there is no end record.
             if flight.start is None or flight.slot.over or flight.attempt.stop:
@@ -156,12 +160,20 @@ class Watcher:
         lane = self._lane
         facts = evidence(flight, lane.terms, move.stop)
         verdict = judge(facts)
-        if flight.started and not flight.end and not move.adrift and lane.can.queued and flight.halt_at == NEVER:
+        if (
+            flight.started
+            and not flight.end
+            and not move.adrift
+            and lane.can.queued
+            and flight.halt_at == NEVER
+        ):
             self._halts.append(flight)  # in case it runs on, somewhere
         lane.leave(flight, move.adrift)
         expect = flight.task.plan.expect
         to_check = verdict.reason is None and (expect.stdout or expect.stderr)
-        if not move.adrift and (to_check or (lane.executor.transport.remote and (flight.started or facts.word))):
+        if not move.adrift and (
+            to_check or (lane.executor.transport.remote and (flight.started or facts.word))
+        ):
             lane.closing.append(Closing(flight, verdict, facts, lane.now()))
             lane.to_close.ring()
         else:

@@ -52,7 +52,9 @@ def decode(fields: dict[str, Any]) -> ev.Event:
 
 def _plain(value: Any) -> dict[str, Any]:
     """Every field is written, so that a later change of a default cannot change a stored run."""
-    return {name: _plain(part) if name in _NESTED and part else part for name, part in value._asdict().items()}
+    return {
+        name: _plain(part) if name in _NESTED and part else part for name, part in value._asdict().items()
+    }
 
 
 def _typed(kind: Any, fields: dict[str, Any]) -> Any:
@@ -100,6 +102,15 @@ def _unpack_jobs(fields: dict[str, Any]) -> list[JobSpec]:
     plans = [tuple(_typed(Plan, plan) for plan in each) for each in fields["plans"]]
     lists = [tuple(each) for each in fields["lists"]]
     return [
-        JobSpec(name, run, plans[plan], tuple(map(tuple, variables)), lists[needs], lists[after], lists[tags], allow)
+        JobSpec(
+            name,
+            run,
+            plans[plan],
+            tuple(map(tuple, variables)),
+            lists[needs],
+            lists[after],
+            lists[tags],
+            allow,
+        )
         for name, run, plan, variables, needs, after, tags, allow in fields["jobs"]
     ]

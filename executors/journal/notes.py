@@ -15,10 +15,13 @@ from executors.model.submissions import NodeEvent
 FORMAT = 1
 
 
+def own_folder() -> str:
+    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return os.path.join(data, "runjobs", "node-notes")
+
+
 def notes_folder(configured: str | None) -> str:
-    own = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    chosen = os.environ.get("RUNJOBS_NODE_NOTES") or configured or os.path.join(own, "runjobs", "node-notes")
-    return os.path.expanduser(chosen)
+    return os.path.expanduser(os.environ.get("RUNJOBS_NODE_NOTES") or configured or own_folder())
 
 
 def add_note(folder: str, nodes: Collection[str], text: str, at: float, author: str) -> str:
@@ -43,7 +46,10 @@ def read_notes(folder: str, nodes: Collection[str]) -> list[NodeEvent]:
         for name in sorted(os.listdir(folder)):
             if not name.endswith(".json"):
                 continue
-            with suppress(OSError, ValueError, LookupError, TypeError), open(os.path.join(folder, name)) as stream:
+            with (
+                suppress(OSError, ValueError, LookupError, TypeError),
+                open(os.path.join(folder, name)) as stream,
+            ):
                 note = json.load(stream)
                 for node in note["nodes"]:
                     if match := wanted.get(str(node).partition(".")[0]):

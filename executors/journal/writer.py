@@ -29,7 +29,7 @@ class JournalFile:
         self._path = os.path.join(folder, layout.JOURNAL)
         self._lines: list[str] = []
         self._rest = b""  # what a failed write left over; it goes first if there is room again
-        self._unsynced = False
+        self._written = self._synced = 0  # counts of writes
         try:
             self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
             os.ftruncate(self._fd, size)
@@ -46,18 +46,18 @@ class JournalFile:
         try:
             while self._rest:
                 self._rest = self._rest[os.write(self._fd, self._rest) :]
-                self._unsynced = True
+                self._written += 1
         except OSError as error:
             raise self._error(error) from error
 
     async def sync(self) -> None:
         self.flush()
-        if self._unsynced:
-            self._unsynced = False
+        if (written := self._written) > self._synced:
             try:
                 await anyio.to_thread.run_sync(os.fsync, self._fd, abandon_on_cancel=True)
             except OSError as error:
                 raise self._error(error) from error
+            self._synced = max(self._synced, written)
 
     def close(self) -> None:
         try:

@@ -112,3 +112,6 @@ class RunSpec(NamedTuple):
     fail_fast: bool = False
     deadline: float | None = None  # seconds from the run's start
     supersede: str | None = None
+    file: str | None = None
+    # For a rerun, the first run's id and folder. Its jobs need what that run's jobs left behind.
+    first: tuple[str, str] | None = None

@@ -124,7 +124,9 @@ class BatchExecutor(Executor):
         return await self._run(argv, timeout, self.set_env)
 
     async def _run(self, argv: Sequence[str], timeout: float, env: Mapping[str, str]) -> Completed:
-        return await self.transport.run(argv, timeout=timeout, env=env, drop=self.drop_env, keep=self.keep_env)
+        return await self.transport.run(
+            argv, timeout=timeout, env=env, drop=self.drop_env, keep=self.keep_env
+        )
 
     async def ask(self, client: str, *arguments: str) -> str:
         """The output of a client that has to succeed."""

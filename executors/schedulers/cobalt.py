@@ -35,7 +35,9 @@ LEAST_MINUTES = 5
 DEFAULT_MINUTES = 60
 
 _PHASES = {
-    **dict.fromkeys(("queued", "starting", "maxrun_hold", "dep_hold", "user_hold", "admin_hold"), Phase.PENDING),
+    **dict.fromkeys(
+        ("queued", "starting", "maxrun_hold", "dep_hold", "user_hold", "admin_hold"), Phase.PENDING
+    ),
     "dep_fail": Phase.NEVER,
     "running": Phase.RUNNING,
     "preempting": Phase.RUNNING,
@@ -84,7 +86,9 @@ class CobaltExecutor(BatchExecutor):
     def submit_command(self, submission: Submission) -> list[str]:
         request = submission.request
         minutes = max(math.ceil(request.time / 60), LEAST_MINUTES) if request.time else DEFAULT_MINUTES
-        nodes = request.nodes or math.ceil(request.task_count / (request.tasks_per_node or request.task_count))
+        nodes = request.nodes or math.ceil(
+            request.task_count / (request.tasks_per_node or request.task_count)
+        )
         values = {
             "-n": nodes,
             "-t": minutes,
@@ -133,7 +137,11 @@ class CobaltExecutor(BatchExecutor):
             raise no_answer("qdel", reply)
 
     async def find(self, prefix: str) -> list[Ticket]:
-        return [Ticket(row.token, None, row.id, "") for row in await self._queue([]) if row.token.startswith(prefix)]
+        return [
+            Ticket(row.token, None, row.id, "")
+            for row in await self._queue([])
+            if row.token.startswith(prefix)
+        ]
 
     async def survey(self) -> Survey:
         queues = parse_queues(await self.ask("qstat", "-Q"))
@@ -143,7 +151,11 @@ class CobaltExecutor(BatchExecutor):
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
         """Marking a node as down does nothing to its jobs, so it explains a failure but excuses none."""
         rows = (line.split() for line in (await self.ask("nodelist")).splitlines())
-        return [NodeEvent(row[0], None, None, "marked down", "nodelist") for row in rows if "down" in row[2:3] and row[0] in nodes]
+        return [
+            NodeEvent(row[0], None, None, "marked down", "nodelist")
+            for row in rows
+            if "down" in row[2:3] and row[0] in nodes
+        ]
 
     @classmethod
     def directives(cls, script: str) -> dict[str, str | list[str]]:
@@ -203,7 +215,16 @@ def parse_log(ticket: Ticket, text: str) -> Observation | None:
         record = {"JobID": ticket.id or "", "cobaltlog": _log(ticket.folder, ticket.id), "result": line}
         brief = line.removeprefix("Info: ").partition("; initiating")[0]
         return Observation(
-            ticket.token, None, ticket.id or "", Phase.ENDED, brief, (), cause, code, bare_code=True, record=record
+            ticket.token,
+            None,
+            ticket.id or "",
+            Phase.ENDED,
+            brief,
+            (),
+            cause,
+            code,
+            bare_code=True,
+            record=record,
         )
 
     for pattern, cause in _CAUSES.items():
@@ -217,7 +238,9 @@ def parse_log(ticket: Ticket, text: str) -> Observation | None:
         return word(found[0], None, int(found[1]))
     # A failed prologue is never named: the job's nodes are given back before it was launched.
     if not launched and (line := next((each for each in lines if "resources released" in each), None)):
-        return word(line, Reason.LAUNCH_FAILED)._replace(text="its nodes were released before launch: a prologue failed")
+        return word(line, Reason.LAUNCH_FAILED)._replace(
+            text="its nodes were released before launch: a prologue failed"
+        )
     return None
 
 

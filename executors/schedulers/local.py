@@ -83,7 +83,9 @@ class LocalExecutor(Executor):
         first, lines = submissions[0], [submission.line for submission in submissions]
         try:
             host = await self.transport.host()
-            started = await self.transport.start(first.script, lines, f"{_run(first.token)}.shell", self._ended)
+            started = await self.transport.start(
+                first.script, lines, f"{_run(first.token)}.shell", self._ended
+            )
         except Unreachable as error:
             return [not_sent(error)] * len(submissions)
         self._running.update((s.token, p) for s, p in zip(submissions, started, strict=True) if p.stop)
@@ -107,7 +109,9 @@ class LocalExecutor(Executor):
             if ticket.token in self._running:
                 rows.append(_row(ticket, Phase.RUNNING, "running"))
             elif status is not None and status >= 0:
-                rows.append(_row(ticket, Phase.ENDED, f"its wrapper exited with {status}")._replace(code=status))
+                rows.append(
+                    _row(ticket, Phase.ENDED, f"its wrapper exited with {status}")._replace(code=status)
+                )
             elif host != here:
                 rows.append(_row(ticket, Phase.UNKNOWN, f"it was started on {host}, and this is {here}"))
             else:
@@ -132,7 +136,11 @@ class LocalExecutor(Executor):
     async def find(self, prefix: str) -> list[Ticket]:
         here = (await self.transport.host()).name
         shells = (name.partition("/") for name in (await self._script(_LIST, [])).split())
-        return [Ticket(f"{run}-{pid}", None, f"{pid}@{here}", "") for run, _, pid in shells if run.startswith(prefix)]
+        return [
+            Ticket(f"{run}-{pid}", None, f"{pid}@{here}", "")
+            for run, _, pid in shells
+            if run.startswith(prefix)
+        ]
 
     async def survey(self) -> Survey:
         host = await self.transport.host()

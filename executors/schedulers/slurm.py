@@ -38,7 +38,16 @@ from executors.schedulers.base import BatchExecutor, no_answer, said
 from executors.schedulers.directives import sort_options, split_option
 from executors.transport.base import NOT_FOUND, Completed, Transport
 
-_QUEUE_FIELDS = ("JobArrayID", "State", "exit_code", "NodeList", "RestartCnt", "PreemptTime", "Reason", "Name")
+_QUEUE_FIELDS = (
+    "JobArrayID",
+    "State",
+    "exit_code",
+    "NodeList",
+    "RestartCnt",
+    "PreemptTime",
+    "Reason",
+    "Name",
+)
 _HISTORY_FIELDS = ("JobID", "JobName", "State", "ExitCode", "NodeList", "Start", "End")
 _ID = re.compile(r"([0-9]{1,12})(?:_([0-9]{1,9}))?")
 
@@ -79,8 +88,12 @@ _LOGGED = {
     r"JOB \S+ ON \S+ CANCELLED AT": Reason.EXTERNAL,
 }
 _FULL = re.compile(r"(Max|Grp)Submit|Resource temporarily unavailable|temporarily unable to accept")
-_AWAY = re.compile(r"connect failure|standby mode|[Aa]uthentication|Munge|I/O error writing|submissions disabled")
-_CUT = re.compile(r"timed? ?out|Zero Bytes|Connection|Communication|Unable to contact|Unexpected message", re.I)
+_AWAY = re.compile(
+    r"connect failure|standby mode|[Aa]uthentication|Munge|I/O error writing|submissions disabled"
+)
+_CUT = re.compile(
+    r"timed? ?out|Zero Bytes|Connection|Communication|Unable to contact|Unexpected message", re.I
+)
 
 _KEYS = {
     flag: key
@@ -101,7 +114,18 @@ _KEYS = {
 }
 _OURS = ("-J", "--job-name", "-o", "--output", "-e", "--error", "--open-mode")
 # Each would make a job that we do not know, or cannot see.
-_UNUSABLE = ("-a", "--array", "-W", "--wait", "--wrap", "-M", "--clusters", "--cluster", "--test-only", "hetjob")
+_UNUSABLE = (
+    "-a",
+    "--array",
+    "-W",
+    "--wait",
+    "--wrap",
+    "-M",
+    "--clusters",
+    "--cluster",
+    "--test-only",
+    "hetjob",
+)
 
 
 class SlurmExecutor(BatchExecutor):
@@ -163,7 +187,9 @@ class SlurmExecutor(BatchExecutor):
                 raise ValueError(f"{flag} cannot be used with runjobs")
 
     def submitted(self, submission: Submission, reply: Completed) -> Outcome:
-        found = re.findall(r"^(?:Submitted batch job )?([0-9]+)(?:;\S+| on cluster \S+)?\s*$", reply.stdout, re.M)
+        found = re.findall(
+            r"^(?:Submitted batch job )?([0-9]+)(?:;\S+| on cluster \S+)?\s*$", reply.stdout, re.M
+        )
         if found and reply.code == 0:
             count = submission.elements
             return Accepted(tuple(f"{found[-1]}_{n}" for n in range(count)) if count > 1 else (found[-1],))
@@ -220,7 +246,9 @@ class SlurmExecutor(BatchExecutor):
 
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
         names = ",".join(sorted(nodes))
-        now = parse_node_events(await self.ask("sinfo", "-haRN", "-n", names, "-o", "%N|%H||%T|%u|%E"), "sinfo")
+        now = parse_node_events(
+            await self.ask("sinfo", "-haRN", "-n", names, "-o", "%N|%H||%T|%u|%E"), "sinfo"
+        )
         past: list[NodeEvent] = []
         if since is not None:
             with suppress(Unreachable):  # there may be no accounting
@@ -239,7 +267,9 @@ class SlurmExecutor(BatchExecutor):
                 break
             if line.startswith("#SBATCH"):
                 words += shlex.split(line.removeprefix("#SBATCH"), comments=True)
-        keys = sort_options(words, _KEYS | {"-D": "cwd", "--chdir": "cwd"}, _OURS, (*_UNUSABLE, "-d", "--dependency"))
+        keys = sort_options(
+            words, _KEYS | {"-D": "cwd", "--chdir": "cwd"}, _OURS, (*_UNUSABLE, "-d", "--dependency")
+        )
         raw = list(keys.pop("options", []))
         # What Slurm spells in ways that the job file does not stays Slurm's to read.
         for key, flag in (("nodes", "--nodes"), ("gpus", "--gpus-per-node")):
@@ -279,7 +309,8 @@ class SlurmExecutor(BatchExecutor):
         paths = {
             place: _log(ticket.folder, ticket.element)
             for place, (row, ticket) in enumerate(zip(rows, tickets, strict=True))
-            if (row.cause is Reason.EXTERNAL or row.phase is Phase.FORGOTTEN) and row.id not in self._cancelled
+            if (row.cause is Reason.EXTERNAL or row.phase is Phase.FORGOTTEN)
+            and row.id not in self._cancelled
         }
         logs = await self.transport.collect(list(paths.values())) if paths else {}
         for place, path in paths.items():
@@ -308,7 +339,9 @@ def request_options(submission: Submission) -> list[str]:
         "account": request.account,
         "time": request.time and math.ceil(request.time / 60),
     }
-    return [f"--{flag}={value}" for flag, value in values.items() if value] + ["--exclusive"] * request.exclusive
+    return [f"--{flag}={value}" for flag, value in values.items() if value] + [
+        "--exclusive"
+    ] * request.exclusive
 
 
 def _rows(text: str, width: int) -> Iterator[list[str]]:
@@ -322,7 +355,9 @@ def parse_queue(text: str) -> list[Observation]:
         id, state, status, nodes, restarts, preempted, reason, name = row
         if not (parts := _ID.fullmatch(id)):
             continue
-        seen = _observation(name, parts, state, status, nodes, preempted not in ("", "N/A", "None", "Unknown"))
+        seen = _observation(
+            name, parts, state, status, nodes, preempted not in ("", "N/A", "None", "Unknown")
+        )
         if seen.phase is Phase.PENDING:
             if _NEVER.fullmatch(reason):
                 seen = seen._replace(phase=Phase.NEVER)
@@ -356,7 +391,9 @@ def parse_history(text: str) -> dict[tuple[str, str], Observation]:
     return found
 
 
-def _observation(name: str, id: re.Match[str], state: str, status: str, nodes: str, preempted: bool) -> Observation:
+def _observation(
+    name: str, id: re.Match[str], state: str, status: str, nodes: str, preempted: bool
+) -> Observation:
     word = state.partition(" ")[0]
     phase, cause = _PHASES.get(word, Phase.UNKNOWN), _CAUSES.get(word)
     code, signal = _exit_status(status) if word in ("COMPLETED", "FAILED") else (None, None)
@@ -406,7 +443,9 @@ def parse_partitions(text: str) -> tuple[Queue, ...]:
     queues = {}
     for name, state, limit in _rows(text, 3):
         with suppress(ValueError):
-            queues[name] = Queue(name.removesuffix("*"), name.endswith("*"), state == "up", seconds(limit) or None)
+            queues[name] = Queue(
+                name.removesuffix("*"), name.endswith("*"), state == "up", seconds(limit) or None
+            )
     return tuple(queues.values())
 
 

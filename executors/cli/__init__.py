@@ -1,0 +1,106 @@
+"""The `runjobs` command. Each command is a module with `arguments` and `main`, imported only when used."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Protocol, cast
+
+from executors.cli.terminal import complain
+from executors.model.errors import RunjobsError, Unreachable
+
+COMMANDS = {
+    "run": "run a file's jobs; `runjobs FILE` is short for this",
+    "check": "check a job file, and submit nothing",
+    "status": "show a run's jobs",
+    "logs": "print a job's output",
+    "why": "explain a verdict",
+    "cancel": "cancel a run, or some of its jobs",
+    "resume": "carry on a run whose runner was cut off",
+    "rerun": "run again what did not pass",
+    "report": "write a run as a table, JSON, JUnit or HTML",
+    "annotate": "leave a note on a node, for `why`",
+    "doctor": "check a site's executors, and say how to mend them",
+    "init": "write a starting job file and site file",
+    "schema": "print a JSON Schema for editors",
+    "completion": "print a shell completion script",
+}
+_HELP = """\
+usage: runjobs FILE [options]
+       runjobs COMMAND [options]
+
+Runs a file's jobs on Slurm, Cobalt, PBS, Flux or this machine.
+
+commands:
+{commands}
+
+examples:
+  runjobs build.yaml                   run it where the file says
+  runjobs build.yaml --executor slurm  send every job to Slurm
+  runjobs why                          explain what did not pass in the latest run
+  runjobs run --help                   a command's options and examples
+
+exit codes: 0 all passed; 1 a job failed; 2 bad input, nothing submitted;
+3 none failed, but some have no verdict; 128+n stopped by signal n.
+"""
+
+
+class Command(Protocol):
+    """The module's docstring is its help: a description, then examples."""
+
+    def arguments(self, parser: argparse.ArgumentParser) -> None: ...
+    def main(self, args: argparse.Namespace) -> int: ...
+
+
+def load(name: str) -> tuple[Command, argparse.ArgumentParser]:
+    module = import_module(f"{__name__}.{name}")
+    description, _, examples = (module.__doc__ or "").partition("\n\nexamples:")
+    parser = argparse.ArgumentParser(
+        f"runjobs {name}",
+        description=description,
+        epilog=examples and f"examples:{examples}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # or a new option would break a script that shortens an old one
+    )
+    command = cast(Command, module)
+    command.arguments(parser)
+    return command, parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    _fill_standard_streams()
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words or words[0] in ("-h", "--help", "help"):
+        commands = "\n".join(f"  {name:<12}{what}" for name, what in COMMANDS.items())
+        print(_HELP.format(commands=commands), end="", file=sys.stdout if words else sys.stderr)
+        return 0 if words else 2
+    if words[0] == "--version":
+        from importlib.metadata import version
+
+        print(f"runjobs {version('runjobs')}")
+        return 0
+    try:
+        command, parser = load(words.pop(0) if words[0] in COMMANDS else _short_form(words[0]))
+        return command.main(parser.parse_intermixed_args(words))
+    except RunjobsError as error:
+        complain(str(error))
+        return 3 if isinstance(error, Unreachable) else 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _short_form(word: str) -> str:
+    if word.isalpha() and not os.path.exists(word):
+        from difflib import get_close_matches
+
+        for name in get_close_matches(word, COMMANDS, 1, 0.7):
+            raise RunjobsError(f"{word} is neither a file nor a command; did you mean `runjobs {name}`?")
+    return "run"
+
+
+def _fill_standard_streams() -> None:
+    """After `>&-`, the next file that is opened would take the place of stdout."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(fd, True)
+    os.close(fd)

@@ -1,0 +1,49 @@
+"""`--follow`: hands the display each attempt's output as it grows."""
+
+from contextlib import suppress
+
+import anyio
+
+from executors.model import events as ev
+from executors.model.errors import Unreachable
+from executors.report.display import Display
+from executors.runner.driver import Driver
+from executors.runner.outputs import Output
+
+_EVERY = 0.2
+
+
+class Following:
+    def __init__(self, driver: Driver, display: Display) -> None:
+        self._driver = driver
+        self._display = display
+        self._reading = anyio.Lock()
+        running = (job for job in driver.run.jobs if job.in_flight and job.attempts[-1].started is not None)
+        self._outputs = {job.attempts[-1]: Output(driver.run, job, job.attempts[-1]) for job in running}
+        driver.log.listeners.append(self._heard)
+
+    def _heard(self, event: ev.Event) -> None:
+        if isinstance(event, ev.Started):
+            job = self._driver.run.jobs[event.job]
+            self._outputs[job.attempts[-1]] = Output(self._driver.run, job, job.attempts[-1])
+
+    async def run(self) -> None:
+        while True:
+            await self._catch_up()
+            await anyio.sleep(_EVERY)
+
+    async def finish(self) -> None:
+        await self._catch_up(only_ended=True)
+
+    async def _catch_up(self, only_ended: bool = False) -> None:
+        async with self._reading:
+            for attempt, output in list(self._outputs.items()):
+                ended = attempt.verdict is not None
+                if (only_ended and not ended) or attempt.adrift:
+                    continue
+                with suppress(Unreachable):  # the engine tells of outages
+                    async for stream, data in output.more(self._driver.connections):
+                        self._display.output(output.job, stream, data)
+                if ended:
+                    self._display.output(output.job, "", b"")
+                    del self._outputs[attempt]

@@ -1,0 +1,44 @@
+"""Writes the reports of a live or finished run. With no file named, it prints the closing table.
+
+examples:
+  runjobs report --html run.html
+  runjobs report --run-dir out/run --junit report.xml
+"""
+
+import argparse
+import time
+
+from executors.cli import choosing, reports
+from executors.cli.reports import Reports
+from executors.journal.fold import Run
+from executors.journal.lock import has_writer
+from executors.journal.reader import Reader
+from executors.report.outlet import Outlet
+from executors.report.summary import summary
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    choosing.run_argument(parser)
+    reports.arguments(parser)
+
+
+def show(args: argparse.Namespace) -> int:
+    files, folder = Reports(args), choosing.folder(args)
+    at_work = has_writer(folder)  # asked first: a runner writes its last line before it leaves
+    run = Reader(folder).run
+    written = present(run, files)
+    if run.ended is None and not at_work:
+        Outlet(files.stream).lines(
+            ["Its runner is gone. Go on with `runjobs resume`, or end it with `runjobs cancel`."]
+        )
+    return 0 if written else 3
+
+
+def present(run: Run, files: Reports) -> bool:
+    written = files.write(run)
+    if "-" not in files.paths.values():
+        Outlet(files.stream).lines(summary(run, time.time()))
+    return written
+
+
+main = show

@@ -1,0 +1,44 @@
+"""Carries on a run whose runner was killed or gave up on a scheduler. No job runs twice.
+A finished run is only reported.
+
+examples:
+  runjobs resume
+  runjobs resume --run-dir out/run --junit report.xml
+"""
+
+import argparse
+
+from executors.cli import choosing, driving
+from executors.cli.report import present
+from executors.cli.reports import Reports
+from executors.journal.fold import Run
+from executors.journal.reader import Reader
+from executors.model.errors import StorageError
+from executors.model.states import Reason
+from executors.runner.driver import Ledger
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    choosing.run_argument(parser)
+    driving.arguments(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    reader = Reader(choosing.folder(args))
+    run = reader.run
+    if not _unfinished(run):
+        written = present(run, Reports(args))
+        return run.exit_code or (0 if written else 3)
+
+    def reopen() -> Ledger:
+        ledger = Ledger.reopen(reader)
+        if not run.jobs:
+            ledger.close()
+            raise StorageError(f"{run.folder}: the run was cut off before it had any jobs; start it again")
+        return ledger
+
+    return driving.drive(args, reopen)
+
+
+def _unfinished(run: Run) -> bool:
+    return bool(run.ended is None or run.strays or any(job.reason is Reason.UNREACHABLE for job in run.jobs))

@@ -1,0 +1,141 @@
+"""A run that is open for writing: its lock, its journal, and the engine at work on it."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from random import Random
+from typing import Self
+
+import anyio
+
+from executors.engine.engine import HURRY, Engine
+from executors.engine.recorder import Recorder
+from executors.journal.fold import Run
+from executors.journal.lock import RunLock, take_requests
+from executors.journal.reader import RUNS, Reader
+from executors.journal.writer import JournalFile
+from executors.model import events as ev
+from executors.model import layout
+from executors.model.errors import StorageError
+from executors.model.jobs import RunSpec
+from executors.model.states import Reason, Verdict
+from executors.model.words import signal_name
+from executors.runner.connections import Connections
+
+BY_COMMAND = Verdict(Reason.USER, "cancelled with `runjobs cancel`")
+_LOOK_FOR_REQUESTS = 0.5
+
+
+class Ledger:
+    """Holds a run's lock and journal. Its makers raise StorageError, or RunBusy for a second writer."""
+
+    def __init__(self, lock: RunLock, journal: JournalFile, run: Run) -> None:
+        self.lock = lock
+        self.journal = journal
+        self.run = run
+
+    @classmethod
+    def create(cls, spec: RunSpec, folder: str) -> Self:
+        _make_folder(folder)
+        with _locked(folder) as lock:
+            with suppress(OSError):
+                if os.path.getsize(os.path.join(folder, layout.JOURNAL)):
+                    raise StorageError(
+                        f"{folder} already holds a run; carry it on with `runjobs resume`, or choose another folder"
+                    )
+            first = ev.RunStarted(time.time(), spec)
+            journal = JournalFile(folder)
+            journal.append(first)
+            return cls(lock, journal, Run(folder, first))
+
+    @classmethod
+    def reopen(cls, reader: Reader) -> Self:
+        with _locked(reader.run.folder) as lock:
+            run = reader.catch_up()
+            return cls(lock, JournalFile(run.folder, reader.size), run)
+
+    def close(self) -> None:
+        try:
+            self.journal.close()
+        finally:
+            self.lock.release()
+
+
+class Driver:
+    """Made inside the loop. `drive` must follow, and gives the ledger back whatever happens."""
+
+    def __init__(self, ledger: Ledger, *, only_cancel: bool = False) -> None:
+        self.run = ledger.run
+        self.log = Recorder(ledger.run, ledger.journal, time.time)
+        self.connections = Connections(ledger.run.spec.executors)
+        self.signal: int | None = None
+        self._ledger = ledger
+        self.engine = Engine(
+            self.log, self.connections.executor, self.connections.here, Random(), only_cancel=only_cancel
+        )
+
+    def take_over(self) -> None:
+        """Carries on from an earlier runner, whose last cancel requests still count."""
+        self.log.emit(ev.Resumed(time.time()))
+        self.engine.take_over()
+        self._serve_requests()
+
+    def interrupt(self, signal: int) -> None:
+        if self.signal is None and self.run.ended is None:
+            self.signal = signal
+            self.engine.stop(Verdict(Reason.USER, f"the run was stopped by {signal_name(signal)}"), HURRY)
+
+    def cancel(self, jobs: Sequence[int] | None) -> None:
+        if jobs is None:
+            self.engine.stop(BY_COMMAND)
+        else:
+            self.engine.cancel((self.run.jobs[number] for number in jobs), BY_COMMAND)
+
+    async def drive(self) -> None:
+        """Afterwards `log.failure` says if the journal could not be written."""
+        try:
+            async with self.connections, anyio.create_task_group() as tasks:
+                tasks.start_soon(self._keep_house)
+                await self.engine.run()
+                tasks.cancel_scope.cancel()
+            if not self.run.live:
+                self.log.emit(ev.RunEnded(time.time(), self.signal))
+        finally:
+            try:
+                self._ledger.close()
+            except StorageError as error:
+                self.log.failure = self.log.failure or error
+
+    async def _keep_house(self) -> None:
+        while True:
+            await anyio.sleep(_LOOK_FOR_REQUESTS)
+            self._ledger.lock.beat()
+            self._serve_requests()
+
+    def _serve_requests(self) -> None:
+        for jobs in take_requests(self.run.folder):
+            self.cancel(jobs)
+
+
+@contextmanager
+def _locked(folder: str) -> Iterator[RunLock]:
+    """The lock is kept, unless the block fails."""
+    with ExitStack() as stack:
+        lock = RunLock(folder)
+        stack.callback(lock.release)
+        yield lock
+        stack.pop_all()
+
+
+def _make_folder(folder: str) -> None:
+    parent = os.path.dirname(folder)
+    new_parent = os.path.basename(parent) == RUNS and not os.path.exists(parent)
+    try:
+        # Made now, because NFS would remember for a minute that it was missing.
+        os.makedirs(os.path.join(folder, "requests"), exist_ok=True)
+        if new_parent:
+            with open(os.path.join(parent, ".gitignore"), "w") as stream:
+                stream.write("*\n")
+    except OSError as error:
+        raise StorageError(f"cannot make the run's folder {folder}: {error.strerror}") from error

@@ -1,0 +1,40 @@
+"""Reads an attempt's output while it grows, here or on its executor's host."""
+
+from collections.abc import AsyncIterator
+
+from executors.engine.spool import place_for
+from executors.journal.fold import Attempt, JobState, Run
+from executors.model import layout
+from executors.runner.connections import Connections
+
+CHUNK = 1 << 18
+STREAMS = {"stdout": "out", "stderr": "err"}
+
+
+class Output:
+    """Remembers how far each of one attempt's streams has been read."""
+
+    def __init__(self, run: Run, job: JobState, attempt: Attempt) -> None:
+        self.job = job
+        self.attempt = attempt
+        self._run = run
+        self._offsets = dict.fromkeys(STREAMS, 0)
+
+    async def more(self, connections: Connections) -> AsyncIterator[tuple[str, bytes]]:
+        """What is new, as stream names and chunks. Raises Unreachable."""
+        run, attempt = self._run, self.attempt
+        transport, stem = connections.here, run.files(self.job, attempt)
+        executor = connections.executor(attempt.executor)
+        read = transport.read
+        # Once an attempt has its verdict, its logs have been brought here.
+        if executor.transport.remote and (attempt.verdict is None or attempt.adrift):
+            home = (await executor.transport.host()).home
+            folder = place_for(run.spec, run.folder, executor.spec, executor.abilities, home, True).folder
+            stem = f"{folder}/{layout.job_files(self.job.number, self.job.name, attempt.serial)}"
+            read = executor.transport.read
+        for stream, ending in STREAMS.items():
+            while data := await read(f"{stem}.{ending}", self._offsets[stream], CHUNK):
+                self._offsets[stream] += len(data)
+                yield stream, data
+                if len(data) < CHUNK:
+                    break

@@ -1,0 +1,87 @@
+"""What the library hands out: snapshots of a job, which later events do not change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from executors.journal import fold
+from executors.model.states import Reason, State, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One try of a job. `record` holds the scheduler's own fields."""
+
+    executor: str
+    scheduler_id: str | None
+    nodes: tuple[str, ...]
+    state: State
+    reason: Reason | None
+    detail: str
+    returncode: int | None
+    signal: int | None
+    submitted: datetime | None
+    started: datetime | None
+    ended: datetime | None
+    stdout: Path
+    stderr: Path
+    record: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """How a job ended. Code, signal and logs are its last attempt's, and None if it had none."""
+
+    name: str
+    state: State
+    reason: Reason | None
+    detail: str
+    returncode: int | None
+    signal: int | None
+    stdout: Path | None
+    stderr: Path | None
+    flaky: bool
+    attempts: tuple[Attempt, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A job has changed its state or its reason to wait. A notice about the whole run has no job or state."""
+
+    time: datetime
+    job: str | None
+    state: State | None
+    reason: Reason | None
+    detail: str
+
+
+def result_of(run: fold.Run, job: fold.JobState) -> Result:
+    attempts = tuple(_attempt(each, run.files(job, each)) for each in job.attempts)
+    out, err = (attempts[-1].stdout, attempts[-1].stderr) if attempts else (None, None)
+    return Result(
+        job.name, job.state, job.reason, job.detail, job.returncode, job.signal, out, err, job.flaky, attempts
+    )
+
+
+def _attempt(attempt: fold.Attempt, files: str) -> Attempt:
+    submitted, started, ended = (
+        None if at is None else moment(at) for at in (attempt.submitted, attempt.started, attempt.ended)
+    )
+    return Attempt(
+        attempt.executor,
+        attempt.scheduler_id,
+        attempt.nodes,
+        attempt.state,
+        *(attempt.verdict or Verdict(None)),
+        submitted,
+        started,
+        ended,
+        Path(f"{files}.out"),
+        Path(f"{files}.err"),
+        dict(attempt.record),
+    )
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
