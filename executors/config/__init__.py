@@ -1,0 +1,33 @@
+"""Job files, site files, options and `Job`s, checked and turned into the model. Runs no command.
+
+    bytes -> document -> tree -> keys (values, templates) -> matrix -> plans -> needs -> JobSpec
+
+YAML is imported only when a file is read.
+"""
+
+from executors.config.job import Job
+from executors.config.options import Options, read_options
+from executors.config.resolver import Resolver
+from executors.config.schema import job_schema, site_schema
+from executors.config.selection import select
+from executors.config.site import Site, load_site
+from executors.config.site_search import shipped_sites, user_sites_folder
+from executors.config.units import parse_duration
+from executors.config.workflow import Workflow, load_file
+
+__all__ = [
+    "Job",
+    "Options",
+    "Resolver",
+    "Site",
+    "Workflow",
+    "job_schema",
+    "load_file",
+    "load_site",
+    "parse_duration",
+    "read_options",
+    "select",
+    "shipped_sites",
+    "site_schema",
+    "user_sites_folder",
+]

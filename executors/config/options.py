@@ -1,0 +1,82 @@
+"""The options of the command and of the library's Runner."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from os import PathLike
+from typing import Any, NamedTuple
+
+from executors.config import keys, values
+from executors.config.problems import Problems
+from executors.config.tables import Layer, Setting
+from executors.config.tree import Node, from_python
+
+
+class Options(NamedTuple):
+    site: str | None = None
+    executor: tuple[str, ...] | None = None
+    account: str | None = None
+    max_pend_time: float | None = None
+    poll_interval: float | None = None
+    max_jobs: int | None = None
+    retries: int | None = None
+    only: tuple[str, ...] = ()
+    tag: tuple[str, ...] = ()
+    fail_fast: bool = False
+    deadline: float | None = None
+    supersede: str | None = None
+
+
+_FOR_JOBS = ("executor", "account", "max_pend_time", "retries")
+_FOR_EXECUTORS = ("poll_interval", "max_jobs")
+_KINDS = {
+    **{name: keys.SITE_DEFAULTS[name].kind for name in (*_FOR_JOBS, *_FOR_EXECUTORS)},
+    "site": values.TEXT,
+    "only": values.many(values.TEXT),
+    "tag": values.many(values.WORD),
+    "fail_fast": values.FLAG,
+    "deadline": values.duration(),
+    "supersede": values.TEXT,
+}
+
+
+def read_options(
+    *,
+    site: str | PathLike[str] | None = None,
+    executor: str | Iterable[str] | None = None,
+    account: str | None = None,
+    max_pend_time: str | float | timedelta | None = None,
+    poll_interval: str | float | timedelta | None = None,
+    max_jobs: int | str | None = None,
+    retries: int | str | None = None,
+    only: str | Iterable[str] | None = (),
+    tag: str | Iterable[str] | None = (),
+    fail_fast: bool = False,
+    deadline: str | float | timedelta | None = None,
+    supersede: str | None = None,
+) -> Options:
+    """Takes command-line text or Python values."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    found: dict[str, Any] = {}
+    problems = Problems()
+    for name, value in given.items():
+        with problems:
+            found[name] = _KINDS[name].read(from_python(value, "", 0, _flag(name)))
+    problems.check()
+    return Options(**found)
+
+
+def job_layer(options: Options) -> Layer:
+    return _layer(options, _FOR_JOBS)
+
+
+def executor_layer(options: Options) -> Layer:
+    return _layer(options, _FOR_EXECUTORS)
+
+
+def _layer(options: Options, names: Iterable[str]) -> Layer:
+    given = ((name, getattr(options, name)) for name in names)
+    return {name: Setting(value, Node("", "", 0, _flag(name))) for name, value in given if value is not None}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
