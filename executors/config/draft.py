@@ -15,7 +15,7 @@ class Draft(NamedTuple):
 
 
 def read_draft(name: str, node: Node, problems: Problems) -> Draft:
-    """A job with mistakes is still returned, so that other jobs may name it and its other keys are checked."""
+    """A job with mistakes is still returned, so that others may name it and its other keys are checked."""
     layer: Layer = {}
     with problems:
         given = values.mapping(node, "run: make")

@@ -1,0 +1,27 @@
+# A starting point for a PBS site. Copy it to ~/.config/runjobs/sites/NAME.yaml and fill it in.
+# Source: runjobs' docs/site-file.md (2026), which explains every key. Not tried on any site's machine.
+name: generic-pbs
+# hostnames: ["login*.example.org"]  # picks this site when none is named
+
+defaults:
+  max_pend_time: 2h                  # give up on a job that waits longer than this
+  # account: my-project              # qsub -A
+  # setup: module load gcc openmpi   # run before each job, in the same shell
+
+executors:
+  batch:
+    type: pbs
+    # queue: debug                   # qsub -q
+    # time: 30m                      # the walltime, for jobs that set none
+    # options: [-l, filesystems=home]  # raw arguments for qsub
+    # max_jobs: 20                   # jobs of ours in the queue at once
+    # poll_interval: 30s             # time between status queries
+    # bin: /opt/pbs/bin              # if qsub is not on PATH
+    # mpirun: mpiexec -n ${{ tasks }}
+    # pass_env: [PATH, "OMP_*"]      # PBS forwards few variables by itself
+
+  # The same scheduler, driven from another machine:
+  # remote:
+  #   type: pbs
+  #   ssh: login.example.org
+  #   workdir: /scratch/me/runs      # the compute nodes must see it
