@@ -39,8 +39,6 @@ class RunOptions(TypedDict, total=False):
     poll_interval: _Duration | None
     max_jobs: int | None
     retries: int | None
-    only: str | Sequence[str]
-    tag: str | Sequence[str]
     fail_fast: bool
     deadline: _Duration | None
     supersede: str | None
@@ -83,9 +81,8 @@ class Runner:
     ) -> None:
         chosen = config.read_options(**options)
         site, base = config.load_site(chosen, TYPES), os.getcwd()
-        globs = map(os.fspath, [upload] if isinstance(upload, str | os.PathLike) else upload)
         self._resolver = config.Resolver(site, chosen, TYPES, base)
-        self._spec = naming.new_spec(name, base, site.executors.values(), globs, chosen)
+        self._spec = naming.new_spec(name, base, site.executors.values(), _globs(upload), chosen)
         self._folder = naming.folder_for(self._spec, run_dir)
         self._live: _Live | None = None
 
@@ -104,7 +101,7 @@ class Runner:
 
     async def submit(self, job: Job) -> Handle:
         """Returns at once. A job with a `matrix` goes to `submit_all`."""
-        if "matrix" in job.keys:
+        if isinstance(job, Job) and "matrix" in job.draft.layer:
             raise RunjobsError(f"{job.name}: a matrix is many jobs, so give it to `submit_all`")
         [handle] = await self.submit_all([job])
         return handle
@@ -130,19 +127,20 @@ def run(
     *,
     run_dir: _Path | None = None,
     upload: _Path | Iterable[_Path] = (),
+    only: str | Sequence[str] = (),
+    tag: str | Sequence[str] = (),
     **options: Unpack[RunOptions],
 ) -> dict[str, Result]:
     """Runs jobs, or a job file, to the end. The results are by name, in the jobs' order."""
-    chosen = config.read_options(**options)
+    chosen = config.read_options(only=only, tag=tag, **options)
     if isinstance(jobs, str | os.PathLike):
         workflow = config.load_file(os.fspath(jobs), chosen, TYPES)
         spec, specs = naming.spec_for(os.fspath(jobs), workflow, chosen), workflow.jobs
     else:
         resolver = config.Resolver(config.load_site(chosen, TYPES), chosen, TYPES, os.getcwd())
-        specs = resolver.resolve([jobs] if isinstance(jobs, Job) else list(jobs))
+        specs = config.select(resolver.resolve([jobs] if isinstance(jobs, Job) else list(jobs)), chosen)
         spec = naming.new_spec("run", os.getcwd(), resolver.executors, (), chosen)
-    globs = map(os.fspath, [upload] if isinstance(upload, str | os.PathLike) else upload)
-    spec = spec._replace(upload=(*spec.upload, *globs))
+    spec = spec._replace(upload=(*spec.upload, *_globs(upload)))
 
     async def work() -> dict[str, Result]:
         live = _Live(spec, naming.folder_for(spec, run_dir))
@@ -154,6 +152,10 @@ def run(
     # A KeyboardInterrupt here cancels `work`, and waits while it cancels the jobs.
     with anyio.from_thread.start_blocking_portal() as portal:
         return portal.call(work)
+
+
+def _globs(upload: _Path | Iterable[_Path]) -> list[str]:
+    return [os.fspath(each) for each in ([upload] if isinstance(upload, str | os.PathLike) else upload)]
 
 
 class _Feed:

@@ -1,7 +1,5 @@
 """Transports to test, kept away from the user's own ssh config and agent."""
 
-import os
-import shutil
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
@@ -17,18 +15,8 @@ INHERITED = {"SITE_A": "a", "SITE_B": "b"}
 
 
 @pytest.fixture(autouse=True)
-def ssh_config(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
-    """The config that both clients read. `ssh` ignores $HOME, so a wrapper points it there."""
-    home = tmp_path_factory.mktemp("user")
-    config = home / ".ssh" / "config"
-    config.parent.mkdir()
-    config.touch()
-    (home / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {config} "$@"\n')
-    (home / "ssh").chmod(0o755)
-    monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
-    return config
+def own_config(ssh_config: Path) -> None:
+    """Every test here uses it."""
 
 
 @pytest.fixture(params=CLIENTS)

@@ -1,0 +1,57 @@
+import os
+import shutil
+
+import pytest
+
+import executors.testing  # noqa: F401  (before its modules, so that their asserts are rewritten)
+from executors.testing.project import Project
+from tests import clusters
+from tests.testbed.cluster import Slurm
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    with Slurm() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def slurm_with_accounting():
+    with Slurm("--accounting") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """What `project` runs on. A module or a class may put another in its place."""
+    return clusters.local(tmp_path)
+
+
+@pytest.fixture
+def project(cluster, tmp_path):
+    with Project(tmp_path / "project", cluster) as project:
+        yield project
+        project.await_empty_queue()
+
+
+@pytest.fixture
+def ssh_config(tmp_path_factory, monkeypatch):
+    """The config that both SSH clients read, in place of the user's. `ssh` ignores $HOME, so a wrapper points it there."""
+    home = tmp_path_factory.mktemp("user")
+    config = home / ".ssh" / "config"
+    config.parent.mkdir()
+    config.touch()
+    (home / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {config} "$@"\n')
+    (home / "ssh").chmod(0o755)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
+    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+    return config
+
+
+def pytest_terminal_summary(terminalreporter):
+    if skipped := terminalreporter.stats.get("skipped"):
+        causes = sorted({report.longrepr[2].removeprefix("Skipped: ") for report in skipped})
+        terminalreporter.section(f"{len(skipped)} TESTS WERE NOT RUN", "!", red=True, bold=True)
+        for cause in causes:
+            terminalreporter.line(f"  {cause}", red=True)
