@@ -17,11 +17,12 @@ _HARMLESS_TAGS = (
     *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map")),
 )
 _CONTROL = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+_TOO_DEEP = f"nested more than {limits.NESTING} levels deep"
 _QUOTE = "put the value in single quotes, or on its own lines below `|`"
 # What the parser said, what the line looks like, and the advice. The first that fits is given.
 _HINTS = (
     ("", r"^ *\t", "indent with spaces, not tabs"),
-    ("", "^ *\xa0", "the line is indented with no-break spaces; use plain ones"),
+    ("", "^```", "remove the Markdown fence"),
     ("escape|hexdecimal", "", "inside double quotes a backslash must be doubled; or use single quotes"),
     ("flow", r"\$\{\{|\w\[", "inside [...] or {...}, put quotes round a value that holds ${{ }} or [ ]"),
     ("quoted scalar", "", "a quote is not closed"),
@@ -57,6 +58,12 @@ def _syntax_error(path: str, text: str, error: yaml.MarkedYAMLError) -> ConfigEr
     number = min(mark.line + 1 if mark else 1, len(lines))
     if "flow" in said and error.context_mark and error.context_mark.line + 1 < number:
         said += f" that begins on line {error.context_mark.line + 1}"
+    if "nesting" in said:
+        return ConfigError(f"{path}:{number}: {_TOO_DEEP}")
+    # A no-break space is text to YAML, and often upsets only a later line.
+    for place, line in enumerate(lines[: number + 1], 1):
+        if re.match(r" *(-|[\w-]+:)?\xa0", line):
+            return ConfigError(f"{path}:{place}: not valid YAML: a no-break space stands for a plain one")
     line = lines[number - 1][:500]
     hints = (hint for told, looks, hint in _HINTS if re.search(told, said) and re.search(looks, line))
     return ConfigError("; ".join(filter(None, (f"{path}:{number}: not valid YAML: {said}", next(hints, "")))))
@@ -92,7 +99,7 @@ class _Builder:
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             node = self._node({} if kind is yaml.MappingStartEvent else [], event)
             if len(self._open) >= limits.NESTING:
-                raise node.error_here(f"nested more than {limits.NESTING} levels deep")
+                raise node.error_here(_TOO_DEEP)
             self._open.append(_Open(node, event.anchor, self._size))
             self._size += 1
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:

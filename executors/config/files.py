@@ -1,6 +1,7 @@
 """Reads a file as text."""
 
 import codecs
+import errno
 
 from executors.config import limits
 from executors.model.errors import ConfigError
@@ -8,8 +9,11 @@ from executors.model.errors import ConfigError
 
 def read_text(path: str) -> str:
     """UTF-8, or UTF-16 with its mark; every line ends in LF. Raises OSError if it cannot be read."""
-    with open(path, "rb") as file:
-        data = file.read(limits.FILE_BYTES + 1)
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.FILE_BYTES + 1)
+    except ValueError:
+        raise OSError(errno.EINVAL, "no file can have this name here") from None
     if len(data) > limits.FILE_BYTES:
         raise ConfigError(f"{path}:1: the file is larger than {limits.FILE_BYTES // 10**6} MB")
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"

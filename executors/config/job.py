@@ -82,7 +82,7 @@ class Job:
                     _names(value) if key in ("needs", "after") else value, file, line, key
                 )
         problems.check()
-        name = "" if name is None else any_text(from_python(name, file, line, "name"))
+        name = any_text(from_python(name, file, line, "name"))
         self.draft = read_draft(name, Node(nodes_by_key, file, line), problems)
         problems.check()
 

@@ -82,7 +82,9 @@ def _mpirun(node: Node) -> object:
 
 # Keys that make sense only on one job.
 OWN = {
-    "run": Key(TEXT, "Shell text. Never templated: matrix values arrive as variables.", templated=False),
+    "run": Key(
+        values.SHELL_TEXT, "Shell text. Never templated: matrix values arrive as variables.", templated=False
+    ),
     "script": Key(PATH, "In place of run: a batch script, whose directive lines count."),
     "needs": Key(many(TEXT), "Jobs that must pass first."),
     "after": Key(many(TEXT), "Jobs that must have ended first, in any way."),
@@ -96,7 +98,9 @@ SHARED = {
     "env": Key(values.ENV, "Variables to set, as typed."),
     "pass_env": Key(many(values.VARIABLE_GLOB), "Names or globs of variables to forward from the submitter."),
     "setup": Key(
-        TEXT, "Shell text run first, in the same shell. Its failure is the site's.", templated=False
+        values.SHELL_TEXT,
+        "Shell text run first, in the same shell. Its failure is the site's.",
+        templated=False,
     ),
     "nodes": Key(_COUNT, "Nodes."),
     "tasks": Key(_COUNT, "Tasks (MPI ranks) in all."),

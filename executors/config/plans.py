@@ -15,6 +15,7 @@ from executors.model.errors import ConfigError
 from executors.model.jobs import Plan, Request
 
 _ADDING = ("env", "options", "setup")
+_OF_PLAN, _OF_REQUEST = frozenset(Plan._fields), frozenset(Request._fields)
 
 
 class Planned(NamedTuple):
@@ -22,6 +23,17 @@ class Planned(NamedTuple):
     plans: tuple[Plan, ...]
     tags: tuple[str, ...]
     allow_failure: bool
+
+
+class _Recipe(NamedTuple):
+    """What all cells of one job have in common on one executor."""
+
+    plan: Plan
+    values: dict[str, Any]
+    varying: dict[str, list[Setting]]  # keys that hold `${{ }}`, each with the levels that count
+
+
+Recipes = dict[tuple[str, str | None], _Recipe]  # by executor and script
 
 
 class Planner:
@@ -48,23 +60,28 @@ class Planner:
         own = {key: setting for key, setting in job.items() if key not in ("needs", "after")}
         return list(_names([own]) | self._shared_names)
 
-    def plan(self, job: Layer, variables: Mapping[str, str]) -> Planned:
+    def plan(self, job: Layer, variables: Mapping[str, str], recipes: Recipes) -> Planned:
+        """`recipes` begins empty, and is kept for the job's other cells."""
         problems = Problems()
         script, names = None, ["local"]
-        with problems:
-            script = self._script(job["script"], variables) if "script" in job else None
+        if "script" in job:
+            with problems:
+                script = self._script(job["script"], variables)
         with problems:
             names = self._executors(job, variables)
-        found: list[dict[str, Any]] = []
+        made = []
         for name in names:
             with problems:
-                found.append(self._values(name, job, script, variables))
+                if (key := (name, script.path if script else None)) not in recipes:
+                    recipes[key] = self._recipe(name, job, script, problems)
+                recipe = recipes[key]
+                own = self._values(name, recipe.varying, variables, problems)
+                made.append((_with(recipe.plan, own), recipe.values | own))
         problems.check()
-        tags, allow_failure = found[0].get("tags", ()), found[0].get("allow_failure", False)
-        plans = tuple(map(_plan, names, found))
-        return Planned(
-            script.text if script else None, self._plans.setdefault(plans, plans), tags, allow_failure
-        )
+        plans, first = tuple([plan for plan, _ in made]), made[0][1]
+        plans = self._plans.setdefault(plans, plans)
+        text = script.text if script else None
+        return Planned(text, plans, first.get("tags", ()), first.get("allow_failure", False))
 
     def _script(self, setting: Setting, variables: Mapping[str, str]) -> BatchScript:
         path = filled(setting.value, variables)
@@ -90,41 +107,49 @@ class Planner:
         problems.check()
         return names
 
-    def _values(
-        self, executor: str, job: Layer, script: BatchScript | None, variables: Mapping[str, str]
-    ) -> dict[str, Any]:
-        kind = self._site.executors[executor].type
+    def _recipe(self, executor: str, job: Layer, script: BatchScript | None, problems: Problems) -> _Recipe:
         layers = [*self._site.layers[executor], self._defaults, job, self._command_line]
         if script:
+            kind = self._site.executors[executor].type
             if (script.path, kind) not in self._directives:
                 self._directives[script.path, kind] = script.layer(self._types[kind])
             layers.insert(-2, self._directives[script.path, kind])
-        settings: Layer = {}
+        fixed: dict[str, list[Setting]] = {}
         for layer in layers:
-            settings.update(layer)
+            for key, setting in layer.items():
+                if key in keys.SHARED:
+                    fixed[key] = [*fixed.get(key, ()), setting] if key in _ADDING else [setting]
+        templated = [
+            key for key, levels in fixed.items() if any(type(each.value) is Template for each in levels)
+        ]
+        varying = {key: fixed.pop(key) for key in templated}
+        values = self._values(executor, fixed, {}, problems)
+        return _Recipe(_with(Plan(executor), values), values, varying)
+
+    def _values(
+        self,
+        executor: str,
+        settings: dict[str, list[Setting]],
+        variables: Mapping[str, str],
+        problems: Problems,
+    ) -> dict[str, Any]:
+        """By the names of the model's fields."""
         found: dict[str, Any] = {}
-        problems = Problems()
-        for key, setting in settings.items():
-            if key not in keys.SHARED:
-                continue
+        for key, levels in settings.items():
             try:
-                if key not in _ADDING:
-                    found[key] = filled(setting.value, variables)
-                    continue
-                levels = [layer[key] for layer in layers if key in layer]
-                found[key] = [filled(level.value, variables) for level in levels]
+                given = [filled(level.value, variables) for level in levels]
                 if key == "options":
-                    self._check_options(kind, levels, found[key])
+                    self._check_options(executor, levels, given)
+                found |= _fields(key, given)
             except ConfigError as error:
                 problems.add(error)
-        problems.check()
         return found
 
-    def _check_options(self, kind: str, levels: list[Setting], options: list[tuple[str, ...]]) -> None:
+    def _check_options(self, executor: str, levels: list[Setting], options: list[tuple[str, ...]]) -> None:
         for level, words in zip(levels, options, strict=True):
             try:
                 if words:
-                    self._types[kind].check_options(words)
+                    self._types[self._site.executors[executor].type].check_options(words)
             except ValueError as error:
                 raise level.node.error(str(error)) from None
 
@@ -136,16 +161,24 @@ def _names(layers: Iterable[Layer]) -> dict[str, None]:
     }
 
 
-def _plan(executor: str, found: dict[str, Any]) -> Plan:
-    if "env" in found:
-        found["env"] = tuple(dict(chain.from_iterable(found["env"])).items())
-    if "options" in found:
-        found["options"] = tuple(chain.from_iterable(found["options"]))
-    if "setup" in found:
-        found["setup"] = tuple(found["setup"])
-    if amounts := found.get("memory"):
-        found["memory"], found["more_memory"] = amounts[0], amounts[1:]
-    if found.get("gpus") == 0:
-        del found["gpus"]
-    request = Request(**{key: value for key, value in found.items() if key in Request._fields})
-    return Plan(executor, request, **{key: value for key, value in found.items() if key in Plan._fields})
+def _fields(key: str, levels: list[Any]) -> dict[str, Any]:
+    """From one key's value at each level that counts, the weakest first."""
+    match key:
+        case "env":
+            return {key: tuple(dict(chain.from_iterable(levels)).items())}
+        case "options":
+            return {key: tuple(chain.from_iterable(levels))}
+        case "setup":
+            return {key: tuple(levels)}
+        case "memory":
+            return {key: levels[0][0], "more_memory": levels[0][1:]}
+        case "gpus":
+            return {key: levels[0] or None}
+    return {key: levels[0]}
+
+
+def _with(plan: Plan, values: dict[str, Any]) -> Plan:
+    changes = {key: value for key, value in values.items() if key in _OF_PLAN}
+    if request := {key: value for key, value in values.items() if key in _OF_REQUEST}:
+        changes["request"] = plan.request._replace(**request)
+    return plan._replace(**changes) if changes else plan

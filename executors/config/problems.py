@@ -52,7 +52,10 @@ def suggestion(word: str, known: Iterable[str], listed_as: str = "") -> str:
     from difflib import get_close_matches
 
     names = {name[:60].lower(): name for name in islice(known, 1000)}
-    if near := get_close_matches(word[:60].lower(), names, 1, 0.7):
+    word = word[:60].lower()
+    pairs = {word[place : place + 2] for place in range(len(word))}
+    likely = sorted(names, key=lambda name: -sum(pair in name for pair in pairs))[:50]  # difflib is slow
+    if near := get_close_matches(word, likely, 1, 0.7):
         return f"; did you mean {shown(names[near[0]])}?"
     if listed_as and names:
         some = ", ".join(name[:60] for name in islice(names.values(), 40))

@@ -9,7 +9,7 @@ from executors.config.job import Job
 from executors.config.matrix import MATRIX, Cell, Matrix, cell_name
 from executors.config.names import Directory, Group, Names
 from executors.config.options import Options
-from executors.config.plans import Planned, Planner
+from executors.config.plans import Planned, Planner, Recipes
 from executors.config.problems import Problems, shown
 from executors.config.site import Site, Types
 from executors.config.tables import Layer
@@ -71,6 +71,7 @@ class Resolver:
         waits = [(key, layer[key]) for key in ("needs", "after") if key in layer]
         templated = bool(used) or len(cells) == 1 or any(type(each.value) is Template for _, each in waits)
         known: dict[tuple[str | None, ...], Planned] = {}
+        recipes: Recipes = {}
         awaited: dict[str, Names] = {"needs": (), "after": ()}
         planned, bad = None, 0
         for name, cell in zip(names, cells, strict=True):
@@ -79,7 +80,7 @@ class Resolver:
                 values = tuple(map(variables.get, used))
                 if (planned := known.get(values)) is None:
                     try:
-                        planned = known[values] = self._planner.plan(layer, variables)
+                        planned = known[values] = self._planner.plan(layer, variables, recipes)
                     except ConfigError as error:
                         problems.add(error)
                         planned, bad = _UNPLANNED, bad + 1

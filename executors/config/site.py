@@ -39,53 +39,64 @@ class Site(NamedTuple):
     name: str | None  # None where there is no site file
     executors: dict[str, ExecutorSpec]
     declared: tuple[str, ...]  # those of them that the site file names
-    unusable: dict[str, ConfigError]  # executors that need a variable which is not set here
+    unusable: dict[str, ConfigError]  # executors that are left out, each with the cause
     defaults: tuple[Layer, ...]  # the weakest first
     layers: dict[str, tuple[Layer, ...]]  # for each executor: the site's defaults, then its own keys
+
+
+class _Entry(NamedTuple):
+    layer: Layer
+    node: Node
+    problems: Problems
 
 
 class _File(NamedTuple):
     name: str
     defaults: Layer
-    executors: dict[str, tuple[Layer, Node]]
+    executors: dict[str, _Entry]
 
 
 def load_site(options: Options, types: Types, in_job_file: Setting | None = None) -> Site:
+    """In a site that nobody named, an executor's mistakes stop only the jobs that use it."""
     problems = Problems()
     files: list[_File] = []
+    name, named_at = _named(options, in_job_file)
     with problems:
-        if chosen := _choose(options, in_job_file):
-            files = _read(*chosen, problems, ())
-    problems.check()
+        path = (
+            None
+            if name == "none"
+            else site_search.find(name, named_at)
+            if name
+            else site_search.by_hostname()
+        )
+        files = _read(path, named_at, problems, ()) if path else []
     defaults = tuple(file.defaults for file in files)
-    declared = {name: node for file in files for name, (_, node) in file.executors.items()}
+    declared = {each: None for file in files for each in file.executors}
     executors, unusable, layers = {}, {}, {}
-    for name in dict.fromkeys([*declared, *BUILT_IN]):
-        own = [file.executors[name][0] for file in files if name in file.executors]
-        with problems:
-            kind = _type(name, own, declared.get(name), types)
-            layers[name] = (*(map(_for_local, defaults) if kind == "local" else defaults), *own)
-            try:
-                executors[name] = _spec(name, kind, [*layers[name], executor_layer(options)])
-            except ConfigError as error:
-                unusable[name] = error
+    for each in dict.fromkeys([*declared, *BUILT_IN]):
+        entries = [file.executors[each] for file in files if each in file.executors]
+        kind, layers[each] = None, defaults
+        try:
+            kind = _type(each, entries, types)
+            own = [entry.layer for entry in entries]
+            layers[each] = (*(map(_for_local, defaults) if kind == "local" else defaults), *own)
+            executors[each] = _spec(each, kind, [*layers[each], executor_layer(options)])
+        except ConfigError as error:
+            unusable[each] = error
+            if name and kind is None:
+                problems.add(error)
     problems.check()
-    usable = tuple(name for name in declared if name in executors)
+    usable = tuple(each for each in declared if each in executors)
     return Site(files[-1].name if files else None, executors, usable, unusable, defaults, layers)
 
 
-def _choose(options: Options, in_job_file: Setting | None) -> tuple[str, Node] | None:
-    """The site's file, and the place that names it."""
+def _named(options: Options, in_job_file: Setting | None) -> tuple[str, Node]:
+    """The site's name or path, if any, and the place that gives it."""
     if options.site:
-        name, node = options.site, Node("", "", 0, "--site")
-    elif name := os.environ.get("RUNJOBS_SITE", ""):
-        node = Node("", "", 0, "RUNJOBS_SITE")
-    elif in_job_file:
-        name, node = filled(in_job_file.value, {}), in_job_file.node
-    else:
-        path = site_search.by_hostname()
-        return (path, Node("", "", 0)) if path else None
-    return None if name == "none" else (site_search.find(name, node), node)
+        return options.site, Node("", "", 0, "--site")
+    if name := os.environ.get("RUNJOBS_SITE"):
+        return name, Node("", "", 0, "RUNJOBS_SITE")
+    return (filled(in_job_file.value, {}), in_job_file.node) if in_job_file else ("", Node("", "", 0))
 
 
 def _read(path: str, named_at: Node, problems: Problems, above: tuple[str, ...]) -> list[_File]:
@@ -101,6 +112,8 @@ def _read(path: str, named_at: Node, problems: Problems, above: tuple[str, ...])
         root = tables.without_anchors(document.read(path, problems))
     except OSError as error:
         raise named_at.error(f"cannot read {path}: {error.strerror}") from None
+    if not root.value:
+        raise root.error("the site file is empty")
     top = tables.read(root, keys.SITE_FILE, problems, "a site file")
     file = _File(os.path.splitext(os.path.basename(path))[0], {}, {})
     with problems:
@@ -110,25 +123,32 @@ def _read(path: str, named_at: Node, problems: Problems, above: tuple[str, ...])
         if node := tables.section(top, "defaults"):
             file.defaults.update(tables.read(node, keys.SITE_DEFAULTS, problems, "a site's `defaults`"))
     if node := tables.section(top, "executors"):
-        for name, entry in values.mapping(node, "debug: {type: slurm}").items():
-            with problems:
-                values.mapping(entry, "type: slurm")
-                file.executors[name] = tables.read(entry, keys.EXECUTOR, problems, "an executor"), entry
+        for name, given in values.mapping(node, "debug: {type: slurm}").items():
+            entry = file.executors[name] = _Entry({}, given, Problems())
+            with entry.problems:
+                values.mapping(given, "type: slurm")
+                entry.layer.update(tables.read(given, keys.EXECUTOR, entry.problems, "an executor"))
     if not (extends := top.get("extends")):
         return [file]
     parent = site_search.find(filled(extends.value, {}), extends.node, skip=real)
     return [*_read(parent, extends.node, problems, (*above, real)), file]
 
 
-def _type(name: str, own: list[Layer], node: Node | None, types: Types) -> str:
-    setting = next((layer["type"] for layer in reversed(own) if "type" in layer), None)
-    if setting is None:
-        if node and name not in BUILT_IN:
-            raise node.error_here(f"executor {shown(name)} has no `type`, such as slurm")
-        return name
-    kind: str = setting.value
-    if kind not in types:
-        raise setting.node.error(f"{shown(kind)} is not known{suggestion(kind, types, 'the types are')}")
+def _type(name: str, entries: list[_Entry], types: Types) -> str:
+    """Raises every mistake in the executor's entries."""
+    problems = Problems()
+    for entry in entries:
+        with problems:
+            entry.problems.check()
+    setting = next((entry.layer["type"] for entry in reversed(entries) if "type" in entry.layer), None)
+    kind: str = setting.value if setting else name
+    if setting and kind not in types:
+        problems.add(
+            setting.node.error(f"{shown(kind)} is not known{suggestion(kind, types, 'the types are')}")
+        )
+    problems.check()
+    if not setting and name not in BUILT_IN:
+        raise entries[-1].node.error_here(f"executor {shown(name)} has no `type`, such as slurm")
     return kind
 
 

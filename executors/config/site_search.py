@@ -43,7 +43,7 @@ def by_hostname() -> str | None:
         if _claims(_own_patterns(path), names):
             return path
     for name, path in _shipped().items():
-        if _claims(_shipped_patterns(path), names):
+        if _claims(_patterns_on_one_line(path), names):
             return own.get(name, path)
     return None
 
@@ -60,20 +60,25 @@ def _claims(patterns: Iterable[str], names: list[str]) -> bool:
     return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns for name in names)
 
 
-def _own_patterns(path: str) -> tuple[str, ...]:
-    """A file that cannot be read claims no machine."""
+def _own_patterns(path: str) -> Iterable[str]:
+    """A file with a mistake still claims its machines, so that the mistake is reported there."""
     from executors.config import document
 
-    with suppress(OSError, ConfigError):
-        if node := values.mapping(document.read(path, Problems())).get("hostnames"):
-            return tuple(keys.SITE_FILE["hostnames"].kind.read(node))
-    return ()
+    try:
+        node = values.mapping(document.read(path, Problems())).get("hostnames")
+        return keys.SITE_FILE["hostnames"].kind.read(node) if node else ()
+    except (OSError, ConfigError):
+        return _patterns_on_one_line(path)
 
 
-def _shipped_patterns(path: str) -> list[str]:
-    """Shipped files keep `hostnames` on one line, in double quotes, so that a start needs no YAML."""
-    with open(path, encoding="utf-8") as file:
-        return next((line.split('"')[1::2] for line in file if line.startswith("hostnames:")), [])
+def _patterns_on_one_line(path: str) -> list[str]:
+    """Shipped files keep `hostnames` on one line, so that a start need not parse them."""
+    with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
+        for line in file:
+            if line.startswith("hostnames:"):
+                given = line.partition(":")[2].partition(" #")[0].strip().removeprefix("[").removesuffix("]")
+                return [pattern.strip(" \"'") for pattern in given.split(",")]
+    return []
 
 
 def _shipped() -> dict[str, str]:

@@ -29,16 +29,15 @@ class Node(NamedTuple):
 
 
 def from_python(value: object, file: str, line: int, key: str = "", depth: int = 0) -> Node:
-    """Python values as the text that a file would hold."""
+    """Python values as the text that a file would hold. In a dict, None is a key that is not set."""
     here = Node("", file, line, key)
     if depth > limits.NESTING:
         raise here.error(f"nested more than {limits.NESTING} levels deep")
-    if value is None:
-        return Node("null", file, line, key, bare=True)
     if isinstance(value, Mapping):
-        names = (_text(name, here) for name in value)
-        pairs = zip(names, value.values(), strict=True)
-        return here.holding({name: from_python(each, file, line, name, depth + 1) for name, each in pairs})
+        given = {_text(name, here): each for name, each in value.items() if each is not None}
+        return here.holding(
+            {name: from_python(each, file, line, name, depth + 1) for name, each in given.items()}
+        )
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):
         items = list(islice(value, limits.JOBS + 1))
         if len(items) > limits.JOBS:
@@ -65,4 +64,5 @@ def _text(value: object, here: Node) -> str:
         return text
     if hasattr(value, "__float__"):
         return str(value)
-    raise here.error(f"a {type(value).__name__} cannot be used here; give text, a number, a list or a dict")
+    found = "None" if value is None else f"a {type(value).__name__}"
+    raise here.error(f"{found} cannot be used here; give text, a number, a list or a dict")

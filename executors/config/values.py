@@ -4,8 +4,10 @@ import os
 import re
 import shlex
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+from executors.config import limits
 from executors.config.problems import Problems, shown
 from executors.config.tree import Node
 from executors.config.units import parse_duration, parse_memory
@@ -16,6 +18,7 @@ SCALAR: Schema = {"type": ["string", "number", "boolean"]}
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _TEMPLATE: Schema = {"type": "string", "pattern": r"\$\{\{"}
 _TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_expand = lru_cache(maxsize=8)(hostlist.expand)  # many jobs may share one long list
 
 
 class Kind(NamedTuple):
@@ -34,6 +37,12 @@ def text(node: Node) -> str:
     if not (found := any_text(node)).strip():
         raise node.error("has no value")
     return found
+
+
+def shell_text(node: Node) -> str:
+    if isinstance(node.value, list):
+        raise node.error("expected text, found a list; put the commands on their own lines below `|`")
+    return text(node)
 
 
 def word(node: Node) -> str:
@@ -139,6 +148,8 @@ def _flag(node: Node) -> bool:
 def _pattern(node: Node) -> str:
     if not (found := any_text(node)):
         raise node.error("has no value")
+    if len(found) > limits.ONE_VALUE:
+        raise node.error(f"is longer than {limits.ONE_VALUE:,} characters")
     try:
         re.compile(found)
     except (re.error, OverflowError, RecursionError, ValueError) as error:
@@ -147,8 +158,8 @@ def _pattern(node: Node) -> str:
 
 
 def _split(node: Node) -> tuple[str, ...]:
-    if len(text(node)) > 100_000:
-        raise node.error("is too long for a command line")
+    if len(text(node)) > limits.ONE_VALUE:
+        raise node.error(f"is longer than {limits.ONE_VALUE:,} characters")
     return tuple(_parsed(node, shlex.split))
 
 
@@ -184,7 +195,10 @@ def _variable_glob(node: Node) -> str:
 
 
 def _hosts(node: Node) -> tuple[str, ...]:
-    return hostlist.expand(",".join(each(items(node), word)))
+    names = _expand(",".join(each(items(node), word)))
+    if wrong := next((name for name in names if "[" in name), None):
+        raise node.error(f"{shown(wrong)} stands for too many nodes")
+    return names
 
 
 def _local_path(node: Node) -> str:
@@ -193,6 +207,7 @@ def _local_path(node: Node) -> str:
 
 
 TEXT = Kind(text, SCALAR)
+SHELL_TEXT = Kind(shell_text, SCALAR)
 WORD = Kind(word, SCALAR)
 PATH = Kind(text, {"type": "string"})
 LOCAL_PATH = Kind(_local_path, {"type": "string"})
