@@ -93,6 +93,7 @@ rj_on_fatal() {
 
 # Slurm sends CONT to every process before it sends TERM to any. So even a job that answers TERM
 # with `exit 0` before we get ours leaves a record that has to wait for the scheduler's word.
+# Of two signals that come together during `wait`, bash may lose one; so never send it two at once.
 rj_on_other() {
     rj_woken=1 rj_signal=${rj_signal:-$1}
     [ "$1" = CONT ] || kill -s "$1" $rj_pid $rj_lanes 2>/dev/null
@@ -130,7 +131,7 @@ rj_timer() {
         fi
         rj_before=${rj_now%[.,]*}
         sleep $rj_nap || exit
-        kill -s 0 $$ || exit
+        kill -s 0 $$ || { rj_end $(rj_family); exit; } # a wrapper that was killed could not end its job
         rj_clock
         rj_gap=$((${rj_now%[.,]*} - rj_before))
         [ $rj_gap -le $((rj_nap + 2)) ] || rj_gap=$rj_nap
@@ -241,6 +242,7 @@ rj_attempt() {
     fi
     rj_stop=''
     [ -z "$rj_fatal" ] || exit $rj_code
+    [ "$rj_signal:$rj_code" != CONT:143 ] || exit $rj_code # the TERM was for us too
     return $rj_code
 }
 

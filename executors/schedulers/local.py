@@ -52,7 +52,7 @@ exit 0
 """
 _CANCEL = r"""
 for name; do
-    case $live in *" $name "*) kill -s TERM "${name#*/}" && kill -s CONT "${name#*/}" ;; esac
+    case $live in *" $name "*) kill -s TERM "${name#*/}" ;; esac
 done
 exit 0
 """

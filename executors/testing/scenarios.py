@@ -66,7 +66,8 @@ class Scenarios:
         }
         assert [jobs[name]["signal"] for name in ("high", "crash", "killed")] == [None, 11, 9]
         assert (output(jobs["zero"]), output(jobs["zero"], "stderr")) == ("out\n", "err\n")
-        assert all(len(job["attempts"]) <= 1 for job in jobs.values())
+        # Where three of these happen to fail on one node, they are tried again on another.
+        assert {reason for job in jobs.values() for reason in reasons(job)[:-1]} <= {"node_fail"}
         assert jobs["zero"]["attempts"][0]["nodes"]
         assert project.ran() == []
 

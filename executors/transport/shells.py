@@ -50,7 +50,6 @@ class _Shell:
         if process.status is None:
             self.retired = True  # the signal may arrive too late for this line, and must not meet another
             self._child.send_signal(signal.SIGTERM)
-            self._child.send_signal(signal.SIGCONT)
 
     def _readable(self) -> None:
         reply = self._output.read(64)
