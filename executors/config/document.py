@@ -45,7 +45,9 @@ def read(path: str, problems: Problems) -> Node:
             builder.take(event)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, text, error) from None
-    except (yaml.YAMLError, UnicodeError) as error:
+    except ConfigError:
+        raise
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # the pure parser, on an escape too large
         raise ConfigError(f"{path}:1: not valid YAML: {error}") from None
     return builder.root or Node({}, path, 1)
 

@@ -115,6 +115,11 @@ def test_the_cause_is_named(text, line, cause, either_parser):
     assert cause in problem
 
 
+@pytest.mark.parametrize("escape", ["U00110000", "Uffffffff"])
+def test_an_escape_that_is_no_character(escape, either_parser):
+    assert "not valid YAML" in refused(one_job(f'cwd: "\\{escape}"'))[0]
+
+
 def test_a_missing_file():
     with pytest.raises(ConfigError, match=r"nope\.yaml: cannot be read: No such file"):
         load_file("nope.yaml", read_options(), TYPES)
