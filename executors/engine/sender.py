@@ -2,6 +2,7 @@
 
 import math
 import os
+from itertools import zip_longest
 from typing import NamedTuple
 
 from executors.engine import batching, spool
@@ -214,21 +215,24 @@ class Sender:
             async with lane.staging:
                 await files.stage([file for parcel in parcels for file in parcel.files], tasks)
             lane.recovered(FILES)
-            # A job with no queue dies with this machine, so its entry need not wait for the disk.
-            durable = lane.can.queued or lane.executor.transport.remote
-            if await lane.log.commit(sync=durable) and not lane.urgent:
+            if await self._on_record() and not lane.urgent:
                 source = SCHEDULER
                 outcomes = await lane.executor.dispatch([parcel.submission for parcel in parcels])
                 self._last_sent = lane.now()
         except Unreachable as error:
             outcomes = [Unavailable(str(error), error.permanent)] * len(parcels)
-        for parcel, outcome in zip(parcels, outcomes or [None] * len(parcels), strict=True):
+        for parcel, outcome in zip_longest(parcels, outcomes):
             self._take_outcome(parcel, outcome)
         if failed := next((each for each in outcomes if isinstance(each, Unavailable)), None):
             lane.trouble(source, Unreachable(failed.message, permanent=failed.permanent))
             lane.ask(lane.now())
         elif outcomes and not any(isinstance(each, Unclear) for each in outcomes):
             lane.recovered(SCHEDULER)
+
+    async def _on_record(self) -> bool:
+        """A job with no queue dies with this machine, so its entry need not wait for the disk."""
+        lane = self._lane
+        return await lane.log.commit(sync=lane.can.queued or lane.executor.transport.remote)
 
     def _take_outcome(self, parcel: Parcel, outcome: Outcome | None) -> None:
         lane, group, now = self._lane, parcel.group, self._lane.now()

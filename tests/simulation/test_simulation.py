@@ -1,0 +1,41 @@
+import pytest
+
+from executors.model.states import State
+from tests.simulation.mutations import MUTATIONS, failure
+from tests.simulation.scale import run_many
+from tests.simulation.story import FAULTS, Story
+
+
+def test_every_invariant_holds_through_every_kind_of_fault():
+    dealt, crashes = set(), 0
+    for seed in range(500):
+        story = Story(seed)
+        try:
+            story.play()
+        except Exception as error:
+            error.add_note(f"make replay SEED={seed}")
+            raise
+        dealt.update(story.luck.dealt)
+        crashes += story.crashes
+    assert dealt == set(FAULTS)
+    assert crashes > 100
+
+
+@pytest.mark.parametrize("safeguard", MUTATIONS)
+def test_it_fails_without(safeguard):
+    assert any(failure(seed, without=safeguard) for seed in range(500))
+
+
+def test_a_seed_replays_exactly():
+    for seed in range(20):
+        first, second = [], []
+        failure(seed, trace=first.append)
+        failure(seed, trace=second.append)
+        assert first == second
+        assert first
+
+
+def test_thousands_of_jobs_go_in_few_submits(tmp_path):
+    run, _ = run_many(3000, str(tmp_path))
+    assert run.counts[State.PASSED] == 3000
+    assert run.submissions <= 10

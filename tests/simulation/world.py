@@ -1,0 +1,258 @@
+"""What really happens: a shared disk, a queue, and nodes that do as the wrapper does."""
+
+import re
+from collections import Counter, deque
+from typing import NamedTuple
+
+from executors.model.states import Reason
+from executors.model.submissions import CLAIM_TAKEN, Phase
+
+_CALL = re.compile(r"rj_attempt (jobs/\d+/(\d+)-\S+) (\S+) (\d+) (\w+)")
+_LANES = re.compile(r"rj_pack (\d+)")
+
+
+class Habit(NamedTuple):
+    """What a job does when it runs."""
+
+    seconds: float = 1.0
+    code: int = 0
+    flaky: bool = False  # it fails the first time that it gets to its end
+    answers_term: int = 143
+
+
+class Luck:
+    """Deals out a limited number of faults, of the kinds that this seed allows."""
+
+    def __init__(self, chance, kinds=(), budget=0, rate=0.0):
+        self.chance, self.kinds, self.budget, self.rate = chance, kinds, budget, rate
+        self.dealt = Counter()
+        self.trace = lambda text: None
+
+    def __call__(self, kind):
+        if self.budget <= 0 or kind not in self.kinds or self.chance.random() >= self.rate:
+            return False
+        self.budget -= 1
+        self.dealt[kind] += 1
+        self.trace(f"FAULT {kind}")
+        return True
+
+    def within(self, seconds):
+        return self.chance.random() * seconds
+
+
+class Disk:
+    """What a node writes may reach the runner late, or half at first. Exclusive creation is always true."""
+
+    def __init__(self, loop, luck, longest_lag):
+        self._loop, self._luck, self._longest = loop, luck, longest_lag
+        self.files = {}
+        self._stale = {}
+
+    def write_from_node(self, path, data):
+        before = self.seen(path)
+        self.files[path] = data
+        if self._luck("late file"):
+            half = data[: len(data) // 2] if before is None and self._luck.within(1) < 0.5 else before
+            self._stale[path] = self._loop.time() + self._luck.within(self._longest), half
+
+    def seen(self, path):
+        if (stale := self._stale.get(path)) and self._loop.time() < stale[0]:
+            return stale[1]
+        return self.files.get(path)
+
+
+class Job:
+    """A scheduler's job, or one element of an array."""
+
+    def __init__(self, id, token, element, request, folder, calls, lanes):
+        self.id, self.token, self.element, self.request = id, token, element, request
+        self.folder, self.calls, self.lanes = folder, calls, lanes
+        self.phase = Phase.PENDING
+        self.node = self.cause = self.code = self.ended = None
+        self.restarts = 0
+        self.todo = deque()
+        self.running = {}  # by records: the timer of its end, and its call
+        self.born, self.late = 0.0, False
+        self.disguise = None  # until when, and as what
+
+
+class World:
+    def __init__(self, loop, luck, habits, *, nodes=3, places=2, lost_after=4.0, claims=True):
+        self.loop, self.luck, self.habits = loop, luck, habits
+        self.lost_after = lost_after
+        self.disk = Disk(loop, luck, lost_after * 0.7)
+        self.live = {}  # by id
+        self.finished = {}
+        self.runs = Counter()  # by an attempt's records
+        self.successes = set()
+        self.meddled = set()  # numbers of jobs that someone else cancelled
+        self.submit_limit = None
+        self.last_poll = 0.0
+        self._claims = claims
+        self._free = [f"n{n}" for n in range(nodes)] * places
+        self._nodes = set(self._free)
+        self._waiting = deque()
+        self._ends = Counter()
+        self._count = 0
+
+    def _later(self, seconds, action, *arguments):
+        return self.loop.call_later(seconds, action, *arguments)
+
+    # The queue
+
+    def can_ever_run(self, request):
+        return request.queue != "nonesuch" and self._nodes - set(request.exclude_nodes)
+
+    def make(self, submission):
+        script = self.disk.files[submission.script].decode()
+        calls, lanes = _CALL.findall(script), _LANES.search(script)
+        folder = submission.script.partition("/batches/")[0]
+        self._count += 1
+        common = submission.request, folder
+        if submission.elements == 1:
+            lanes = int(lanes[1]) if lanes else 1
+            return [Job(str(self._count), submission.token, None, *common, calls, lanes)]
+        return [Job(f"{self._count}_{n}", submission.token, n, *common, [c], 1) for n, c in enumerate(calls)]
+
+    def enqueue(self, jobs, late=False):
+        for job in jobs:
+            job.born, job.late = self.loop.time(), late
+            self.live[job.id] = job
+            if job.request.queue == "impossible":
+                job.phase = Phase.NEVER
+            elif job.request.queue != "closed":
+                self._later(self.luck.within(12 if self.luck("slow start") else 1), self._ready, job)
+
+    def _ready(self, job):
+        self._waiting.append(job)
+        self._schedule()
+
+    def _schedule(self):
+        while self._waiting and self._free:
+            job = self._waiting[0]
+            usable = [node for node in self._free if node not in job.request.exclude_nodes]
+            if job.phase is Phase.PENDING and not usable:
+                return
+            self._waiting.popleft()
+            if job.phase is Phase.PENDING:
+                job.node = self.luck.chance.choice(usable)
+                self._free.remove(job.node)
+                self._start(job)
+
+    def cancel(self, id):
+        if (job := self.live.get(id)) and job.phase is not Phase.ENDING:
+            self._terminate(job, Reason.EXTERNAL)
+
+    def _terminate(self, job, cause):
+        for records in list(job.running):
+            number = int(job.running[records][1][1])
+            self._end(job, records, self.habits[number].answers_term, signal="TERM")
+        self._leave(job, cause, None)
+
+    def _leave(self, job, cause, code, requeue=False):
+        self._kill(job)
+        job.cause, job.code, job.phase = cause, code, Phase.ENDING
+        self._later(self.luck.within(6 if self.luck("slow epilogue") else 0.3), self._left, job, requeue)
+
+    def _kill(self, job):
+        for timer, _ in job.running.values():
+            timer.cancel()
+        job.running.clear()
+        job.todo.clear()
+
+    def _left(self, job, requeue):
+        if job.node:
+            self._free.append(job.node)
+        if requeue:
+            job.phase, job.node, job.restarts = Phase.PENDING, None, job.restarts + 1
+            self._later(self.luck.within(4), self._ready, job)
+        else:
+            job.phase, job.ended = Phase.ENDED, self.loop.time()
+            self.finished[job.id] = self.live.pop(job.id)
+        self._schedule()
+
+    # A node
+
+    def _start(self, job):
+        job.phase, job.cause = Phase.RUNNING, None
+        if self.luck("failed launch"):
+            return self._leave(job, Reason.LAUNCH_FAILED, None)
+        if self.luck("false success"):
+            return self._leave(job, None, 0)
+        job.todo.extend(job.calls)
+        for kind in ("node failure", "preemption", "requeue", "vanishing", "meddling", "disguise"):
+            if self.luck(kind):
+                self._later(self.luck.within(2), self._strike, job, kind, job.restarts)
+        for _ in range(job.lanes):
+            self._next(job, CLAIM_TAKEN)
+        return None
+
+    def _strike(self, job, kind, restarts):
+        if job.phase is not Phase.RUNNING or job.restarts != restarts:
+            return
+        self.luck.trace(f"{kind} strikes {job.id}")
+        if kind == "disguise":
+            phase = self.luck.chance.choice([Phase.UNKNOWN, Phase.SUSPENDED, None])
+            job.disguise = self.loop.time() + self.luck.within(self.lost_after * 0.7), phase
+        elif kind == "meddling":
+            self.meddled.update(int(call[1]) for call in job.calls)
+            self._terminate(job, Reason.EXTERNAL)
+        elif kind == "preemption":
+            self._terminate(job, Reason.PREEMPTED)
+        else:
+            self._leave(
+                job, Reason.LOST if kind == "vanishing" else Reason.NODE_FAIL, None, kind == "requeue"
+            )
+
+    def _next(self, job, code):
+        while job.todo:
+            _, number, records, limit, stop = call = job.todo.popleft()
+            path = f"{job.folder}/{records}.start"
+            if self._claims and path in self.disk.files:
+                continue
+            self.luck.trace(f"{job.id} runs {records} on {job.node}")
+            self.runs[records] += 1
+            line = f"nodes={job.node} time={self.loop.now()} id={job.id} restarts={job.restarts} .\n"
+            self.disk.write_from_node(path, line.encode())
+            habit = self.habits[int(number)]
+            if 0 < int(limit) < habit.seconds:
+                timer = self._later(int(limit), self._stopped, job, records, stop)
+            else:
+                timer = self._later(habit.seconds, self._exits, job, records)
+            job.running[records] = timer, call
+            return
+        if not job.running and job.phase is Phase.RUNNING:
+            self._leave(job, None, 0 if len(job.calls) > 1 else code)
+
+    def _exits(self, job, records):
+        number = int(job.running[records][1][1])
+        habit = self.habits[number]
+        self._ends[number] += 1
+        code = 1 if habit.flaky and self._ends[number] == 1 else habit.code
+        if code == 0:
+            self.successes.add(records)
+        self._end(job, records, code)
+        self._next(job, code)
+
+    def _stopped(self, job, records, stop):
+        if records in job.running:
+            code = self.habits[int(job.running[records][1][1])].answers_term
+            self._end(job, records, code, stop=stop)
+            self._next(job, code or 1)
+
+    def cancel_file(self, path):
+        records = "records/" + path.partition("/records/")[2].removesuffix(".cancel")
+        for job in self.live.values():
+            if records in job.running:
+                self._later(self.luck.within(1), self._stopped, job, records, "cancel")
+
+    def _end(self, job, records, code, signal="", stop=""):
+        timer, call = job.running.pop(records)
+        timer.cancel()
+        self.luck.trace(f"{job.id} ends {records}: {code} {signal}{stop}")
+        output = b"half\n" if code or signal or stop else b"half\ndone\n"
+        self.disk.write_from_node(f"{job.folder}/{call[0]}.out", output)
+        fields = f"code={code} killed= signal={signal} stop={stop} unready= out={len(output)} err="
+        self.disk.write_from_node(
+            f"{job.folder}/{records}.end", f"time={self.loop.now()} {fields} .\n".encode()
+        )
