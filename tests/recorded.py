@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 FOLDER = Path(__file__).parent / "recordings"
 
+_MARKED = ("cobalt/", "flux/", "pbs/")  # their streams and files stand under `---` lines
 _PROMPT = r"(?:root|\[admin\])?\$ "
 _SLURM_CALL = re.compile(rf"^{_PROMPT}([^\n]*)\n(.*?)^\[exit (\d+)[^\]\n]*\]$", re.M | re.S)
-_COBALT_CALL = re.compile(
+_MARKED_CALL = re.compile(
     rf"^{_PROMPT}([^\n]*)\n(?:--- stdout\n(.*?))?(?:--- stderr\n(.*?))?--- exit (\d+)$", re.M | re.S
 )
 # A file runs up to the blank line before the next heading, command or remark.
-_COBALT_FILE = re.compile(
+_MARKED_FILE = re.compile(
     rf"^--- file (\S+)(?: \(empty\))?\n(.*?)(?=\n?\Z|^\n(?:--- |# |{_PROMPT}))", re.M | re.S
 )
 
@@ -30,8 +31,8 @@ def text(name: str) -> str:
 
 def calls(name: str) -> list[Call]:
     """Every command, the administrator's too, in order and without its prompt."""
-    if name.startswith("cobalt/"):
-        return [Call(*found[:3], int(found[3])) for found in _COBALT_CALL.findall(text(name))]
+    if name.startswith(_MARKED):
+        return [Call(*found[:3], int(found[3])) for found in _MARKED_CALL.findall(text(name))]
     result = []
     for command, output, code in _SLURM_CALL.findall(text(name)):
         lines = output.splitlines(keepends=True)
@@ -54,10 +55,10 @@ def files(name: str) -> dict[str, str]:
 
     Slurm's recordings show files through `cat NAME`, or through `tail` with several names.
     """
-    if name.startswith("cobalt/"):
+    if name.startswith(_MARKED):
         return {
             path: content if not content or content.endswith("\n") else content + "\n"
-            for path, content in _COBALT_FILE.findall(text(name))
+            for path, content in _MARKED_FILE.findall(text(name))
         }
     result = {}
     for found in calls(name):

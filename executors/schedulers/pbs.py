@@ -88,6 +88,8 @@ _UNUSABLE = ("-J", "-I", "-X", "-z", "-u", "--")
 
 
 class PbsExecutor(BatchExecutor):
+    clients = ("qstat", "qdel", "qselect")
+    telltales = ("qselect", "pbsnodes")
     abilities = Abilities(
         understands=frozenset(Request._fields) - {"exclude_nodes", "qos"},
         id_text="$PBS_JOBID",
@@ -325,14 +327,14 @@ def _observation(id: re.Match[str], fields: Mapping[str, str]) -> Observation:
     if runs and fields.get("Rerunable") == "True" and cause is not Reason.LAUNCH_FAILED:
         seen = seen._replace(restarts=runs, cause=cause if cause is Reason.PREEMPTED else None)
     # The amount that is free changes all the time, and a wait is reported whenever its text does.
-    why = re.sub(r" A: \S+(?= T: )", "", comment) if not comment.startswith("Job Array Began") else ""
+    why = re.sub(r" A: \S+(?= T: )|^Job (Array Began|run) at .*", "", comment)
     return seen._replace(text=f"{text}, {why}" if why else text)
 
 
 def _ended(seen: Observation, status: int | None, runs: int, deleted: bool, comment: str) -> Observation:
     how = re.sub(r"^Job run at .*\)( and |$)", "", comment) or seen.text
     seen = seen._replace(text=how if status is None else f"{how}, exit status {status}")
-    if "preempt" in how.lower():
+    if how.startswith("terminated by Scheduler@"):  # its exit status may even be 0
         return seen._replace(cause=Reason.PREEMPTED)
     if "rejected by all possible destinations" in how:
         return seen._replace(cause=Reason.REJECTED)
@@ -420,7 +422,7 @@ def _take_resources(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
 
 
 def _take_size(resources: dict[str, str]) -> dict[str, str]:
-    """Turns the job's size into keys, if they can say the same. What it turns, it takes out of `resources`."""
+    """Takes the job's size out of `resources` and gives it as keys, if they can say the same."""
     if "select" not in resources:
         _modernise(resources)
     count, *parts = resources.get("select", "").split(":")
@@ -432,15 +434,15 @@ def _take_size(resources: dict[str, str]) -> dict[str, str]:
     size = re.fullmatch(r"([0-9]{1,9})([mgt])b?", memory.lower())
     each = numbers.get("mpiprocs", 1)
     cpus, spare = divmod(numbers.get("ncpus", 1), each)
-    place = set(filter(None, resources.get("place", "").split(":")))
-    by_node = count == "1" or "scatter" in place
-    if spare or (memory and not size) or (not by_node and (each > 1 or memory or "ngpus" in numbers)):
+    if spare or (memory and not size):
         return {}
     del resources["select"]
-    if place <= {"scatter", "free", "exclhost"}:
-        resources.pop("place", None)
+    # `nodes` alone would scatter the chunks, so any other placement stays an option.
+    place = set(resources.setdefault("place", "free").split(":"))
+    if place <= {"scatter", "free", "exclhost"} and (count == "1" or "scatter" in place):
+        del resources["place"]
     keys = {
-        "nodes" if by_node else "tasks": count,
+        "nodes": count,
         "tasks_per_node": each > 1 and each,
         "cpus_per_task": "ncpus" in numbers and cpus,
         "gpus": numbers.get("ngpus"),

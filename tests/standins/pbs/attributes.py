@@ -91,7 +91,7 @@ def _placement(pbs, job):
         "obittime": job.ended and time.ctime(job.ended),
         "session_id": job.pid,
         "jobdir": pbs.home if job.pid else None,
-        "comment": f"Job run at {_when(job.allocated)} on {vnodes}",
+        "comment": None if job.silent else f"Job run at {_when(job.allocated)} on {vnodes}",
     }
 
 
@@ -125,7 +125,7 @@ def _parent(pbs, array):
     found = _request(Job(**vars(jobs[0]) | {"runs": 0}))
     statuses = [job.status for job in jobs if job.phase == "done" and job.nodes]
     if statuses:
-        found |= {"Stageout_status": 1, "Exit_status": int(any(statuses))}
+        found |= {"Stageout_status": 1, "Exit_status": int(any(statuses) and pbs.settings["history"])}
     if began := [job.allocated for job in jobs if job.allocated]:
         found |= {"job_state": "B", "substate": 70, "comment": f"Job Array Began at {_when(min(began))}"}
     else:

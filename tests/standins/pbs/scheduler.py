@@ -11,6 +11,7 @@ from tests.standins.pbs.resources import size_text
 
 NODE = {"ncpus": 64, "mem": 256 * 1024**3}
 MOST_STARTS = 21
+ENDINGS = {"timeout": -29, "node_fail": -20, "preempt": -11, "prologue": -2, "launch": -3}
 
 
 class Pbs(StandIn):
@@ -55,6 +56,22 @@ class Pbs(StandIn):
         with self.locked():
             self.shared["faults"] += [kind] * count
 
+    def preempt(self, job_id):
+        """The scheduler requeues a running job, or deletes one that may not be rerun."""
+        with self.locked():
+            job = self.require(job_id, "running")
+            if job.rerun:
+                self.terminate(job, "preempt")
+            else:
+                self.cancel(job, "Scheduler")
+
+    def outage(self, down):
+        """The comment on a running job does not survive a restart of the server."""
+        with self.locked():
+            for job in self.jobs():
+                job.silent = job.silent or (bool(down) and job.phase == "running")
+            super().outage(down)
+
     def cancel_as_admin(self, job_id):
         with self.locked():
             if job_id in self.arrays:
@@ -97,7 +114,7 @@ class Pbs(StandIn):
     def on_submit(self, job):
         vars(job).setdefault("array", None)
         job.status = job.delivered = None
-        job.forgotten = False
+        job.forgotten = job.silent = False
         if job.fault == "held":
             self._hold_after_failed_starts(job)
 
@@ -141,7 +158,7 @@ class Pbs(StandIn):
     def on_exit(self, job):
         code = job.returncode
         own = code if code is None or code >= 0 else 256 - code
-        job.status = {"timeout": -29, "node_fail": -20, "prologue": -2, "launch": -3}.get(job.ending, own)
+        job.status = ENDINGS.get(job.ending, own)
         if job.ending == "timeout":
             used = max(int(job.ended - job.started), job.time_limit + 1)
             with open(mom.written_to(self, job, "e"), "a") as file:
@@ -172,9 +189,9 @@ class Pbs(StandIn):
         if job.ending == "launch":
             self.requeue(job)
             self._hold_after_failed_starts(job)
-        elif job.ending == "node_fail" and job.rerun:
+        elif job.ending in ("node_fail", "preempt") and job.rerun:
             self.requeue(job)
-            job.status = job.kill_at = None
+            job.kill_at = None
         else:
             if job.allocated and job.ending != "node_fail":
                 job.delivered = mom.stage_out(self, job)

@@ -12,6 +12,8 @@ COMMANDS = {
     "resource": ("resource", "main"),
     "queue": ("queue", "main"),
     "run": ("run", "main"),
+    "submit": ("submit", "main"),
+    "start": ("submit", "start"),
     "getattr": ("instance", "attribute"),
     "version": ("instance", "version"),
     "--version": ("instance", "version"),

@@ -20,6 +20,9 @@ def main(flux, args):
     if not script.startswith("#!"):
         raise Refusal(f"{fields['name']} does not appear to start with '#!'")
     fields |= _environment(options.env)
+    if options.dry_run:
+        print('{"version": 1}')
+        return
     with flux.locked():
         if client.connect(flux):
             raise client.unsupported("submitting to a nested instance")
@@ -44,7 +47,8 @@ def _parser():
     add("-q", "--queue")
     add("-B", "--bank")
     add("--urgency", type=int, default=16)
-    add("--quiet", action="store_true")
+    for name in ("--quiet", "--dry-run", "--wrap"):
+        add(name, action="store_true")
     add("--output", default="flux-{{id}}.out")
     for name in ("--job-name", "--error", "--input", "--cwd"):
         add(name)
@@ -57,7 +61,10 @@ def _parser():
 def _read(args):
     """The options, with the script's directives below the command line, and the script's text."""
     parser = _parser()
-    words = parser.parse_args(args).script
+    first = parser.parse_args(args)
+    if first.wrap:
+        return first, f"#!/bin/sh\n{' '.join(first.script)}\n"
+    words = first.script
     words = words[1:] if words[:1] == ["--"] else words
     name = words[0] if words else "stdin"
     try:

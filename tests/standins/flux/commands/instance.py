@@ -4,6 +4,7 @@ import os
 import sys
 
 from tests.standins.flux import client, hostlist
+from tests.standins.flux.commands.submit import PLACED
 
 VERSION = "0.88.0"
 
@@ -27,6 +28,8 @@ def attribute(flux, args):
         raise client.unsupported("anything but one name")
     job = _connect(flux)
     hosts = job.nodes if job else list(flux.nodes)
+    if job and (placed := os.environ.get(PLACED)):
+        hosts = [placed]
     values = {
         "version": VERSION,
         "size": len(hosts),

@@ -1,4 +1,4 @@
-"""qstat: show jobs, or with -Q -f, queues."""
+"""qstat: show jobs; with -Q -f, queues; with -B -f, the server."""
 
 import sys
 
@@ -53,6 +53,14 @@ def _queues(pbs, words, errors):
     return found
 
 
+def _server(pbs):
+    return {
+        "server_state": "Active",
+        "default_queue": pbs.settings["default_queue"],
+        "pbs_version": client.VERSION,
+    } | ({"job_history_enable": "True"} if pbs.settings["history"] else {})
+
+
 def _row(name, job):
     user, used = job["Job_Owner"].partition("@")[0], job.get("resources_used.cput", "0")
     title = job["Job_Name"] if len(job["Job_Name"]) <= 16 else job["Job_Name"][:15] + "*"
@@ -60,14 +68,17 @@ def _row(name, job):
 
 
 def main(pbs, args):
-    pairs, words = client.options("qstat", args, "fF:Qtwx", USAGE)
+    pairs, words = client.options("qstat", args, "BfF:Qtwx", USAGE)
     given, errors = dict(pairs), []
-    if given.get("-F", "json") != "json" or ({"-F", "-Q"} & given.keys() and "-f" not in given):
+    if given.get("-F", "json") != "json" or ({"-B", "-F", "-Q"} & given.keys() and "-f" not in given):
         client.fail(2, USAGE)
     with pbs.locked():
         if pbs.down and "-F" in given:
             print(formats.as_json("Jobs", {}))
         client.need_server(pbs, "qstat")
+        if "-B" in given:
+            print(formats.as_text(f"Server: {client.SERVER}", _server(pbs), "-w" in given))
+            return 0
         found = _queues(pbs, words, errors) if "-Q" in given else _jobs(pbs, words, given, errors)
         broken = pbs.settings["broken_json"]
     if "-F" in given:
