@@ -1,0 +1,82 @@
+"""Runs a case's contenders in turn, round after round, and keeps their figures."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+from benchmarks.process import Failure, Figures
+
+RATIO = "Ratio"
+
+Contender = Callable[[Path], Figures]  # runs once, in an empty folder
+
+
+class Unavailable(Exception):
+    """Something that a case or a contender needs is not on this machine."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    rounds: int
+    quick: bool
+
+    def size(self, full: int, quick: int) -> int:
+        return quick if self.quick else full
+
+
+@dataclass
+class Row:
+    samples: list[Figures] = field(default_factory=list)  # one for each round
+    targets: list[tuple[str, bool]] = field(default_factory=list)  # each with whether it is met
+    skipped: str = ""
+    failed: str = ""
+
+    def median(self, column: str) -> float | None:
+        values = [sample[column] for sample in self.samples if column in sample]
+        return median(values) if values else None
+
+    def at_most(self, column: str, limit: float) -> None:
+        value = self.median(column)
+        if value is not None:
+            self.targets.append((f"{column} ≤ {limit:g}", value <= limit))
+
+
+Rows = dict[str, Row]
+
+
+def race(contenders: Mapping[str, Contender], settings: Settings) -> Rows:
+    """Each round starts with another contender. One that fails is out, and keeps no figures."""
+    rows = {name: Row() for name in contenders}
+    names = list(contenders)
+    for number in range(settings.rounds):
+        first = number % len(names)
+        for name in names[first:] + names[:first]:
+            row = rows[name]
+            if row.skipped or row.failed:
+                continue
+            print(f"round {number + 1} of {settings.rounds}: {name}", file=sys.stderr)
+            if not settings.quick:
+                os.sync()  # so that nobody pays for writing the files of the one before
+            with tempfile.TemporaryDirectory(prefix="benchmark-", ignore_cleanup_errors=True) as folder:
+                try:
+                    row.samples.append(contenders[name](Path(folder)))
+                except Unavailable as cause:
+                    row.skipped = str(cause)
+                except Failure as cause:
+                    print(f"{name} failed: {cause}", file=sys.stderr)
+                    row.samples, row.failed = [], str(cause).splitlines()[0]
+    return rows
+
+
+def compare(
+    rows: Rows, column: str, into: str = RATIO, by: Callable[[float, float], float] = lambda a, b: a / b
+) -> None:
+    """Adds a column that sets each sample against the first row's of the same round."""
+    floor = next(iter(rows.values()))
+    for row in rows.values():
+        for sample, base in zip(row.samples, floor.samples, strict=False):
+            sample[into] = by(sample[column], base[column])
