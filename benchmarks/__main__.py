@@ -22,7 +22,7 @@ tuned. Each must show by its own records that all its jobs passed. Figures are m
 first in brackets, and ratios are taken within a round. CPU is that of the command and its descendants, which
 leaves out Slurm's daemons and the jobs that they run. Peak is the resident memory of the largest of those
 processes. Slurm is a real one on this machine, with accounting and four nodes of eight pretend CPUs. Shims on
-PATH count the calls of `sbatch` (submits), `squeue`, `sacct`, `scontrol` and `sinfo` (queries), and `scancel`.\
+PATH count submits (`sbatch`), queries (`squeue`, `sacct`, `scontrol`, `sinfo`) and cancels (`scancel`).\
 """
 
 

@@ -84,7 +84,7 @@ def hyperqueue_local(count: int, command: str, tuned: bool) -> int:
     for _ in range(count):
         job.program([command], **({"stdout": None, "stderr": None} if tuned else {}))
     progress: dict[int, dict[str, int]] = {}
-    with LocalCluster(Path.cwd(), WorkerConfig(cores=AT_ONCE)) as cluster:
+    with LocalCluster(os.getcwd(), WorkerConfig(cores=AT_ONCE)) as cluster:
         client = cluster.client()
         # The public `wait_for_jobs` gives these counts only to its progress bar.
         client.connection.wait_for_jobs([client.submit(job).id], progress.update)
