@@ -45,7 +45,7 @@ class Slot:
         self.asked = -math.inf  # when the last query that covered it began
         self.seen: Observation | None = None
         self.seen_since = NEVER  # when it entered that phase
-        self.copies: list[Observation] = []  # other live jobs with its token
+        self.copies: list[str] = []  # the ids of other live jobs with its token
         self.gone: float | None = None  # since when it has not been listed
         self.gathered = -math.inf
         self.forgotten = False
@@ -57,6 +57,11 @@ class Slot:
         self.abandoned: float | None = None
         self.cancels = 0
         self.cancelled = -math.inf
+
+    def forget_news(self) -> None:
+        """What was heard was about another job of the same name."""
+        self.seen = self.word = self.gone = None
+        self.word_at, self.forgotten = NEVER, False
 
     @property
     def over(self) -> bool:
@@ -277,10 +282,15 @@ def _await_record(flight: Flight, word: Observation, terms: Terms, now: float) -
         if flight.halt_at == NEVER:
             return Halt()
         until = flight.halt_at + min(terms.spec.lost_after, HALT)
-    elif word.cause or word.signal or not terms.queued or (
-        word.code == 0
-        and flight.start
-        and not (flight.attempt.packed or plan.expect.stdout or plan.expect.stderr)
+    elif (
+        word.cause
+        or word.signal
+        or not terms.queued
+        or (
+            word.code == 0
+            and flight.start
+            and not (flight.attempt.packed or plan.expect.stdout or plan.expect.stderr)
+        )
     ):
         until = since
     else:

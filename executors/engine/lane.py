@@ -164,10 +164,19 @@ class Lane:
                 self.log.emit(ev.Abandoned(self.now(), self.spec.name, slot.token, slot.element, slot.id))
             self.to_cancel.ring()
 
+    def has_copy(self, slot: Slot, id: str) -> None:
+        """Another job may carry this slot's token. The next listing tells which of them runs."""
+        if id != slot.id:
+            slot.copies.append(id)
+            if slot.flights:
+                self.ask(self.now())
+            else:
+                self.abandon_copies(slot)
+
     def abandon_copies(self, slot: Slot) -> None:
-        for copy in slot.copies:
-            if not any(each.token == copy.token and each.id == copy.id for each in self.strays):
-                self.abandon(self.add_slot(Slot(copy.token, copy.element, 1, copy.id, slot.sent)))
+        for id in slot.copies:
+            if not any(each.token == slot.token and each.id == id for each in self.strays):
+                self.abandon(self.add_slot(Slot(slot.token, slot.element, 1, id, slot.sent)))
         slot.copies = []
 
     def drop(self, slot: Slot, cleared: bool = True) -> None:

@@ -56,7 +56,8 @@ def _take_listing(lane: Lane, slots: list[Slot], rows: list[Observation], began:
             waits[own.text] += (f.job.number for f in slot.flights if slot.stalled or not f.started)
         if slot.flights:
             lane.dirty.update(dict.fromkeys(slot.flights))
-            if slot.first_start is not None and any(flight.start for flight in slot.flights):
+            # Two copies of a pack share its jobs out between them, so both are left to finish.
+            if slot.flights[0].start and not slot.flights[0].attempt.packed:
                 lane.abandon_copies(slot)
         else:
             _see_off(lane, slot)
@@ -74,11 +75,13 @@ def _own_row(lane: Lane, slot: Slot, rows: list[Observation]) -> Observation | N
         return rows[0]
     wanted = [lane.executor.canonical_id(flight.start.id) for flight in slot.flights if flight.start]
     ranked = [row for id in (*wanted, slot.id) for row in rows if row.id == id]
+    if slot.flights and slot.flights[0].attempt.packed:
+        ranked.sort(key=lambda row: row.phase is Phase.ENDED)
     own = next(iter(ranked or (rows if slot.id is None else ())), None)
-    if slot.flights or slot.id is None:
-        slot.copies = [row for row in rows if row is not own and row.phase is not Phase.ENDED]
+    if slot.size or slot.id is None:
+        slot.copies = [row.id for row in rows if row is not own and row.phase is not Phase.ENDED]
     if own and own.id != slot.id:
-        slot.word, slot.word_at = None, NEVER
+        slot.forget_news()
     return own
 
 

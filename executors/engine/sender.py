@@ -240,12 +240,11 @@ class Sender:
             slot.sent = now
         if isinstance(outcome, Accepted):
             group.accepted(len(parcel.slots), now)
+            given = list(zip(parcel.slots, outcome.ids, strict=True))
             # A start record that came first knows better which copy runs.
-            lane.identify(
-                (slot, new)
-                for slot, new in zip(parcel.slots, outcome.ids, strict=True)
-                if not slot.first_start
-            )
+            lane.identify((slot, new) for slot, new in given if slot.first_start is None or slot.id is None)
+            for slot, new in given:
+                lane.has_copy(slot, new)
         elif isinstance(outcome, Unclear):
             lane.log.notice(
                 f"{lane.spec.name}: {outcome.message}. Looking for the job by its name, {parcel.submission.token}."

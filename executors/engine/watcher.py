@@ -119,10 +119,14 @@ class Watcher:
         lane.terms.proven.add(slot.request)
         lane.health.alive(start.nodes[:1], start.time)
         runs = lane.executor.canonical_id(start.id) if start.id else None
-        if runs and slot.id is None:
+        if runs and (believed := slot.id) != runs:
             lane.identify([(slot, runs)])
-        if slot.copies:
-            lane.ask(lane.now())  # the poller sorts out which copy runs
+            if believed:
+                slot.forget_news()
+                slot.copies = [id for id in slot.copies if id != runs]
+                lane.has_copy(slot, believed)
+        elif slot.copies:
+            lane.ask(lane.now())
         if flight.attempt.started is None:
             lane.log.emit(ev.Started(lane.now(), flight.job.number, start.time, start.nodes))
 

@@ -44,7 +44,8 @@ rj_family() {
 }
 
 rj_alive() {
-    for rj_target; do kill -s 0 -- "$rj_target" && return; done
+    # Inside a trap, a bare `return` gives the status from before the trap.
+    for rj_target; do kill -s 0 -- "$rj_target" && return 0; done
     return 1
 }
 

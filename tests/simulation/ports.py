@@ -106,7 +106,7 @@ class Scheduler(Executor):
             world.loop.call_later(luck.within(8), world.enqueue, jobs, True)
             return Unclear("timed out")
         if luck("double submit"):
-            world.enqueue(world.make(submission))
+            world.enqueue(world.make(submission), True)
         world.enqueue(jobs)
         return Unclear("timed out") if luck("lost reply") else Accepted(tuple(job.id for job in jobs))
 
@@ -124,8 +124,9 @@ class Scheduler(Executor):
                 rows.append(_row(job, phase))
         world.luck.chance.shuffle(rows)
         world.luck.trace(f"poll: {[(row.id, row.text) for row in rows]}")
-        world.last_poll = now
         await self._queue.leave(self._life)
+        for job in jobs:
+            job.unseen = False
         return rows
 
     async def gather(self, tickets):

@@ -176,6 +176,8 @@ class Story:
         if life.dead:
             self.luck.trace("THE RUNNER IS KILLED")
             self.journal.crash()
+            for job in self.world.live.values():
+                job.unseen = job.unannounced
             return None
         life.task.result()
         log.emit(ev.RunEnded(loop.now()))
@@ -184,12 +186,8 @@ class Story:
 
     async def _check(self, run):
         world = self.world
-        # A job whose submit timed out may be born after the last look. Its claim is taken, so it does nothing.
-        left = [
-            j.id
-            for j in world.live.values()
-            if j.phase is not Phase.ENDING and (not j.late or j.born < world.last_poll)
-        ]
+        # A job may be born, or doubled, with no sign of it in time. Its claim is taken, so it does nothing.
+        left = [j.id for j in world.live.values() if j.phase is not Phase.ENDING and not j.unseen]
         if left:
             raise Broken(f"left in the queue: {left}")
         self.luck.budget = 0

@@ -72,7 +72,7 @@ class Job:
         self.restarts = 0
         self.todo = deque()
         self.running = {}  # by records: the timer of its end, and its call
-        self.born, self.late = 0.0, False
+        self.unannounced = self.unseen = False
         self.disguise = None  # until when, and as what
 
 
@@ -87,7 +87,6 @@ class World:
         self.successes = set()
         self.meddled = set()  # numbers of jobs that someone else cancelled
         self.submit_limit = None
-        self.last_poll = 0.0
         self._claims = claims
         self._free = [f"n{n}" for n in range(nodes)] * places
         self._nodes = set(self._free)
@@ -114,9 +113,9 @@ class World:
             return [Job(str(self._count), submission.token, None, *common, calls, lanes)]
         return [Job(f"{self._count}_{n}", submission.token, n, *common, [c], 1) for n, c in enumerate(calls)]
 
-    def enqueue(self, jobs, late=False):
+    def enqueue(self, jobs, unannounced=False):
         for job in jobs:
-            job.born, job.late = self.loop.time(), late
+            job.unannounced = job.unseen = unannounced
             self.live[job.id] = job
             if job.request.queue == "impossible":
                 job.phase = Phase.NEVER
