@@ -102,6 +102,9 @@ class Executor(ABC):
 class BatchExecutor(Executor):
     """An executor whose scheduler is driven by command-line clients."""
 
+    # The clients that it needs beside the submit command, and some that no other scheduler has all of.
+    clients: ClassVar[Sequence[str]] = ()
+    telltales: ClassVar[Sequence[str]] = ()
     # Variables that would change what the clients do, those to spare among them, and those to set.
     # A scheduler that hands the submitter's environment to the job does not get the last.
     drop_env: ClassVar[Sequence[str]] = ()

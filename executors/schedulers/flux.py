@@ -82,6 +82,8 @@ _UNUSABLE = ("--wrap", "--dry-run", "--quiet", "-h", "--help")
 
 
 class FluxExecutor(BatchExecutor):
+    clients = ("flux",)
+    telltales = ("flux",)
     abilities = Abilities(
         understands=frozenset(Request._fields) - {"memory", "qos"},
         id_text="${RUNJOBS_FLUX_PACK:-$(flux getattr jobid)}",
