@@ -1,0 +1,75 @@
+import pytest
+import yaml
+
+from tests.cli.machine import STAND_INS, only_schedulers, without_site
+
+
+@pytest.fixture(autouse=True)
+def newcomer(project):
+    without_site(project)
+
+
+def queues(project):
+    executors = yaml.safe_load((project.folder / "site.yaml").read_text())["executors"]
+    return {name: (entry["type"], entry.get("queue")) for name, entry in executors.items()}
+
+
+def test_with_no_scheduler_there_is_only_a_job_file_and_it_runs(project):
+    only_schedulers(project)
+    project.command("init")
+    assert not (project.folder / "site.yaml").exists()
+    assert list(project.run("build.yaml")) == ["build", "test[size=small]", "test[size=large]"]
+
+
+def test_on_slurm_every_next_step_works(project, slurm):
+    project.env |= slurm.env
+    steps = project.command("init").stdout.partition("Next:\n")[2].splitlines()
+    assert queues(project) == {name: ("slurm", name) for name in ("debug", "low", "high")}
+    assert steps[-1].split() == ["runjobs", "build.yaml", "--executor", "debug"]
+    for step in steps[:-1]:
+        project.command(*step.split()[1:])
+    jobs = project.run(*steps[-1].split()[1:])
+    assert {job["attempts"][0]["executor"] for job in jobs.values()} == {"debug"}
+
+
+@pytest.mark.parametrize("kind", STAND_INS)
+def test_queue_names_stay_text_and_hide_no_built_in_executor(project, tmp_path, kind):
+    odd = ["010", "no", "3.10", "null", "local"]
+    with STAND_INS[kind](tmp_path / "scheduler") as scheduler:
+        for name in odd:
+            scheduler.set_queue(name)
+        only_schedulers(project, scheduler)
+        project.command("init")
+        found = queues(project)
+        assert {(kind, name) for name in odd} <= set(found.values())
+        assert not {"local", "closed", "draining"} & set(found)
+        assert "on local." in project.command("check", "build.yaml").stdout
+        assert "on 010." in project.command("check", "build.yaml", "--executor", "010").stdout
+        assert "null: open" in project.command("doctor", "build.yaml", "--executor", "null").stdout
+
+
+def test_a_scheduler_that_is_down_is_named_and_gets_no_site_file(project, tmp_path):
+    with STAND_INS["cobalt"](tmp_path / "scheduler") as scheduler:
+        scheduler.outage(True)
+        only_schedulers(project, scheduler)
+        assert "cobalt" in project.command("init").stderr
+    assert not (project.folder / "site.yaml").exists()
+    project.command("check", "build.yaml")
+
+
+@pytest.mark.parametrize(("mine", "other"), [("build.yaml", "site.yaml"), ("site.yaml", "build.yaml")])
+def test_nothing_is_overwritten(project, slurm, mine, other):
+    project.env |= slurm.env
+    (project.folder / mine).write_text("mine")
+    assert f"{mine} exists" in project.command("init").stdout
+    assert (project.folder / mine).read_text() == "mine"
+    assert (project.folder / other).exists()
+    if other == "build.yaml":
+        project.command("check", other)
+
+
+def test_a_link_to_nowhere_is_not_written_through(project):
+    only_schedulers(project)
+    (project.folder / "build.yaml").symlink_to("elsewhere")
+    project.command("init")
+    assert not (project.folder / "elsewhere").exists()
