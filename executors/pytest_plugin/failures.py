@@ -1,0 +1,44 @@
+"""What a test is told of jobs that did not pass."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from shlex import join
+
+from executors.journal.fold import JobState, Run
+from executors.journal.reader import Reader
+from executors.model.states import State
+from executors.pytest_plugin import JobFailed, NotPassed, SiteFault
+from executors.report.facts import outcome, some
+from executors.report.tails import tails
+from executors.report.text import inert
+from executors.runner.results import Result
+
+_MOST_JOBS = 10
+_LINES, _SIZE = 30, 4000
+
+
+def failure(folder: Path, results: dict[str, Result]) -> NotPassed | None:
+    """By the rules of the command's exit code: a failure outranks a missing verdict."""
+    if all(result.state is State.PASSED for result in results.values()):
+        return None
+    run = Reader(str(folder)).run
+    jobs = [job for job in run.jobs if job.state is not State.PASSED and not job.spec.allow_failure]
+    if not jobs:
+        return None
+    jobs.sort(key=lambda job: (job.state is not State.FAILED, job.state is State.SKIPPED))
+    lines = [line for job in jobs[:_MOST_JOBS] for line in _story(run, job)]
+    if rest := [job.name for job in jobs[_MOST_JOBS:]]:
+        lines.append(f"Also not passed: {some(rest)}")
+    lines.append("For the evidence: " + join(["runjobs", "why", "--run-dir", run.folder]))
+    text = "\n".join(map(inert, lines))
+    if jobs[0].state is State.FAILED:
+        return JobFailed(text, results)
+    blame = "the site's fault, not the test's" if jobs[0].state is State.DEAD else "no verdict"
+    return SiteFault(f"{blame}: {text}", results)
+
+
+def _story(run: Run, job: JobState) -> Iterator[str]:
+    yield f"{job.name}: {outcome(job.state, job.reason, job.detail)}"
+    for stream, tail in (tails(run, job, job.last, _LINES, _SIZE) if job.last else {}).items():
+        yield f"  {stream}:"
+        yield from (f"    {line}" for line in tail.text.split("\n"))

@@ -1,0 +1,247 @@
+"""The plugin, as found through its entry point by a pytest of its own."""
+
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from textwrap import dedent
+from xml.etree import ElementTree
+
+import pytest
+
+from executors.testing.project import HOLD, PATIENCE
+from tests.testbed import missing
+
+ROOT = Path(__file__).parents[1]
+PLAIN = ("-p", "no:asyncio", "-p", "no:anyio")
+HEAD = f"""
+import asyncio, os, sys
+import pytest
+from executors import Job
+from executors.pytest_plugin import JobFailed
+HOLD = {HOLD!r}
+DEAD = Job("dead", run="true", setup="echo no such module >&2; false", infra_retries=0)
+"""
+
+
+def write(project, text, head=HEAD):
+    (project.folder / "pytest.ini").touch()
+    (project.folder / "test_it.py").write_text(head + dedent(text))
+
+
+@contextmanager
+def started(project, *words, cwd="."):
+    others = ("-p", "no:hypothesispytest", "-p", "no:xdist")
+    command = [sys.executable, "-m", "pytest", *others, f"--junitxml={project.folder}/junit.xml", *words]
+    with subprocess.Popen(
+        command,
+        cwd=project.folder / cwd,
+        env=project.env,
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: [signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGHUP)],
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def finish(process, code=0):
+    said = process.communicate(timeout=2 * PATIENCE)[0]
+    assert process.returncode == code, said
+    return said
+
+
+def run(project, *words, code=0, cwd="."):
+    with started(project, *words, cwd=cwd) as process:
+        return finish(process, code)
+
+
+def cases(project):
+    found = ElementTree.parse(project.folder / "junit.xml").iter("testcase")
+    return [(case.get("name"), *(child.tag for child in case)) for case in found]
+
+
+def test_failures_and_the_sites_faults_are_told_apart(project):
+    write(
+        project,
+        """
+        def test_passes(runjobs):
+            assert runjobs.run(Job("a", run="echo hi")).stdout.read_text() == "hi\\n"
+            assert list(runjobs.run([Job("a", run="true", matrix={"n": [1, 2]})])) == ["a[n=1]", "a[n=2]"]
+            assert runjobs.run(DEAD, check=False).state == "dead"
+            assert runjobs.run(Job("a", run="false", allow_failure=True)).state == "failed"
+            with pytest.raises(JobFailed) as raised:
+                runjobs.run(Job("a", run="exit 4"))
+            assert raised.value.results["a"].returncode == 4
+
+        def test_fails(runjobs):
+            runjobs.run(Job("a", run="seq 100000; echo the $((6 * 7))nd residual >&2; exit 3"))
+
+        def test_dies(runjobs):
+            runjobs.run(DEAD)
+
+        def test_both(runjobs):
+            runjobs.run([DEAD, Job("a", run="false")])
+
+        @pytest.mark.xfail
+        def test_dies_where_a_failure_is_expected(runjobs):
+            runjobs.run(DEAD)
+        """,
+    )
+    said = run(project, *PLAIN, code=1)
+    assert cases(project) == [
+        ("test_passes",),
+        ("test_fails", "failure"),
+        ("test_dies", "error"),
+        ("test_both", "failure"),
+        ("test_dies_where_a_failure_is_expected", "error"),
+    ]
+    assert "2 failed, 1 passed, 2 errors" in said
+    assert "the 42nd residual" in said and " 100000\n" in said and " 50000\n" not in said
+    assert "the site's fault" in said and "harness.py" not in said
+    assert 'tests="5"' in (project.folder / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize(("plugin", "other"), [("asyncio", "anyio"), ("anyio", "asyncio")])
+def test_async_tests(project, plugin, other):
+    write(
+        project,
+        f"""
+        pytestmark = pytest.mark.{plugin}
+
+        @pytest.fixture
+        def anyio_backend():
+            return "asyncio"
+
+        async def test_side_by_side(runjobs):
+            first = Job("a", run="until [ -e second ]; do sleep 0.05; done", time="1m")
+            await asyncio.gather(runjobs.run_async(first), runjobs.run_async(Job("a", run="touch second")))
+
+        async def test_cancelled(runjobs):
+            task = asyncio.create_task(runjobs.run_async(Job("a", run="echo $$ >p; mv p pid; " + HOLD)))
+            while not os.path.exists("pid"):
+                await asyncio.sleep(0.05)
+            task.cancel()
+            await asyncio.wait([task])
+            with pytest.raises(ProcessLookupError):
+                os.kill(int(open("pid").read()), 0)
+
+        async def test_fails(runjobs):
+            await runjobs.run_async(Job("a", run="false"))
+
+        async def test_dies(runjobs):
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(runjobs.run_async(DEAD))
+        """,
+    )
+    run(project, "-p", f"no:{other}", code=1)
+    assert cases(project) == [
+        ("test_side_by_side",),
+        ("test_cancelled",),
+        ("test_fails", "failure"),
+        ("test_dies", "error"),
+    ]
+
+
+def test_the_options_choose_and_runs_go_under_the_rootdir(project):
+    project.site({"other": {}})
+    del project.env["RUNJOBS_SITE"]
+    write(
+        project,
+        """
+        def test_it(runjobs, monkeypatch, tmp_path):
+            monkeypatch.chdir(tmp_path)
+            result = runjobs.run(Job("a", run="true", executor="it"), executor="local")
+            assert result.attempts[0].executor == "other"
+        """,
+    )
+    run(project, *PLAIN, "..", "--runjobs-site=../site.yaml", "--runjobs-executor=other", cwd="shared")
+    assert project.journal().parent.name.endswith("test_it")
+
+
+def test_a_session_that_does_not_use_it_imports_nothing(project):
+    write(
+        project,
+        """
+        import signal, sys
+
+        def test_it():
+            ours = {name for name in sys.modules if name.startswith(("executors", "anyio", "yaml"))}
+            assert ours == {"executors", "executors.pytest_plugin"}
+            assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+        """,
+        head="",
+    )
+    run(project, *PLAIN)
+
+
+def test_the_manuals_example(project):
+    write(
+        project, re.findall(r"```python\n(.*?)```", (ROOT / "docs/pytest.md").read_text(), re.S)[0], head=""
+    )
+    run(project, *PLAIN)
+
+
+@pytest.mark.parametrize("executor", ["local", "slurm"])
+def test_the_example_harness(project, request, executor):
+    if not shutil.which("cc"):
+        missing("cc")
+    del project.env["RUNJOBS_SITE"]
+    harness = project.folder / "harness"
+    shutil.copytree(ROOT / "examples/harness", harness, ignore=shutil.ignore_patterns("build", ".*", "__*"))
+    words = []
+    if executor == "slurm":
+        project.env |= request.getfixturevalue("slurm").env
+        words = ["--runjobs-executor", "slurm"]
+    assert "6 passed" in run(project, *PLAIN, *words, cwd="harness")
+    assert any(harness.glob(".runjobs/*/batches/*/*/slurm.log")) == (executor == "slurm")
+
+
+class TestInterruption:
+    @pytest.fixture
+    def cluster(self, slurm):
+        return slurm.cluster()
+
+    @pytest.mark.parametrize(
+        ("kind", "number", "code"),
+        [
+            ("plain", signal.SIGINT, 2),
+            ("plain", signal.SIGTERM, 143),
+            ("asyncio", signal.SIGINT, 2),
+            ("asyncio", signal.SIGHUP, 129),
+            ("anyio", signal.SIGTERM, 143),
+        ],
+    )
+    def test_the_queue_is_emptied(self, project, kind, number, code):
+        write(
+            project,
+            """
+            JOBS = [Job("running", run=HOLD), Job("queued", run="true", queue="closed")]
+
+            def test_plain(runjobs):
+                runjobs.run(JOBS)
+
+            @pytest.mark.asyncio
+            async def test_asyncio(runjobs):
+                await runjobs.run_async(JOBS)
+
+            @pytest.mark.anyio
+            async def test_anyio(runjobs):
+                await runjobs.run_async(JOBS)
+
+            def test_later():
+                open("later", "w")
+            """,
+        )
+        with started(project, f"test_it.py::test_{kind}", "test_it.py::test_later") as process:
+            project.await_runs(1)
+            process.send_signal(number)
+            finish(process, code)
+        assert [job["state"] for job in project.run("status").values()] == ["cancelled"] * 2
+        assert not (project.folder / "later").exists()
+        project.await_empty_queue()
