@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import tools
 from benchmarks.cluster import QUERIES, SUBMITS, Cluster, real_slurm
 from benchmarks.peers import AT_ONCE
-from benchmarks.process import CPU, MEMORY, WALL, Figures, measure, started, wait_for
+from benchmarks.process import CPU, MEMORY, WALL, Figures, Process, measure, started, wait_for
 from benchmarks.rounds import RATIO, Rows, Settings, Unavailable, compare, race
 from benchmarks.tools import BareArray, Library, Parallel, Runjobs, Tool, Xargs, expect, jobs_in_state
 
@@ -32,9 +32,10 @@ def local(settings: Settings) -> Rows:
     """1,000 `true` on this machine, two at once. The ratio is to `xargs -P2`.
 
     runjobs writes its logs and journal, and GNU parallel a job log. Both run `true` in a shell, where it is
-    built in. HyperQueue's time includes starting its server and one worker; tuned, it keeps no output. The
-    drivers of PSI/J and submitit hold them to two at once. Before each timed run, the contender runs three
-    jobs that leave a mark, which warms the caches and shows that its count of jobs can be trusted.
+    built in. HyperQueue's time includes starting its server and one worker; tuned, it keeps no output and is
+    asked every 0.05 s instead of every second. The drivers of PSI/J and submitit hold them to two at once.
+    Before each timed run, the contender runs three jobs that leave a mark, which warms the caches and shows
+    that its count of jobs can be trusted.
     """
     peers: dict[str, Tool] = {
         "GNU parallel": Parallel(),
@@ -69,9 +70,9 @@ def slurm(settings: Settings) -> Rows:
     submitit sends one array, leaves out `srun`, and looks for results every 0.05 s.
     """
     packed = Runjobs({"executor": "slurm", "pack": {"jobs": 50, "at_once": 8}})
-    entries = {"bare array": BareArray(), "runjobs": _ON_SLURM, "runjobs, packed": packed, **_SLURM_PEERS}
+    entries: dict[str, Tool] = {"bare array": BareArray(), "runjobs": _ON_SLURM, "runjobs, packed": packed}
     with real_slurm() as cluster:
-        rows = _race(entries, partial(_all_pass, cluster, settings.size(200, 4)), settings)
+        rows = _race(entries | _SLURM_PEERS, partial(_all_pass, cluster, settings.size(200, 4)), settings)
     compare(rows, WALL)
     for column, limit in (RATIO, 1.2), (SUBMITS, 2), (QUERIES, 6):
         rows["runjobs"].at_most(column, limit)
@@ -154,7 +155,7 @@ def idle(settings: Settings) -> Rows:
     def once(folder: Path) -> Figures:
         cluster.clear()
         with started(tool.prepare(folder, count, "true"), folder, cluster.env) as process:
-            wait_for("the jobs to be queued", lambda: process.check_running() or cluster.count() == count)
+            _wait_until_queued(cluster, count, process)
             time.sleep(settings.size(5, 1))
             cluster.calls()
             began, before = time.monotonic(), process.cpu_so_far()
@@ -221,7 +222,7 @@ def sigterm(settings: Settings) -> Rows:
         argv = [*tool.prepare(folder, count, job), "--json", "report.json"]
         cluster.clear()
         with started(argv, folder, cluster.env) as process:
-            wait_for("the jobs to be queued", lambda: process.check_running() or cluster.count() == count)
+            _wait_until_queued(cluster, count, process)
             wait_for("a job to start", (folder / "started").exists)
             time.sleep(settings.size(3, 0))
             process.check_running()
@@ -255,6 +256,14 @@ def _race(entries: Mapping[str, Tool], once: Callable[[Tool, Path], Figures], se
 def _all_pass(cluster: Cluster, count: int, tool: Tool, folder: Path) -> Figures:
     cluster.clear()
     return tools.run(tool, folder, count, "true", cluster.env) | cluster.calls()
+
+
+def _wait_until_queued(cluster: Cluster, count: int, process: Process) -> None:
+    def queued() -> bool:
+        process.check_running()
+        return cluster.count() == count
+
+    wait_for("the jobs to be queued", queued)
 
 
 def _over_ssh(cluster: Cluster, delay: float = 0) -> dict[str, Tool]:

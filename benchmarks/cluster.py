@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,13 +14,20 @@ import pytest
 
 from benchmarks.process import Figures, uninterrupted, wait_for
 from benchmarks.rounds import Unavailable
-from tests.testbed.cluster import Slurm
+from tests.testbed.cluster import SCRIPT, Slurm
 from tests.testbed.sshd import Proxy, Sshd
 
 SUBMITS, QUERIES, CANCELS = "Submits", "Queries", "Cancels"
 _CLIENTS = {"sbatch": SUBMITS, "scancel": CANCELS} | dict.fromkeys(
     ("squeue", "sacct", "scontrol", "sinfo"), QUERIES
 )
+
+
+class _Slurm(Slurm):
+    def testbed(self, verb: str, *words: str) -> None:
+        """In a session of its own, where Ctrl-C cannot leave the cluster half started or half stopped."""
+        argv = [str(SCRIPT), verb, str(self.folder), *words]
+        subprocess.run(argv, stdout=subprocess.DEVNULL, check=True, start_new_session=True)
 
 
 class Cluster:
@@ -29,9 +37,10 @@ class Cluster:
         self._stack = stack
         with uninterrupted():
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="benchmark-")))
-            self._slurm = stack.enter_context(Slurm("--accounting"))
+            self._slurm = stack.enter_context(_Slurm("--accounting"))
         self._log = self._folder / "calls"
         self._log.touch()
+        stack.callback(self.clear)
         self._bin = self._folder / "bin"
         self._bin.mkdir()
         for client in _CLIENTS:
@@ -75,7 +84,7 @@ class Cluster:
 
 @contextmanager
 def real_slurm() -> Iterator[Cluster]:
-    """Leaving the block ends the servers, and every job with them."""
+    """Leaving the block cancels every job, then ends the servers."""
     stack = ExitStack()
     try:
         yield Cluster(stack)

@@ -22,7 +22,7 @@ def psij_local(count: int, command: str, tuned: bool) -> int:
 
     slots = threading.Semaphore(AT_ONCE)
     executor = psij.JobExecutor.get_instance("local")
-    executor.set_job_status_callback(lambda job, status: status.final and slots.release())
+    executor.set_job_status_callback(lambda job, status: slots.release() if status.final else None)
     jobs = [psij.Job(psij.JobSpec(executable=command)) for _ in range(count)]
     for job in jobs:
         slots.acquire()
@@ -83,12 +83,23 @@ def hyperqueue_local(count: int, command: str, tuned: bool) -> int:
     job = Job()
     for _ in range(count):
         job.program([command], **({"stdout": None, "stderr": None} if tuned else {}))
-    progress: dict[int, dict[str, int]] = {}
+    counts = {"completed": 0}
+
+    def note(progress: dict[int, dict[str, int]]) -> None:
+        counts.update(*progress.values())
+        if tuned:
+            raise InterruptedError  # ends the wait, which would otherwise sleep for a second
+
     with LocalCluster(os.getcwd(), WorkerConfig(cores=AT_ONCE)) as cluster:
         client = cluster.client()
-        # The public `wait_for_jobs` gives these counts only to its progress bar.
-        client.connection.wait_for_jobs([client.submit(job).id], progress.update)
-    return sum(each["finished"] for each in progress.values())
+        submitted = client.submit(job)
+        while not counts["completed"]:
+            try:
+                # The public `wait_for_jobs` gives the counts only to its progress bar.
+                client.connection.wait_for_jobs([submitted.id], note)
+            except InterruptedError:
+                time.sleep(0 if counts["completed"] else 0.05)
+    return counts["finished"]
 
 
 def keep_to_loopback() -> None:
@@ -98,13 +109,15 @@ def keep_to_loopback() -> None:
     import socket
     import struct
 
-    new_user, new_network, set_interface_flags, up = 0x10000000, 0x40000000, 0x8914, 1
+    new_host_name, new_user, new_network = 0x04000000, 0x10000000, 0x40000000
+    set_interface_flags, up = 0x8914, 1
     user, group = os.getuid(), os.getgid()
-    if ctypes.CDLL(None, use_errno=True).unshare(new_user | new_network):
+    if ctypes.CDLL(None, use_errno=True).unshare(new_host_name | new_user | new_network):
         raise OSError(ctypes.get_errno(), "cannot make a network namespace")
     Path("/proc/self/setgroups").write_text("deny")
     Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
     Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+    socket.sethostname("localhost")  # the worker finds the server by this name
     with socket.socket() as handle:
         fcntl.ioctl(handle, set_interface_flags, struct.pack("16sH22x", b"lo", up))
 

@@ -18,7 +18,7 @@ Figures = dict[str, float]  # by the heading of their column
 
 _DEADLINE = 1800
 _PR_SET_CHILD_SUBREAPER = 36
-_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "TMPDIR", "USER", "LOGNAME", "LD_LIBRARY_PATH")
+_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "USER", "LOGNAME", "LD_LIBRARY_PATH")
 # A process's peak memory starts at its parent's, so the command is forked from `setsid`, which is
 # tiny, and adopted by us. It then waits for its input to close, which is when the clock starts.
 _LAUNCHER = ("setsid", "--fork", "sh", "-c", 'echo $$; read go; exec "$@" </dev/null >stdout 2>stderr', "sh")
@@ -143,7 +143,8 @@ def wait_for(what: str, condition: Callable[[], object]) -> None:
 def _environment(folder: Path) -> dict[str, str]:
     """None of the user's settings, SSH agent or home, so that every tool runs at its defaults."""
     kept = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
-    return kept | {"HOME": str(folder), "PYTHONPATH": str(CHECKOUT), "PYTHONUSERBASE": site.getuserbase()}
+    python = {"PYTHONPATH": str(CHECKOUT), "PYTHONUSERBASE": site.getuserbase()}
+    return kept | python | {"HOME": str(folder), "TMPDIR": str(folder)}
 
 
 def _overdue(*_: object) -> None:
