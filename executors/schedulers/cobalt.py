@@ -28,7 +28,7 @@ from executors.model.submissions import (
 )
 from executors.model.words import one_line
 from executors.schedulers.base import BatchExecutor, no_answer, said
-from executors.schedulers.directives import sort_options
+from executors.schedulers.directives import sort_options, split_option
 from executors.transport.base import Completed
 
 LEAST_MINUTES = 5
@@ -72,9 +72,12 @@ _KEYS = {
     for flag in flags.split()
 }
 _OURS = ("--jobname", "-O", "--outputprefix", "-o", "--output", "-e", "--error", "--debuglog", "--mode")
+_UNUSABLE = ("-I", "--interactive")
 
 
 class CobaltExecutor(BatchExecutor):
+    clients = ("qstat", "qdel")
+    telltales = ("qsub", "nodelist")
     abilities = Abilities(
         understands=frozenset({"nodes", "tasks", "tasks_per_node", "queue", "account", "options"}),
         id_text="$COBALT_JOBID",
@@ -108,12 +111,25 @@ class CobaltExecutor(BatchExecutor):
     def cancel_command(self, ids: Sequence[str]) -> list[str]:
         return [self.client("qdel"), *ids]
 
+    @classmethod
+    def check_options(cls, options: Sequence[str]) -> None:
+        for word in options:
+            if (flag := split_option(word)[0]) in _UNUSABLE:
+                raise ValueError(f"{flag} cannot be used with runjobs")
+            # In a variable, the first would crash qstat, and the second could forge a line of the log.
+            if not word.isascii() or "\n" in word:
+                raise ValueError(f"Cobalt cannot take {word!r} as an option; set such a value with `env`")
+
     def submitted(self, submission: Submission, reply: Completed) -> Outcome:
-        found = re.findall(r"^([0-9]+)(?!\S)", reply.stdout, re.M)
+        # A site's message may follow the id, and a launcher's may come before it.
+        alone = re.findall(r"^([0-9]+) *$", reply.stdout, re.M)
+        found = alone or re.findall(r"^([0-9]+)(?!\S)", reply.stdout, re.M)
         if found and reply.code == 0:
-            return Accepted((found[-1],))
+            return Accepted((found[0],))
         stderr = re.sub(r"No handlers could be found.*\n?|(?s:\AUsage:.*?(?=qsub: error))", "", reply.stderr)
         text = said(reply._replace(stderr=stderr))
+        if reply.code == 1 and re.search(r"^Filter \S+ failed$", stderr, re.M):
+            return Refused(text)
         if "Fault" not in stderr and _AWAY.search(stderr) and "Traceback" not in stderr:
             return Unavailable(text) if "connect to" in stderr or "Proxy.py" in stderr else Unclear(text)
         if found or reply.code not in (1, 2) or not stderr.strip() or _CUT.search(stderr):
@@ -164,7 +180,8 @@ class CobaltExecutor(BatchExecutor):
             if not line.startswith("#COBALT"):
                 break
             words += line.split()[1:]
-        keys = sort_options(words, _KEYS, _OURS, ("--dependencies", "-I", "--interactive"))
+        keys = sort_options(words, _KEYS, _OURS, ("--dependencies", *_UNUSABLE))
+        cls.check_options(list(keys.get("options", ())))
         if "time" in keys and (limit := seconds(str(keys.pop("time")))):
             keys["time"] = f"{limit}s"
         return keys
@@ -190,7 +207,7 @@ def parse_queue(text: str) -> list[Observation]:
     records: list[dict[str, str]] = []
     for line in text.splitlines():
         key, colon, value = line.partition(":")
-        if key == "JobID":
+        if colon and key == "JobID":
             records.append({})
         if colon and records:
             records[-1].setdefault(key.strip(), value.strip())
@@ -208,7 +225,7 @@ def _observation(record: dict[str, str]) -> Observation:
 def parse_log(ticket: Ticket, text: str) -> Observation | None:
     """The final word, if the log has it yet. Only for a job that has left the queue."""
     lines = _STAMPED.findall(text)
-    launched = any(line.startswith("Command: ") for line in lines)
+    launched = any(line.startswith(("Command: ", "Info: stdout sent to")) for line in lines)
     lines = lines[max((n + 1 for n, line in enumerate(lines) if _AFTER_USER_TEXT.match(line)), default=0) :]
 
     def word(line: str, cause: Reason | None, code: int | None = None) -> Observation:
@@ -227,9 +244,10 @@ def parse_log(ticket: Ticket, text: str) -> Observation | None:
             record=record,
         )
 
-    for pattern, cause in _CAUSES.items():
-        if line := next((each for each in lines if re.match(pattern, each)), None):
-            return word(line, cause)
+    for each in lines:  # the first cause stands
+        for pattern, cause in _CAUSES.items():
+            if re.match(pattern, each):
+                return word(each, cause)
     if found := next(filter(None, map(_EXIT.fullmatch, reversed(lines))), None):
         if found[1] in _MADE_UP or not (found[1].isascii() and found[1].isdigit()):
             return word(found[0], Reason.LOST)

@@ -20,7 +20,7 @@ def sort_options(
         if flag not in keys and flag not in ours:
             options.append(word)
             continue
-        if not (value := value or next(rest, "")):
+        if not (value := next(rest, "") if word == flag else value):
             raise ValueError(f"{flag} has no value")
         if flag in keys:
             found[keys[flag]] = value

@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from types import MappingProxyType
 
 from executors.model import hostlist
@@ -50,6 +51,8 @@ _QUEUE_FIELDS = (
 )
 _HISTORY_FIELDS = ("JobID", "JobName", "State", "ExitCode", "NodeList", "Start", "End")
 _ID = re.compile(r"([0-9]{1,12})(?:_([0-9]{1,9}))?")
+# How Slurm writes more than ten evenly spaced elements of an array: first, last and step.
+_STEPPED = re.compile(r"([0-9]{1,5})-([0-9]{1,5}):([1-9][0-9]{0,4})")
 
 # Final states. Exit code 0 is shown for most of them, so the state is read first.
 _CAUSES = {
@@ -126,9 +129,12 @@ _UNUSABLE = (
     "--test-only",
     "hetjob",
 )
+_UNUSABLE_ENV = ("SBATCH_WAIT", "SBATCH_ARRAY_INX", "SBATCH_CLUSTERS")
 
 
 class SlurmExecutor(BatchExecutor):
+    clients = ("squeue", "scancel", "sinfo")
+    telltales = ("sbatch", "scontrol")
     abilities = Abilities(
         understands=frozenset({*_KEYS.values(), "exclusive", "options"}),
         id_text="${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}",
@@ -146,7 +152,7 @@ class SlurmExecutor(BatchExecutor):
         safe_path=r"[^\\\n]+",
     )
     # These hide jobs from the clients, or leak from an enclosing job into ours.
-    drop_env = ("SQUEUE_*", "SCANCEL_*", "SACCT_*", "SINFO_*", "SBATCH_WAIT", "SBATCH_ARRAY_INX", "SLURM_*")
+    drop_env = ("SQUEUE_*", "SCANCEL_*", "SACCT_*", "SINFO_*", "SLURM_*", *_UNUSABLE_ENV)
     keep_env = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS", "SLURM_MPI_TYPE")
     set_env = MappingProxyType({"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"})
 
@@ -183,7 +189,9 @@ class SlurmExecutor(BatchExecutor):
     @classmethod
     def check_options(cls, options: Sequence[str]) -> None:
         for word in options:
-            if (flag := split_option(word)[0]) in _UNUSABLE:
+            flag = split_option(word)[0]
+            shortened = len(flag) > 3 and any(each.startswith(flag) for each in _UNUSABLE if "--" in each)
+            if flag in _UNUSABLE or shortened:
                 raise ValueError(f"{flag} cannot be used with runjobs")
 
     def submitted(self, submission: Submission, reply: Completed) -> Outcome:
@@ -256,8 +264,9 @@ class SlurmExecutor(BatchExecutor):
                 fields = "format=NodeName,TimeStart,TimeEnd,State,User,Reason"
                 text = await self.ask("sacctmgr", "-nP", "show", "event", f"nodes={names}", start, fields)
                 past = parse_node_events(text, "sacctmgr")
-        ongoing = {(event.node, event.text) for event in past if event.end is None}
-        return past + [event for event in now if (event.node, event.text) not in ongoing]
+        # The two spell a state differently, so the reason is what they have in common.
+        ongoing = {(event.node, event.text.partition(",")[2]) for event in past if event.end is None}
+        return past + [event for event in now if (event.node, event.text.partition(",")[2]) not in ongoing]
 
     @classmethod
     def directives(cls, script: str) -> dict[str, str | list[str]]:
@@ -271,6 +280,7 @@ class SlurmExecutor(BatchExecutor):
             words, _KEYS | {"-D": "cwd", "--chdir": "cwd"}, _OURS, (*_UNUSABLE, "-d", "--dependency")
         )
         raw = list(keys.pop("options", []))
+        cls.check_options(raw)
         # What Slurm spells in ways that the job file does not stays Slurm's to read.
         for key, flag in (("nodes", "--nodes"), ("gpus", "--gpus-per-node")):
             if not str(keys.get(key, 1)).isdigit():
@@ -283,19 +293,32 @@ class SlurmExecutor(BatchExecutor):
         if "time" in keys and (limit := seconds(str(keys.pop("time")))):
             keys["time"] = f"{limit}s"
         if "--exclusive" in raw:
-            raw.remove("--exclusive")
+            raw = [word for word in raw if word != "--exclusive"]
             keys["exclusive"] = "true"
         return keys | ({"options": raw} if raw else {})
 
     async def _queue(self, states: str) -> list[Observation]:
         """`--me` costs the controller least, and `-a` includes hidden partitions."""
         columns = ":|,".join(_QUEUE_FIELDS) + ":"
-        return parse_queue(await self.ask("squeue", "-h", "--me", "-a", "-r", "-t", states, "-O", columns))
+        rows = parse_queue(await self.ask("squeue", "-h", "--me", "-a", "-r", "-t", states, "-O", columns))
+        if not (before_last := _evenly_spaced(rows)):
+            return rows
+        # Where an array's waiting elements are evenly spaced, `-r` leaves out the last of them.
+        text = await self.ask(
+            "squeue", "-h", "--me", "-a", "-t", "PENDING", "-O", "ArrayJobID:|,ArrayTaskID:"
+        )
+        listed = {row.id for row in rows}
+        for job, elements in _rows(text, 2):
+            if job in before_last and (span := _STEPPED.match(elements)):
+                row = before_last[job]._replace(id=f"{job}_{span[2]}", element=int(span[2]))
+                if row.id not in listed:
+                    rows.append(row._replace(record={**row.record, "JobArrayID": row.id}))
+        return rows
 
     async def _history(self, tickets: Sequence[Ticket]) -> dict[tuple[str, str], Observation]:
-        if not self._accounting:
-            return {}
         ids = ",".join({ticket.id.partition("_")[0]: None for ticket in tickets if ticket.id})
+        if not (self._accounting and ids):
+            return {}
         reply = await self.call([self.client("sacct"), "-nPXD", "-j", ids, "-o", ",".join(_HISTORY_FIELDS)])
         if reply.code == NOT_FOUND or "accounting storage is disabled" in reply.stderr:
             self._accounting = False
@@ -372,23 +395,49 @@ def parse_queue(text: str) -> list[Observation]:
     return found
 
 
+def _evenly_spaced(rows: Sequence[Observation]) -> dict[str, Observation]:
+    """By job, the highest waiting element of each array whose last few have equal gaps between them."""
+    arrays: defaultdict[str, dict[int, Observation]] = defaultdict(dict)
+    for row in rows:
+        if row.element is not None and row.record["State"] == "PENDING":
+            arrays[row.id.partition("_")[0]][row.element] = row
+    found = {}
+    for job, waiting in arrays.items():
+        last = sorted(waiting)[-5:]
+        gaps = {second - first for first, second in pairwise(last)}
+        if len(last) == 5 and len(gaps) == 1 and gaps != {1}:
+            found[job] = waiting[last[-1]]
+    return found
+
+
 def parse_history(text: str) -> dict[tuple[str, str], Observation]:
     """By name and id, the last of a job's runs."""
     found: dict[tuple[str, str], Observation] = {}
+    # Elements that never ran share a row, which may still name some that have since got their own.
+    shared: dict[tuple[str, str], Observation] = {}
     for row in _rows(text, len(_HISTORY_FIELDS)):
         ids, name, state, status, nodes = row[:5]
-        for id in hostlist.expand(re.sub(r"%[0-9]+", "", ids)):  # elements that never ran share a row
+        if state == "RESIZING":  # the same run goes on in the next row
+            continue
+        for id in hostlist.expand(_STEPPED.sub(_steps, re.sub(r"%[0-9]+", "", ids), count=1)):
             if not (parts := _ID.fullmatch(id)):
                 continue
             seen = _observation(name, parts, state, status, "" if " " in nodes else nodes, False)
             if state == "CANCELLED":  # by nobody: the controller lost its state
                 seen = seen._replace(cause=Reason.LOST)
-            elif state == "FAILED" and not seen.signal and seen.code in (0, CLAIM_TAKEN - 128):
+            elif state == "FAILED" and status in ("0:0", f"{CLAIM_TAKEN - 128}:0"):
                 seen = seen._replace(code=(seen.code or 0) + 128)  # sacct drops the top bit
-            earlier = found.get((name, id))
-            record = dict(zip(_HISTORY_FIELDS, row, strict=True))
-            found[name, id] = seen._replace(restarts=earlier.restarts + 1 if earlier else 0, record=record)
-    return found
+            seen = seen._replace(record=dict(zip(_HISTORY_FIELDS, row, strict=True)))
+            if "[" in ids:
+                shared[name, id] = seen
+            else:
+                earlier = found.get((name, id))
+                found[name, id] = seen._replace(restarts=earlier.restarts + 1 if earlier else 0)
+    return shared | found
+
+
+def _steps(span: re.Match[str]) -> str:
+    return ",".join(map(str, range(int(span[1]), int(span[2]) + 1, int(span[3]))))
 
 
 def _observation(
@@ -397,6 +446,8 @@ def _observation(
     word = state.partition(" ")[0]
     phase, cause = _PHASES.get(word, Phase.UNKNOWN), _CAUSES.get(word)
     code, signal = _exit_status(status) if word in ("COMPLETED", "FAILED") else (None, None)
+    if word == "FAILED" and code == 0:  # whatever failed it, that was not its exit code
+        code = None
     if word == "FAILED" and signal == _LAUNCH_ERROR % 128:
         cause, signal = Reason.LAUNCH_FAILED, None
     elif preempted and cause is None:  # with a grace time, nothing else shows it
@@ -451,7 +502,7 @@ def parse_partitions(text: str) -> tuple[Queue, ...]:
 
 def seconds(text: str) -> int:
     """A time in one of Slurm's six spellings; 0 for no limit."""
-    if text.lower() in ("infinite", "unlimited", "n/a"):
+    if text.lower() in ("infinite", "unlimited", "n/a", "-1"):
         return 0
     if not (found := re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})", text)):
         raise ValueError(f"{text!r} is not a time that Slurm accepts")
