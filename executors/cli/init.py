@@ -15,24 +15,25 @@ from contextlib import suppress
 
 import anyio
 
+from executors import config
 from executors.cli.checkup import schedulers_here
 from executors.cli.terminal import complain, say
-from executors.model.errors import StorageError, Unreachable
+from executors.model.errors import ConfigError, StorageError, Unreachable
 from executors.model.jobs import ExecutorSpec
 from executors.model.submissions import Queue
 from executors.model.words import duration
 from executors.runner.connections import Connections
-from executors.schedulers import BUILT_IN
+from executors.schedulers import BUILT_IN, TYPES
 
 _JOB_FILE, _SITE_FILE = "build.yaml", "site.yaml"
 _PATIENCE = 20
 _JOBS = """\
-# Run this with `runjobs build.yaml`. Jobs run on this machine unless they name an `executor`.
+# Run this with `runjobs build.yaml`. Add `--executor NAME` to send every job to a queue.
 name: build
 {site}
 defaults:
   time: 5m
-  # executor: {executor}
+  executor: local  # or {other}
 
 jobs:
   build:
@@ -60,25 +61,39 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    executor, site = "NAME", ""
-    if os.path.lexists(_SITE_FILE):
-        say([f"{_SITE_FILE} exists, and is left as it is."])
-    elif found := anyio.run(_find_queues):
-        entries = dict(_entries(found))
-        if _create(_SITE_FILE, _SITE + "".join(entries.values())):
-            executor, site = next(iter(entries)), f"site: {_SITE_FILE}\n"
-    else:
-        say([f"No scheduler answers here, so there is no {_SITE_FILE}."])
-    if not site and os.path.lexists(_SITE_FILE):
-        site = f"# site: {_SITE_FILE}\n"  # it may be another tool's
-    ours = _create(_JOB_FILE, _JOBS.format(site=site, executor=_text(executor)))
-    steps = [f"runjobs {_JOB_FILE}"] * ours
-    if site.startswith("site"):
-        chosen = f"--executor {executor}" if ours else f"--site {_SITE_FILE} --executor {executor}"
+    executor = _write_site()
+    # A site that is already in use knows more than a list of queues does, so it is not displaced.
+    if in_use := executor and _site_in_use():
+        say([f"The site {in_use} is in use here, so {_SITE_FILE} counts only with --site."])
+    linked = bool(executor and not in_use)
+    jobs = _JOBS.format(
+        site=f"site: {_SITE_FILE}\n" * linked, other=executor if linked else "one that your site declares"
+    )
+    made = _create(_JOB_FILE, jobs)
+    steps = [f"runjobs {_JOB_FILE}"] * made
+    if executor:
+        chosen = f"--site {_SITE_FILE} " * (not (made and linked)) + f"--executor {executor}"
         steps += [f"runjobs doctor {_JOB_FILE} {chosen}", f"runjobs {_JOB_FILE} {chosen}"]
     if steps:
         say(["", "Next:", *(f"  {step}" for step in steps)])
     return 0
+
+
+def _write_site() -> str | None:
+    """The name of the new file's first executor, if a file was written."""
+    if os.path.lexists(_SITE_FILE):
+        say([f"{_SITE_FILE} exists, and is left as it is."])
+    elif not (entries := dict(_entries(anyio.run(_find_queues)))):
+        say([f"No scheduler answers here, so there is no {_SITE_FILE}."])
+    elif _create(_SITE_FILE, _SITE + "".join(entries.values())):
+        return next(iter(entries))
+    return None
+
+
+def _site_in_use() -> str | None:
+    with suppress(ConfigError):
+        return config.load_site(config.Options(), TYPES).name
+    return None
 
 
 async def _find_queues() -> dict[str, tuple[Queue, ...]]:

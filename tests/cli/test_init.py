@@ -73,3 +73,12 @@ def test_a_link_to_nowhere_is_not_written_through(project):
     (project.folder / "build.yaml").symlink_to("elsewhere")
     project.command("init")
     assert not (project.folder / "elsewhere").exists()
+
+
+def test_a_site_that_claims_this_machine_is_not_displaced(project, slurm):
+    project.env |= slurm.env
+    sites = project.folder / "xdg/runjobs/sites"
+    sites.mkdir(parents=True)
+    (sites / "ours.yaml").write_text("{hostnames: '*', executors: {gpu: {type: slurm}}}")
+    assert "--site site.yaml --executor debug" in project.command("init").stdout
+    project.command("check", "build.yaml", "--executor", "gpu")
