@@ -56,6 +56,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    try:
+        os.getcwd()
+    except OSError as error:
+        raise StorageError(f"the current folder cannot be used: {error.strerror}") from error
     options = config.read_options(
         site=args.site, executor=args.executor, account=args.account, max_pend_time=args.max_pend_time
     )
