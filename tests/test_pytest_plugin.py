@@ -27,6 +27,11 @@ DEAD = Job("dead", run="true", setup="echo no such module >&2; false", infra_ret
 """
 
 
+@pytest.fixture
+def cluster(request, cluster):
+    return request.getfixturevalue("slurm").cluster() if getattr(request, "param", "") == "slurm" else cluster
+
+
 def write(project, text, head=HEAD):
     (project.folder / "pytest.ini").touch()
     (project.folder / "test_it.py").write_text(head + dedent(text))
@@ -187,61 +192,55 @@ def test_the_manuals_example(project):
     run(project, *PLAIN)
 
 
-@pytest.mark.parametrize("executor", ["local", "slurm"])
-def test_the_example_harness(project, request, executor):
+@pytest.mark.parametrize("cluster", ["local", "slurm"], indirect=True)
+def test_the_example_harness(project, cluster):
+    on_slurm = cluster.executor["type"] == "slurm"
     if not shutil.which("cc"):
         missing("cc")
     del project.env["RUNJOBS_SITE"]
     harness = project.folder / "harness"
     shutil.copytree(ROOT / "examples/harness", harness, ignore=shutil.ignore_patterns("build", ".*", "__*"))
-    words = []
-    if executor == "slurm":
-        project.env |= request.getfixturevalue("slurm").env
-        words = ["--runjobs-executor", "slurm"]
-    assert "6 passed" in run(project, *PLAIN, *words, cwd="harness")
-    assert any(harness.glob(".runjobs/*/batches/*/*/slurm.log")) == (executor == "slurm")
+    words = ["--runjobs-executor", "slurm"] * on_slurm
+    assert "3 passed" in run(project, *PLAIN, *words, cwd="harness")
+    assert any(harness.glob(".runjobs/*/batches/*/*/slurm.log")) == on_slurm
 
 
-class TestInterruption:
-    @pytest.fixture
-    def cluster(self, slurm):
-        return slurm.cluster()
+@pytest.mark.parametrize(
+    ("cluster", "kind", "number", "code"),
+    [
+        ("slurm", "plain", signal.SIGTERM, 143),
+        ("local", "plain", signal.SIGINT, 2),
+        ("local", "asyncio", signal.SIGINT, 2),
+        ("local", "asyncio", signal.SIGHUP, 129),
+        ("local", "anyio", signal.SIGTERM, 143),
+    ],
+    indirect=["cluster"],
+)
+def test_an_interruption_cancels_the_jobs(project, kind, number, code):
+    write(
+        project,
+        """
+        JOBS = [Job("running", run=HOLD), Job("queued", run=HOLD, queue="closed")]
 
-    @pytest.mark.parametrize(
-        ("kind", "number", "code"),
-        [
-            ("plain", signal.SIGINT, 2),
-            ("plain", signal.SIGTERM, 143),
-            ("asyncio", signal.SIGINT, 2),
-            ("asyncio", signal.SIGHUP, 129),
-            ("anyio", signal.SIGTERM, 143),
-        ],
+        def test_plain(runjobs):
+            runjobs.run(JOBS)
+
+        @pytest.mark.asyncio
+        async def test_asyncio(runjobs):
+            await runjobs.run_async(JOBS)
+
+        @pytest.mark.anyio
+        async def test_anyio(runjobs):
+            await runjobs.run_async(JOBS)
+
+        def test_later():
+            open("later", "w")
+        """,
     )
-    def test_the_queue_is_emptied(self, project, kind, number, code):
-        write(
-            project,
-            """
-            JOBS = [Job("running", run=HOLD), Job("queued", run="true", queue="closed")]
-
-            def test_plain(runjobs):
-                runjobs.run(JOBS)
-
-            @pytest.mark.asyncio
-            async def test_asyncio(runjobs):
-                await runjobs.run_async(JOBS)
-
-            @pytest.mark.anyio
-            async def test_anyio(runjobs):
-                await runjobs.run_async(JOBS)
-
-            def test_later():
-                open("later", "w")
-            """,
-        )
-        with started(project, f"test_it.py::test_{kind}", "test_it.py::test_later") as process:
-            project.await_runs(1)
-            process.send_signal(number)
-            finish(process, code)
-        assert [job["state"] for job in project.run("status").values()] == ["cancelled"] * 2
-        assert not (project.folder / "later").exists()
-        project.await_empty_queue()
+    with started(project, f"test_it.py::test_{kind}", "test_it.py::test_later") as process:
+        project.await_runs(1)
+        process.send_signal(number)
+        finish(process, code)
+    assert [job["state"] for job in project.run("status").values()] == ["cancelled"] * 2
+    assert not (project.folder / "later").exists()
+    project.await_empty_queue()

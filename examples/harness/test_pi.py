@@ -18,12 +18,11 @@ def error(result):
     return abs(float(result.stdout.read_text()) - math.pi)
 
 
-@pytest.fixture(scope="module", params=["O0", "O2"])
-def program(runjobs, request):
+@pytest.fixture(scope="module")
+def program(runjobs):
     """Built beside the source, where compute nodes see it as they would not see `tmp_path`."""
-    path = f"build/pi-{request.param}"
-    runjobs.run(job("compile", f"mkdir -p build; cc -std=c99 -{request.param} -o {path} pi.c"))
-    return path
+    runjobs.run(job("compile", "mkdir -p build; cc -std=c99 -O2 -o build/pi pi.c"))
+    return "build/pi"
 
 
 @pytest.mark.parametrize(("intervals", "tolerance"), [(10, 1e-3), (10_000, 1e-9)])

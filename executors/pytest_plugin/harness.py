@@ -51,7 +51,10 @@ class _Call:
 
     def answer(self, single: bool, check: bool) -> Result | dict[str, Result]:
         __tracebackhide__ = True
-        results = self.future.result()
+        try:
+            results = self.future.result()
+        except ConfigError as mistake:
+            raise mistake.with_traceback(None) from None  # it names the line that made the job
         if check and (error := failure(self._runner.run_dir, results)):
             raise error
         return next(iter(results.values())) if single else results
