@@ -1,5 +1,6 @@
 """A real Slurm, started by the script beside this file."""
 
+import getpass
 import os
 import shutil
 import subprocess
@@ -39,9 +40,12 @@ class Slurm:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def configure(self, *lines):
+    def limit_submits(self, most):
+        """Needs accounting."""
+        self("sacctmgr", "-i", "add", "account", "limited")
+        self("sacctmgr", "-i", "add", "user", getpass.getuser(), "account=limited", f"MaxSubmitJobs={most}")
         self.testbed("stop-controller")
-        self.conf.write_text(self.conf.read_text() + "".join(f"{line}\n" for line in lines))
+        self.conf.write_text(self.conf.read_text() + "AccountingStorageEnforce=limits\n")
         self.testbed("start-controller")
 
     def queued(self):
