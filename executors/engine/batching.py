@@ -47,7 +47,8 @@ def allocation(shape: Shape, jobs: int, can: Abilities) -> Allocation:
         cpus = (one.cpus_per_task or 1) * lanes if "cpus_per_task" in can.understands else None
         return Allocation(request._replace(cpus_per_task=cpus, **times), lanes)
     # What is asked for per node only adds up if the lanes have nodes of their own.
-    nodes = one.nodes or (1 if one.gpus or one.memory or one.exclusive else None)
+    least = math.ceil(one.task_count / (one.tasks_per_node or one.task_count))
+    nodes = one.nodes or (least if one.gpus or one.memory or one.exclusive else None)
     return Allocation(request._replace(nodes=nodes and nodes * lanes, tasks=one.task_count * lanes), lanes)
 
 

@@ -39,6 +39,7 @@ class NodeHealth:
         self._last_sign: dict[str, float] = {}  # when the node was last known to work
         self._failed_on: defaultdict[int, set[str]] = defaultdict(set)  # by job
         self._suspects: dict[str, float] = {}  # held out until
+        self._charged: defaultdict[str, list[Failure]] = defaultdict(list)  # what each suspect is held for
         self._offences: defaultdict[str, int] = defaultdict(int)
         self._recent: list[Failure] = []
 
@@ -52,8 +53,9 @@ class NodeHealth:
             self._last_pass[node] = (max(ended, self._last_pass.get(node, (ended, 0))[0]), now)
             if streak := self._streaks.get(node):
                 streak[:] = [failure for failure in streak if failure.started > ended]
-            if not streak:
-                self._suspects.pop(node, None)
+            # A pass that is seen late may date from before the node broke.
+            if not streak and any(failure.started <= ended for failure in self._charged.get(node, ())):
+                self._clear(node)
 
     def failed(self, failure: Failure, may_be_the_nodes: bool) -> None:
         self._recent.append(failure)
@@ -63,10 +65,12 @@ class NodeHealth:
         places = self._failed_on[failure.job]
         places.add(node)
         if len(places) > 1:
-            # It fails wherever it goes: that is no evidence on this node, and it takes back what it said of the others.
+            # It fails wherever it goes, so it is no evidence on this node or on the earlier ones.
             for other in places:
-                self._streaks[other] = [each for each in self._streaks[other] if each.job != failure.job]
-                self._suspects.pop(other, None)
+                for failures in (self._streaks[other], self._charged[other]):
+                    failures[:] = [each for each in failures if each.job != failure.job]
+                if len({each.job for each in self._charged[other]}) < STREAK:
+                    self._clear(other)
         elif failure.started > self._last_pass.get(node, (-1.0, 0))[0]:
             self._streaks[node].append(failure)
 
@@ -91,6 +95,7 @@ class NodeHealth:
                 self._suspects[node] = now + min(FIRST_HOLD * 2 ** min(self._offences[node], 9), LONGEST_HOLD)
                 self._offences[node] += 1
             charged += streak
+            self._charged[node] += streak
             del self._streaks[node]
         return charged
 
@@ -124,6 +129,10 @@ class NodeHealth:
         ]
         self._recent = [failure for failure in self._recent if failure not in under]
         return under
+
+    def _clear(self, node: str) -> None:
+        self._suspects.pop(node, None)
+        self._charged.pop(node, None)
 
     def _silent(self, node: str, failure: Failure) -> bool:
         return self._last_sign.get(node, 0) <= failure.ended + QUICK

@@ -46,7 +46,10 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
                 delay=delay, why=f"retry {dead} of {plan.infra_retries} for the site's faults"
             )
         elif ended.reason in CANNOT_START and not ended.adrift and ended.plan + 1 < len(plans):
-            step = step._replace(plan=ended.plan + 1, why=f"moving on to {plans[ended.plan + 1].executor}")
+            following = plans[ended.plan + 1]
+            step = step._replace(plan=ended.plan + 1, why=f"moving on to {following.executor}")
+            if (following.request.memory, following.more_memory) != (plan.request.memory, plan.more_memory):
+                step, climbed = step._replace(memory=None), 0  # it has a `memory` of its own
         elif count == len(history):
             return None
     return step

@@ -3,7 +3,7 @@
 There are two witnesses: the wrapper's records, and the scheduler's word. They rank like this:
 
 1. An end record that passes, with no signal and no stop, is a pass.
-2. The first cause stands: if we stopped the attempt, our reason is the verdict.
+2. The first cause stands: if we stopped the attempt before it ended, our reason is the verdict.
 3. The scheduler knows what the wrapper cannot: a node died, another job took its place.
 4. The end record gives the job's own result. Where there is none, the scheduler's code does.
 5. Anything else is `lost`. Silence is never a pass.
@@ -19,6 +19,8 @@ from executors.model.words import duration, signal_name
 
 # What the scheduler may know better than a wrapper that stopped the job itself.
 _OVER_A_STOP = frozenset({Reason.NODE_FAIL, Reason.PREEMPTED, Reason.OUT_OF_MEMORY})
+# A job may die of a cancel's HUP, INT, KILL, ALRM or TERM before the wrapper has heard of it.
+_AS_IF_CANCELLED = (129, 130, 137, 142, 143)
 _CAUSES = {
     Reason.NODE_FAIL: "a node failed under it",
     Reason.PREEMPTED: "it was preempted",
@@ -62,10 +64,12 @@ def judge(evidence: Evidence) -> Verdict:
     code = end.code if end else None
     stop = end.stop if end else start.stop if start else ""
     cause = word.cause if word else None
-    if stop == "cancel" and (evidence.stop or cause):
-        stop = ""  # it only did as we asked
-    if evidence.stop and not stop:
+    if evidence.stop and end and not (end.signal or stop) and code not in _AS_IF_CANCELLED:
+        cause = None if cause is Reason.EXTERNAL else cause  # it had ended before our cancel came
+    elif evidence.stop and stop in ("", "cancel"):
         return evidence.stop._replace(returncode=code)
+    if stop == "cancel" and cause:
+        stop = ""  # it only did as we asked
 
     if word and cause and _speaks_for_job(evidence, cause) and (not stop or cause in _OVER_A_STOP):
         return _by_cause(evidence, word, cause)._replace(returncode=code)
@@ -102,6 +106,8 @@ def _speaks_for_job(evidence: Evidence, cause: Reason) -> bool:
 def _by_cause(evidence: Evidence, word: Observation, cause: Reason) -> Verdict:
     if evidence.never_started and cause in (Reason.TIMEOUT, Reason.OUT_OF_MEMORY):
         return Verdict(Reason.LAUNCH_FAILED, f"it ended before our wrapper ran ({word.text})")
+    if cause is Reason.TIMEOUT and evidence.end and evidence.end.unready:
+        return Verdict(Reason.SETUP_FAILED, f"`setup` did not finish in time ({word.text})")
     if cause is Reason.TIMEOUT and evidence.started_late:
         return Verdict(Reason.PREEMPTED, f"its pack ran out of time before it did ({word.text})")
     if cause in (Reason.LAUNCH_FAILED, Reason.REJECTED) and evidence.start:

@@ -1,0 +1,206 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from executors.engine.records import EndRecord, StartRecord
+from executors.engine.verdict import Evidence, judge, passes, recount
+from executors.model.jobs import Expect, Plan, Request
+from executors.model.states import STATE_OF, Reason, State, Verdict
+from executors.model.submissions import CLAIM_TAKEN, Observation, Phase
+
+START = StartRecord(1, "7", ("n1",))
+CANCEL = Verdict(Reason.USER, "the run was stopped by SIGINT")
+WANTS_3 = Plan(expect=Expect((3,)))
+CAUSES = [
+    *(Reason.TIMEOUT, Reason.OUT_OF_MEMORY, Reason.NODE_FAIL, Reason.PREEMPTED),
+    *(Reason.LAUNCH_FAILED, Reason.LOST, Reason.REJECTED, Reason.EXTERNAL),
+]
+
+
+def end(code, **fields):
+    return EndRecord(2, code, **fields)
+
+
+def word(cause=None, code=None, **fields):
+    return Observation("rj-1", None, "7", Phase.ENDED, "ITS WORDS", (), cause, code, **fields)
+
+
+def ran(end=None, word=None, plan=Plan(), **fields):  # noqa: B008
+    return Evidence(plan, START, end, word, **fields)
+
+
+def unstarted(word=None, **fields):
+    return Evidence(Plan(), word=word, never_started=True, **fields)
+
+
+CASES = {
+    "exit 0": (ran(end(0)), None, 0),
+    "a pass, then its node dies": (ran(end(0), word(Reason.NODE_FAIL)), None, 0),
+    "a pass, then our cancel": (ran(end(0), stop=CANCEL), None, 0),
+    "suspended and continued": (ran(end(0, signal="CONT"), word(code=0)), None, 0),
+    "an expected code": (ran(end(3), plan=WANTS_3), None, 3),
+    "an expected code is no tempfail": (ran(end(75), plan=Plan(expect=Expect((0, 75)))), None, 75),
+    "exit 0, not expected": (ran(end(0), plan=WANTS_3), "expectation", 0),
+    "exit 3": (ran(end(3), word(code=3)), "exit_code", 3),
+    "exit 3, and no word": (ran(end(3)), "exit_code", 3),
+    "exit 3, whatever code the scheduler has": (ran(end(3), word(code=0)), "exit_code", 3),
+    "exit 137": (ran(end(137), word(code=137, bare_code=True)), "exit_code", 137),
+    "exit 255": (ran(end(255), word(code=255, bare_code=True)), "exit_code", 255),
+    "killed": (ran(end(139, killed=True)), "signal", 139),
+    "exit 75": (ran(end(75)), "tempfail", 75),
+    "exit 75, not a tempfail code": (ran(end(75), plan=Plan(tempfail_codes=())), "exit_code", 75),
+    "traps TERM at its limit": (ran(end(0, stop="timeout"), word(code=1)), "timeout", 0),
+    "traps the scheduler's TERM": (ran(end(0, signal="CONT"), word(Reason.TIMEOUT)), "timeout", 0),
+    "silent": (ran(end(143, stop="silence")), "silence", 143),
+    "the watchdog": (ran(end(143, stop="watchdog")), "watchdog", 143),
+    "a stop, and no end record": (Evidence(Plan(), START._replace(stop="timeout")), "timeout", None),
+    "out of memory": (ran(end(137, killed=True), word(Reason.OUT_OF_MEMORY)), "out_of_memory", 137),
+    "preempted": (ran(end(0, signal="TERM"), word(Reason.PREEMPTED)), "preempted", 0),
+    "another of its nodes dies": (ran(end(1), word(Reason.NODE_FAIL)), "node_fail", 1),
+    "hangs on a dead node": (ran(end(143, stop="silence"), word(Reason.NODE_FAIL)), "node_fail", 143),
+    "its node dies": (ran(word=word(Reason.NODE_FAIL)), "node_fail", None),
+    "setup fails": (ran(end(1, unready=True)), "setup_failed", 1),
+    "setup says exit 0": (ran(end(0, unready=True)), "setup_failed", 0),
+    "setup hangs": (ran(end(143, stop="timeout", unready=True)), "setup_failed", 143),
+    "setup hangs until the scheduler's limit": (
+        ran(end(143, signal="TERM", unready=True), word(Reason.TIMEOUT)),
+        "setup_failed",
+        143,
+    ),
+    "no working folder": (ran(end(1, stop="cwd", unready=True)), "launch_failed", 1),
+    "someone cancels it": (ran(end(143, signal="TERM"), word(Reason.EXTERNAL)), "external", 143),
+    "someone kills it here": (ran(end(143, signal="TERM"), queued=False), "external", 143),
+    "a signal that nobody explains": (ran(end(0, signal="TERM")), "lost", 0),
+    "we cancel it": (ran(end(0, signal="TERM"), word(Reason.EXTERNAL), stop=CANCEL), "user", 0),
+    "we cancel it in a pack": (ran(end(143, stop="cancel"), stop=CANCEL, packed=True), "user", 143),
+    "it dies of our cancel first": (ran(end(143, killed=True), stop=CANCEL), "user", 143),
+    "exit 3, then our cancel": (ran(end(3), word(Reason.EXTERNAL), stop=CANCEL), "exit_code", 3),
+    "a crash, then our cancel": (ran(end(139, killed=True), stop=CANCEL), "signal", 139),
+    "its limit, then our cancel": (ran(end(143, stop="timeout"), stop=CANCEL), "timeout", 143),
+    "lost, so we stop it": (ran(end(143, stop="cancel"), word(Reason.LOST)), "lost", 143),
+    "only the scheduler's 0": (ran(word=word(code=0)), None, 0),
+    "only the scheduler's 3": (ran(word=word(code=3)), "exit_code", 3),
+    "only the scheduler's 3, expected": (ran(word=word(code=3), plan=WANTS_3), "lost", None),
+    "only the scheduler's signal": (ran(word=word(signal=9)), "signal", 137),
+    "only a bare 129": (ran(word=word(code=129, bare_code=True)), "signal", 129),
+    "only a bare 193": (ran(word=word(code=193, bare_code=True)), "exit_code", 193),
+    "only a bare 255": (ran(word=word(code=255, bare_code=True)), "node_fail", None),
+    "only a second copy's code": (ran(word=word(code=CLAIM_TAKEN)), "lost", None),
+    "only its pack's 0": (ran(word=word(code=0), packed=True), "lost", None),
+    "nothing": (ran(), "lost", None),
+    "started, yet not launched": (ran(word=word(Reason.LAUNCH_FAILED)), "lost", None),
+    "exit 3, then its pack's limit": (ran(end(3), word(Reason.TIMEOUT), packed=True), "exit_code", 3),
+    "late in a pack": (ran(word=word(Reason.TIMEOUT), packed=True, started_late=True), "preempted", None),
+    "never started, code 0": (unstarted(word(code=0)), "launch_failed", None),
+    "never started, time limit": (unstarted(word(Reason.TIMEOUT)), "launch_failed", None),
+    "never started, cancelled": (unstarted(word(Reason.EXTERNAL)), "external", None),
+    "never started, gone": (unstarted(), "lost", None),
+    "waited too long": (
+        unstarted(word(Reason.EXTERNAL), stop=Verdict(Reason.PEND_TIMEOUT, "x")),
+        "pend_timeout",
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("evidence", "reason", "code"), CASES.values(), ids=CASES)
+def test_cases(evidence, reason, code):
+    verdict = judge(evidence)
+    assert (verdict.reason, verdict.returncode) == (reason, code)
+
+
+def test_details():
+    assert judge(ran(end(139, killed=True))) == (Reason.SIGNAL, "killed by SIGSEGV", 139, 11)
+    assert judge(ran(end(3))).detail == "exit code 3"
+    assert judge(ran(end(4), plan=WANTS_3)).detail == "exit code 4, not 3"
+    assert "1m30s" in judge(ran(end(1, stop="timeout"), plan=Plan(request=Request(time=90)))).detail
+    for cause in CAUSES:
+        assert "ITS WORDS" in judge(ran(word=word(cause))).detail
+
+
+def test_the_evidence_in_sentences():
+    assert recount(ran(end(143, signal="TERM"), word(Reason.PREEMPTED))) == [
+        "The wrapper recorded its start on n1.",
+        "The wrapper recorded its end, with exit code 143.",
+        "The wrapper received SIGTERM.",
+        "The scheduler said: ITS WORDS.",
+    ]
+    assert recount(unstarted()) == [
+        "It wrote no start record, so none of the job ran.",
+        "The scheduler gave no final word.",
+    ]
+
+
+def test_every_reason_has_a_state():
+    assert STATE_OF.keys() == {None, *Reason}
+
+
+# Any evidence at all, even where the witnesses contradict each other
+
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+codes = st.sampled_from([0, 0, 1, 3, 75, 137, 139, 143, CLAIM_TAKEN, 255])
+stops = st.sampled_from([""] * 6 + ["timeout", "silence", "watchdog", "cancel", "cwd", "env", "output"])
+seldom = st.sampled_from([False, False, False, True])
+our_stops = st.sampled_from([CANCEL, Verdict(Reason.DEADLINE, "x"), Verdict(Reason.PEND_TIMEOUT, "x")])
+
+
+@st.composite
+def evidences(draw):
+    started = not draw(seldom)
+    ended = end(
+        code := draw(codes),
+        killed=code > 128 and draw(st.booleans()),
+        signal=draw(st.sampled_from(["", "", "", "CONT", "TERM"])),
+        stop=draw(stops),
+        unready=draw(seldom),
+    )
+    said = word(
+        draw(st.none() | st.sampled_from(CAUSES)),
+        draw(codes | st.none()),
+        signal=9 if draw(seldom) else None,
+        bare_code=draw(st.booleans()),
+    )
+    return Evidence(
+        draw(st.sampled_from([Plan(), WANTS_3, Plan(expect=Expect((0, 1, 143)))])),
+        START._replace(stop=draw(stops)) if started else None,
+        ended if started and draw(st.booleans()) else None,
+        None if draw(seldom) else said,
+        never_started=not started,
+        stop=draw(our_stops) if draw(seldom) else None,
+        packed=draw(seldom),
+        started_late=draw(seldom),
+        queued=not draw(seldom),
+    )
+
+
+@SEEDED
+@given(evidences())
+def test_no_pass_without_evidence_and_no_blame_without_a_chance(evidence):
+    verdict, (plan, start, end, word) = judge(evidence), evidence[:4]
+    if verdict.state is State.PASSED and end:
+        assert end.code in plan.expect.returncode and not (end.stop or end.unready or end.signal == "TERM")
+    elif verdict.state is State.PASSED:
+        assert start and not (start.stop or evidence.stop or evidence.packed)
+        assert (word.code, word.cause, word.signal) == (0, None, None) and 0 in plan.expect.returncode
+    else:
+        assert verdict.detail and recount(evidence)
+        assert not (end and passes(end, plan))
+    if not start:
+        assert verdict.state in (State.DEAD, State.CANCELLED) and verdict.returncode is None
+
+
+@SEEDED
+@given(evidences(), our_stops)
+def test_the_first_cause_stands(evidence, stop):
+    before = evidence._replace(stop=None, word=None)
+    after = before._replace(stop=stop, word=word(Reason.EXTERNAL))
+    record = evidence.end or evidence.start
+    by_itself = evidence.end and not (record.signal or record.stop) and record.code not in (137, 143)
+    if (
+        record
+        and (by_itself or record.stop not in ("", "cancel"))
+        and not (evidence.end and record.cut_short)
+    ):
+        assert judge(after) == judge(before)
+    elif not evidence.end:
+        assert judge(evidence._replace(stop=stop)).reason is stop.reason
