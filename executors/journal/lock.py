@@ -5,7 +5,8 @@ import fcntl
 import json
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 from executors.model.errors import RunBusy, StorageError
 
@@ -42,15 +43,33 @@ class RunLock:
             if error.errno in (errno.EAGAIN, errno.EACCES):
                 raise self._busy() from None
             locked = False
-        if os.path.exists(self._holder) and self._abandoned(locked):
-            with suppress(FileNotFoundError):
-                os.unlink(self._holder)
+        if os.path.exists(self._holder):
+            with nullcontext() if locked else self._turn():
+                if self._abandoned(locked):
+                    with suppress(FileNotFoundError):
+                        os.unlink(self._holder)
         try:
             fd = os.open(self._holder, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         except FileExistsError:
             raise self._busy() from None
         with suppress(OSError), open(fd, "w") as stream:  # on a full disk, `cancel` must still work
             stream.write(f"{os.uname().nodename} {os.getpid()}\n")
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Of two that find the same dead holder, the slower must not remove the faster one's file."""
+        turn = f"{self._holder}.turn"
+        with suppress(OSError):
+            if time.time() - os.stat(turn).st_mtime > _STALE:
+                os.rmdir(turn)
+        try:
+            os.mkdir(turn)
+        except FileExistsError:
+            raise self._busy() from None
+        try:
+            yield
+        finally:
+            os.rmdir(turn)
 
     def _abandoned(self, locked: bool) -> bool:
         host, pid, age = _read_holder(self._holder)
@@ -72,6 +91,8 @@ class RunLock:
     def release(self) -> None:
         with suppress(OSError):
             os.unlink(self._holder)
+        with suppress(OSError):  # closing is not enough while a forked child has the descriptor too
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
         os.close(self._fd)
 
 
@@ -125,10 +146,12 @@ def request_cancel(folder: str, jobs: list[int] | None) -> None:
 def take_requests(folder: str) -> list[list[int] | None]:
     """The cancel requests that have come in since the last call."""
     taken: list[list[int] | None] = []
-    with suppress(OSError):
-        for entry in os.scandir(os.path.join(folder, "requests")):
-            if entry.name.endswith(".json"):
-                with suppress(ValueError, LookupError, TypeError), open(entry.path) as stream:
-                    taken.append(json.load(stream)["cancel"])
-                os.unlink(entry.path)
+    with suppress(OSError), os.scandir(os.path.join(folder, "requests")) as entries:
+        for path in sorted(entry.path for entry in entries if entry.name.endswith(".json")):
+            with suppress(OSError):  # one that cannot be read stays, and hides no other
+                with suppress(ValueError, LookupError, TypeError), open(path) as stream:
+                    jobs = json.load(stream)["cancel"]
+                    if jobs is None or (isinstance(jobs, list) and all(type(job) is int for job in jobs)):
+                        taken.append(jobs)
+                os.unlink(path)
     return taken

@@ -47,7 +47,7 @@ def read_notes(folder: str, nodes: Collection[str]) -> list[NodeEvent]:
             if not name.endswith(".json"):
                 continue
             with (
-                suppress(OSError, ValueError, LookupError, TypeError),
+                suppress(OSError, ValueError, LookupError, TypeError, OverflowError),
                 open(os.path.join(folder, name)) as stream,
             ):
                 note = json.load(stream)

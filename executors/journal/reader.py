@@ -11,6 +11,7 @@ from executors.journal.fold import Run
 from executors.model import events as ev
 from executors.model import layout
 from executors.model.errors import StorageError
+from executors.model.words import one_line
 
 RUNS = ".runjobs"
 
@@ -21,6 +22,7 @@ class Reader:
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, layout.JOURNAL)
         self._line = 0
+        self._damage = ""  # once found, nothing after it is read
         self.size = 0
         events = self._events()
         first = next(events, None)
@@ -31,6 +33,8 @@ class Reader:
         self.catch_up()
 
     def catch_up(self) -> Run:
+        if self._damage:
+            raise StorageError(self._damage)
         collecting = gc.isenabled()
         gc.disable()  # nothing here is garbage, and looking for it doubles the time
         try:
@@ -53,7 +57,7 @@ class Reader:
                         return
                     try:
                         fields = parse(line.decode())
-                    except ValueError as error:
+                    except (ValueError, RecursionError) as error:
                         if not stream.read(1):  # a crash can also leave a last line of the right length
                             return
                         self._line += 1
@@ -78,7 +82,8 @@ class Reader:
             raise self._damaged(error) from error
 
     def _damaged(self, error: Exception) -> StorageError:
-        return StorageError(f"{self._path}:{self._line}: this line is damaged ({error!r})")
+        self._damage = f"{self._path}:{self._line}: this line is damaged ({one_line(repr(error), 200)})"
+        return StorageError(self._damage)
 
 
 def latest(parent: str = RUNS) -> str:
