@@ -62,7 +62,7 @@ def most_jobs(shape: Shape, can: Abilities) -> int:
 
 
 def left_out(request: Request, spec: ExecutorSpec, can: Abilities) -> list[str]:
-    """A sentence for each key that is set, and that this executor cannot ask for. We keep `time` ourselves."""
+    """A sentence for each key that is set and that this executor cannot ask for. We keep `time` ourselves."""
     return [
         f"{spec.name}: `{name}` has no meaning for {spec.type}, and is left out."
         for name, value in zip(Request._fields, request, strict=True)
