@@ -36,10 +36,9 @@ from executors.schedulers.base import BatchExecutor, no_answer, said
 from executors.schedulers.directives import sort_options, split_option
 from executors.transport.base import Completed, Transport
 
-_ID = re.compile(r"([0-9]{1,20})(\[([0-9]{0,9})\])?\.[A-Za-z0-9][\w.@:-]*")
+_ID = re.compile(r"[0-9]{1,20}(\[([0-9]{0,9})\])?\.[A-Za-z0-9][\w.@:-]*")
 _NO_HISTORY = "not configured to maintain job history"
-_NOT_LISTED = re.compile(r"Unknown Job Id ([0-9]+)|: ([0-9]+)\S* Job has finished")
-_ALREADY_OVER = re.compile(r"Unknown Job Id|Job has finished|Request invalid for (finished|state)")
+_OVER = re.compile(r"Unknown Job Id|Job has finished|Request invalid for (finished|state)")
 _PHASES = {
     **dict.fromkeys("QWTH", Phase.PENDING),
     "R": Phase.RUNNING,
@@ -146,12 +145,17 @@ class PbsExecutor(BatchExecutor):
     async def poll(self, tickets: Sequence[Ticket]) -> list[Observation]:
         wanted = {(ticket.token, ticket.element) for ticket in tickets}
         tokens = {ticket.token for ticket in tickets}
+        unsure = {ticket.token for ticket in tickets if not ticket.id}
+        known = [ticket.id for ticket in tickets if ticket.id]
+        covered = {_whole(ticket.id) for ticket in tickets if ticket.id and ticket.token not in unsure}
         live = await self._select()
-        ids = [_whole(ticket.id) for ticket in tickets if ticket.id]
-        ids += [id for id in live if id not in self._names or self._names[id] in tokens]
-        for token in {ticket.token for ticket in tickets if not ticket.id}:
-            ids += await self._select("-x", "-N", token) if self._history else ()
-        rows = await self._status(ids)
+        ids = [
+            id for id in live if id not in covered and (id not in self._names or self._names[id] in tokens)
+        ]
+        for token in unsure if self._history else ():
+            ids += await self._select("-x", "-N", token)
+        # Each subjob by its own id: listed with its array, one that was requeued looks as if it never ran.
+        rows = await self._status([*ids, *known])
         names = self._names | {_whole(row.id): row.token for row in rows}
         self._names = {id: names[id] for id in live if id in names}
         # Without history every subjob loses its record as it ends, not only one that was deleted.
@@ -175,7 +179,7 @@ class PbsExecutor(BatchExecutor):
         ids = {_whole(id) if counts[_whole(id)] == size > 1 else id: None for id, size in sizes.items()}
         if ids and (reply := await self.call(self.cancel_command(list(ids)))).code:
             lines = reply.stderr.strip().splitlines()
-            if not (lines and all(map(_ALREADY_OVER.search, lines))):
+            if not (lines and all(map(_OVER.search, lines))):
                 raise no_answer("qdel", reply)
 
     async def find(self, prefix: str) -> list[Ticket]:
@@ -223,12 +227,13 @@ class PbsExecutor(BatchExecutor):
     async def _status(self, ids: Sequence[str]) -> list[Observation]:
         if not ids:
             return []
-        command = [self.client("qstat"), "-f", "-w", "-t", *["-x"] * self._history, *dict.fromkeys(ids)]
+        # Without -E, qstat connects and authenticates once for each id.
+        command = [self.client("qstat"), "-E", "-f", "-w", "-t", *["-x"] * self._history, *dict.fromkeys(ids)]
         reply = await self.call(command)
         if "-x" in command and _NO_HISTORY in reply.stderr:
             self._history = False
             return await self._status(ids)
-        return parse_status(reply, ids)
+        return parse_status(reply)
 
 
 def _log(folder: str, element: int | str | None) -> str:
@@ -287,24 +292,21 @@ def _blocks(text: str, heading: str) -> dict[str, dict[str, str]]:
     return blocks
 
 
-def parse_status(reply: Completed, ids: Collection[str]) -> list[Observation]:
-    """The exit code is only that of the last id that failed, so each id has to be accounted for."""
-    jobs = [
-        (id, fields)
-        for name, fields in _blocks(reply.stdout, "Job Id:").items()
-        if (id := _ID.fullmatch(name))
-    ]
-    answered = {id[1] for id, fields in jobs if "Job_Name" in fields and "job_state" in fields}
-    answered.update(unknown or finished for unknown, finished in _NOT_LISTED.findall(reply.stderr))
-    if reply.code not in (0, 35, 153) or any(re.split(r"[.\[]", id)[0] not in answered for id in ids):
+def parse_status(reply: Completed) -> list[Observation]:
+    """Ids that are not found are left out in silence; if that is all of them, qstat fails."""
+    blocks = _blocks(reply.stdout, "Job Id:")
+    errors = re.findall(r"^qstat: .*", reply.stderr, re.M)
+    whole = all("Job_Name" in fields and "job_state" in fields for fields in blocks.values())
+    if not (reply.code in (0, 35, 153) and (blocks or errors) and whole and all(map(_OVER.search, errors))):
         raise no_answer("qstat", reply._replace(stdout=""))
-    return [_observation(id, fields) for id, fields in jobs if id[2] != "[]"]
+    ids = filter(None, map(_ID.fullmatch, blocks))
+    return [_observation(id, blocks[id[0]]) for id in ids if id[1] != "[]"]
 
 
 def _observation(id: re.Match[str], fields: Mapping[str, str]) -> Observation:
     state, comment = fields.get("job_state", ""), fields.get("comment", "")
     phase, text = _PHASES.get(state, Phase.UNKNOWN), _STATES.get(state, f"unknown state {state}")
-    seen = Observation(fields.get("Job_Name", ""), _number(id[3] or ""), id[0], phase, text)
+    seen = Observation(fields.get("Job_Name", ""), _number(id[2] or ""), id[0], phase, text)
     # A subjob with no record of its own shows its array's attributes, the exit status among them.
     own = seen.element is None or "array_index" in fields
     if phase is Phase.ENDED and not own:
@@ -332,9 +334,9 @@ def _observation(id: re.Match[str], fields: Mapping[str, str]) -> Observation:
 
 
 def _ended(seen: Observation, status: int | None, runs: int, deleted: bool, comment: str) -> Observation:
-    how = re.sub(r"^Job run at .*\)( and |$)", "", comment) or seen.text
-    seen = seen._replace(text=how if status is None else f"{how}, exit status {status}")
-    if how.startswith("terminated by Scheduler@"):  # its exit status may even be 0
+    how = re.sub(r"^Job run at .*\)( and |$)", "", comment) or "ended"
+    seen = seen._replace(text=how if status is None or deleted else f"{how}, exit status {status}")
+    if how.startswith("terminated by Scheduler@"):
         return seen._replace(cause=Reason.PREEMPTED)
     if "rejected by all possible destinations" in how:
         return seen._replace(cause=Reason.REJECTED)
@@ -434,7 +436,7 @@ def _take_size(resources: dict[str, str]) -> dict[str, str]:
     size = re.fullmatch(r"([0-9]{1,9})([mgt])b?", memory.lower())
     each = numbers.get("mpiprocs", 1)
     cpus, spare = divmod(numbers.get("ncpus", 1), each)
-    if spare or (memory and not size):
+    if spare or (memory and not size) or "+" in resources["select"]:
         return {}
     del resources["select"]
     # `nodes` alone would scatter the chunks, so any other placement stays an option.

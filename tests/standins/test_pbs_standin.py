@@ -25,9 +25,7 @@ STEP = re.compile(
     r"|^# (?P<remark>[^\n]*)",
     re.M | re.S,
 )
-VARYING = (
-    r"\w*time|\w*timestamp|resources_(used|assigned)\S*|session_id|pcpus|array_state_count"
-)
+VARYING = r"\w*time|\w*timestamp|resources_(used|assigned)\S*|session_id|pcpus|array_state_count"
 LONG = "#!/bin/sh\nexec sleep 600\n"
 
 
@@ -160,12 +158,13 @@ REPLAYS = {
     "qsub-variables": "$^",
     "qstat-ids": r"^qstat -f \d",  # Long lines are folded at other places.
     "qstat-many-ids": "$^",
+    "grouped-status": r"^qstat -E -f -w -t -x 99997",  # It ran on another cluster, as another user.
     "history-off": "$^",
     "qselect": "$^",
     "job-exit-0": "$^",
     "job-exit-3": "$^",
     "job-exit-137": "$^",
-    "job-signal": "^err$|^qstat -f -w.*NEVER",  # The shell's own words.
+    "job-signal": "^err$",  # The shell's own words.
     "job-walltime": "$^",
     "qdel-queued": "$^",
     "qdel-running": "$^",
@@ -270,6 +269,23 @@ def test_a_node_failure_reruns_other_jobs(site):
     site.pbs.crash_node(job)
     until(lambda: site.pbs.job(job).runs == 2)
     assert site.wait(job, "R")["run_count"] == 2
+
+
+def test_a_requeued_subjob_shows_its_past_only_under_its_own_id(site):
+    array = site.submit(LONG, "-J 0-1 -l select=1:host=n2")
+    subjob = array.replace("[]", "[0]")
+    site.wait(subjob, "R")
+    site.pbs.set_node("n2", False)
+    site.pbs.crash_node(subjob)
+    site.wait(subjob, "Q")
+    ours = [site.run(f"qstat -f -w -x {words}").stdout for words in (f"'{subjob}'", f"-t '{array}'")]
+    for text, real in zip(ours, answer("subjob-requeued", "qstat")[:2], strict=True):
+        assert ("Exit_status = -20" in text) == ("Exit_status = -20" in real)
+
+
+def test_the_server_has_the_recorded_attributes(site):
+    site.pbs.configure(default_queue="workq")
+    assert set(site.run("qstat -B -f").stdout.splitlines()) < set(answer("server", "qstat")[0].splitlines())
 
 
 def test_nodes_and_their_comments(site):

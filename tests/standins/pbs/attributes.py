@@ -11,12 +11,12 @@ from tests.standins.pbs.resources import size_text
 STATES = {"starting": ("R", 41), "running": ("R", 42), "killing": ("R", 42), "exiting": ("E", 51)}
 
 
-def of(pbs, job_id):
-    """None if the server does not know the id."""
+def of(pbs, job_id, with_array=False):
+    """None if the server does not know the id. A queued subjob shows no past when listed `with_array`."""
     if job_id in pbs.arrays:
         found = _array(pbs, job_id)
     elif job := pbs.job(job_id):
-        found = _subjob(pbs, job) if job.array else None if job.forgotten else _job(pbs, job)
+        found = _subjob(pbs, job, with_array) if job.array else None if job.forgotten else _job(pbs, job)
     else:
         return None
     return found and {name: value for name, value in found.items() if value is not None}
@@ -160,10 +160,10 @@ def _array(pbs, array):
     }
 
 
-def _subjob(pbs, job):
+def _subjob(pbs, job, with_array):
     if not (parent := _parent(pbs, job.array)):
         return None
-    if job.runs and not job.forgotten:
+    if job.runs and not job.forgotten and not (with_array and job.phase == "queued"):
         found = _job(pbs, job) | {"array_id": job.array, "array_index": job.index}
         found |= {"Checkpoint": None, "Hold_Types": None, "Submit_arguments": None}
     else:

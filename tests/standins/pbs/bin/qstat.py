@@ -1,5 +1,6 @@
 """qstat: show jobs; with -Q -f, queues; with -B -f, the server."""
 
+import re
 import sys
 
 from tests.standins.pbs import attributes, client, formats
@@ -10,9 +11,13 @@ Job id            Name             User              Time Use S Queue
 ----------------  ---------------- ----------------  -------- - -----"""
 
 
+def _number(word):
+    return int(re.match(r"\d*", word)[0] or 0)
+
+
 def _jobs(pbs, words, given, errors):
     found = {}
-    for word in words or attributes.ids(pbs):
+    for word in sorted(words, key=_number) if "-E" in given else words or attributes.ids(pbs):
         name = client.job_id(word)
         job = name and attributes.of(pbs, name)
         if not name:
@@ -24,7 +29,7 @@ def _jobs(pbs, words, given, errors):
                 continue
             found[name] = job
             if "-t" in given and name in pbs.arrays:
-                found |= {sub.id: attributes.of(pbs, sub.id) for sub in pbs.subjobs(name)}
+                found |= {sub.id: attributes.of(pbs, sub.id, with_array=True) for sub in pbs.subjobs(name)}
         elif words and job:
             errors.append((35, f"{name} Job has finished, use -x or -H to obtain historical job information"))
         elif words:
@@ -68,7 +73,7 @@ def _row(name, job):
 
 
 def main(pbs, args):
-    pairs, words = client.options("qstat", args, "BfF:Qtwx", USAGE)
+    pairs, words = client.options("qstat", args, "BEfF:Qtwx", USAGE)
     given, errors = dict(pairs), []
     if given.get("-F", "json") != "json" or ({"-B", "-F", "-Q"} & given.keys() and "-f" not in given):
         client.fail(2, USAGE)
@@ -80,6 +85,8 @@ def main(pbs, args):
             print(formats.as_text(f"Server: {client.SERVER}", _server(pbs), "-w" in given))
             return 0
         found = _queues(pbs, words, errors) if "-Q" in given else _jobs(pbs, words, given, errors)
+        if "-E" in given:  # One request for all ids: it fails only if each does, and then as the last.
+            errors = [] if found else errors[-1:]
         broken = pbs.settings["broken_json"]
     if "-F" in given:
         text = formats.as_json("Queue" if "-Q" in given else "Jobs", found)
