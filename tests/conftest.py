@@ -36,7 +36,7 @@ def project(cluster, tmp_path):
 
 @pytest.fixture
 def ssh_config(tmp_path_factory, monkeypatch):
-    """The config that both SSH clients read, in place of the user's. `ssh` ignores $HOME, so a wrapper points it there."""
+    """What both SSH clients read in place of the user's config. `ssh` ignores $HOME, so it is wrapped."""
     home = tmp_path_factory.mktemp("user")
     config = home / ".ssh" / "config"
     config.parent.mkdir()

@@ -103,4 +103,6 @@ def _fill_standard_streams() -> None:
     """After `>&-`, the next file that is opened would take the place of stdout."""
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(fd, True)
+        if fd == 1:
+            complain("stdout is closed; going on without the output")
     os.close(fd)

@@ -60,7 +60,8 @@ def moment(text: str) -> float:
             return time.time()
         if text.endswith("ago"):
             return time.time() - config.parse_duration(text.removesuffix("ago").strip())
-        if ":" in text[:3]:
-            text = f"{datetime.now():%Y-%m-%d} {text if text[2] == ':' else '0' + text}"
+        hour, colon, rest = text.partition(":")
+        if colon and len(hour) <= 2:
+            text = f"{datetime.now():%Y-%m-%d} {hour:0>2}:{rest}"
         return datetime.fromisoformat(text.removesuffix(" UTC") + "Z" * text.endswith(" UTC")).timestamp()
     raise RunjobsError(f"--at: {text!r} is not a time; write it as '2026-03-14 15:00', '15:00' or '2h ago'")

@@ -37,7 +37,7 @@ def main(args: argparse.Namespace) -> int:
     run, told = reader.run, len(reader.run.notices)
     chosen = choosing.jobs(run, args.jobs) if args.jobs else None
     targets = [job for job in chosen or run.jobs if _may_run(job)]
-    if not (targets or run.strays or (chosen is None and run.ended is None)):
+    if not (targets or run.strays or (run.jobs and chosen is None and run.ended is None)):
         say(["There is nothing left to cancel."])
         return 0
     _cancel(reader, chosen)
@@ -65,9 +65,10 @@ def _cancel(reader: Reader, chosen: list[JobState] | None) -> None:
                 asked = True
             time.sleep(0.1)
             if _done(reader.catch_up(), chosen):
-                return None
+                return
         else:
-            return anyio.run(_clean_up, ledger, numbers)
+            anyio.run(_clean_up, ledger, numbers)
+            return
 
 
 def _done(run: Run, chosen: list[JobState] | None) -> bool:

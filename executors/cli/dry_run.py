@@ -1,4 +1,4 @@
-"""`--dry-run`: what each job's first attempt would write and run. Nothing is written, and no host is asked."""
+"""`--dry-run`: what each job's first attempt would write and run. It writes nothing, and asks no host."""
 
 import argparse
 import os
@@ -54,4 +54,4 @@ def _lines(spec: RunSpec, folder: str, jobs: Sequence[JobSpec]) -> Iterator[str]
                 else:
                     yield from file.data.decode(errors="surrogateescape").splitlines()
             yield ""
-    yield "# Nothing was submitted. A real run has another name, and batches the jobs that are ready together."
+    yield "# Nothing was submitted. A real run has another name, and batches jobs as they become ready."

@@ -28,6 +28,8 @@ class Reports:
         if len(set(self.paths.values())) < len(self.paths):
             raise RunjobsError("two reports cannot go to the same file")
         for kind, path in self.paths.items():
+            if "file" in args and os.path.realpath(path) == os.path.realpath(args.file):
+                raise RunjobsError(f"--{kind}: {path} is the job file")
             if path != "-" and (cause := _obstacle(path)):
                 raise RunjobsError(f"--{kind}: cannot write {path or 'a file with no name'}: {cause}")
 

@@ -42,7 +42,8 @@ def main(args: argparse.Namespace) -> int:
     with suppress(OSError):
         if run.spec.file and os.path.getmtime(run.spec.file) > run.started:
             complain(
-                f"{run.spec.file} has changed, but this runs the jobs as they were; for the new ones, use --only"
+                f"{run.spec.file} has changed since, but a rerun takes the jobs as they were; "
+                "to run the new ones, use `runjobs FILE --only JOB`"
             )
     spec = naming.renamed(run.spec._replace(first=run.spec.first or (run.spec.id, run.folder)))
     return driving.drive(args, lambda: Ledger.create(spec, naming.folder_for(spec, None)), jobs)

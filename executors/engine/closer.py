@@ -4,6 +4,7 @@ import re
 
 from executors.engine.flight import NEVER
 from executors.engine.lane import FILES, Closing, Lane
+from executors.engine.outages import recovered, trouble
 from executors.engine.scripts import Task
 from executors.engine.spool import Spool
 from executors.model import layout
@@ -21,11 +22,11 @@ async def keep_closing(lane: Lane) -> None:
         try:
             if lane.closing or lane.leftovers:
                 await _close(lane, await lane.open())
-                lane.recovered(FILES)
+                recovered(lane, FILES)
                 lane.hooks.progress()
                 wait = AGAIN if lane.closing else NEVER
         except Unreachable as error:
-            wait = lane.trouble(FILES, error)
+            wait = trouble(lane, FILES, error)
         await lane.to_close.wait(wait)
 
 

@@ -10,16 +10,18 @@ from random import Random
 import anyio
 from anyio.abc import TaskGroup
 
-from executors.engine import closer, poller
+from executors.engine import closer, outages, poller
 from executors.engine.backlog import Ready
 from executors.engine.bell import Bell
-from executors.engine.flight import NEVER, Slot, evidence
+from executors.engine.blame import Blame
+from executors.engine.flight import NEVER, evidence
 from executors.engine.graph import Graph
-from executors.engine.health import QUICK, Failure
+from executors.engine.health import Failure
 from executors.engine.lane import Hooks, Lane
 from executors.engine.recorder import Recorder
-from executors.engine.retries import Try, next_try
+from executors.engine.retries import Next, Try, next_try
 from executors.engine.sender import Sender
+from executors.engine.takeover import board_again
 from executors.engine.verdict import judge
 from executors.engine.watcher import Watcher
 from executors.journal.fold import JobState
@@ -32,7 +34,6 @@ from executors.transport.base import Transport
 
 HURRY = 4.5  # from a signal to the report
 PATIENCE = 30.0  # for other cancels to be confirmed
-_MAY_BE_THE_NODES = frozenset({Reason.EXIT_CODE, Reason.SIGNAL, Reason.EXPECTATION})
 
 
 class Engine:
@@ -61,7 +62,7 @@ class Engine:
         self._bell = Bell()
         self._released: set[int] = set()  # ready, or waiting out a delay
         self._delayed: list[tuple[float, int]] = []
-        self._unsettled: dict[int, tuple[Lane, Failure]] = {}  # quick failures that may yet be their node's
+        self._blame = Blame(log, self._charge)
         self._cancelling: list[JobState] = []
         self._closed = False
         self._stop: Verdict | None = None
@@ -146,13 +147,12 @@ class Engine:
             )
         while self._delayed and self._delayed[0][0] <= now:
             self._enqueue(self._run.jobs[heapq.heappop(self._delayed)[1]])
-        if self._unsettled:
-            self._settle_quick_failures()
+        self._advance(self._blame.settled())
         return min(
             deadline,
             self._give_up_at,
             self._delayed[0][0] if self._delayed else NEVER,
-            now + 0.5 if self._unsettled else NEVER,
+            now + 0.5 if self._blame.unsettled else NEVER,
         )
 
     def _over(self) -> bool:
@@ -179,14 +179,14 @@ class Engine:
                 lane.leave(flight)
                 lane.conclude(flight, judge(facts), facts)
             if self._stop:
-                lane.settle_closing(self._stop, adrift=False)
-            lane.name_strays()
+                outages.settle_closing(lane, self._stop, adrift=False)
+            outages.name_strays(lane)
         if self._stop:
             self.cancel(self._run.jobs, self._stop)
 
     def _lane(self, name: str) -> Lane:
         if (lane := self._lanes.get(name)) is None:
-            hooks = Hooks(self._judged, self._returned, self._node_down, self._bell.ring)
+            hooks = Hooks(self._judged, self._returned, self._blame.node_down, self._bell.ring)
             lane = self._lanes[name] = Lane(
                 self._executor_for(name), self._here, self._log, self._chance, hooks
             )
@@ -212,35 +212,13 @@ class Engine:
     def take_over(self) -> None:
         """Picks up what an earlier runner left: attempts in flight, cancels under way, jobs out of reach."""
         self._resumed = True
-        run, now = self._run, self._now()
+        run = self._run
         for job in run.jobs:
             self._graph.add(job)
         for job in run.jobs:
             if job.reason is Reason.UNREACHABLE and (not self._only_cancel or job.attempts[-1].adrift):
                 self._reopen(job)
-        slots: dict[tuple[str, int | None, str | None], Slot] = {}
-
-        def slot_for(executor: str, token: str, element: int | None, elements: int, id: str | None) -> Slot:
-            if (token, element, id) not in slots:
-                slot = slots[token, element, id] = Slot(token, element, elements, id, now)
-                slot.ours = False
-                self._lane(executor).add_slot(slot)
-                self._lane(executor).ask(now)
-            return slots[token, element, id]
-
-        for job in run.jobs:
-            if job.in_flight and not (last := job.attempts[-1]).token:
-                self._log.emit(ev.Returned(now, [job.number], ""))
-            elif job.in_flight:
-                slot = slot_for(last.executor, last.token, last.element, last.elements, last.scheduler_id)
-                self._lane(last.executor).board(job, slot, last.submitted)
-        for stray in list(run.strays.values()):
-            self._lane(stray.executor).abandon(
-                slot_for(stray.executor, stray.token, stray.element, 1, stray.id)
-            )
-        for lane in self._lanes.values():
-            lane.touch(lane.flights.values())
-            lane.follow_up_stops([flight for flight in lane.flights.values() if flight.attempt.stop])
+        board_again(self._log, self._lane)
         self._advance(run.jobs)
         if run.spec.fail_fast and not self._only_cancel:
             for job in run.jobs:
@@ -252,7 +230,12 @@ class Engine:
         """Moves on each job that is between attempts, and then those that wait for it."""
         todo = list(jobs)
         for job in todo:  # grows as it goes
-            if job.final or job.in_flight or job.number in self._released or job.number in self._unsettled:
+            if (
+                job.final
+                or job.in_flight
+                or job.number in self._released
+                or job.number in self._blame.unsettled
+            ):
                 continue
             if job.attempts:
                 todo += self._after_attempt(job)
@@ -274,7 +257,7 @@ class Engine:
     def _after_attempt(self, job: JobState) -> list[JobState]:
         last = job.attempts[-1]
         assert last.verdict
-        step = next_try(job.spec.plans, _history(job)) if last.verdict.reason else None
+        step = _next_try(job) if last.verdict.reason else None
         if step is None:
             return self._finish(job, last.verdict)
         if stop := self._stop or (last.stop if last.stop and last.stop.state is State.CANCELLED else None):
@@ -289,7 +272,7 @@ class Engine:
     def _enqueue(self, job: JobState) -> None:
         if job.final:
             return
-        step = next_try(job.spec.plans, _history(job))
+        step = _next_try(job)
         if step is None:  # an attempt was judged again meanwhile, and that budget is spent
             self._released.discard(job.number)
             self._advance([job])
@@ -306,7 +289,7 @@ class Engine:
 
     def _finish(self, job: JobState, verdict: Verdict) -> list[JobState]:
         """Gives the jobs for which this may have decided something."""
-        self._unsettled.pop(job.number, None)
+        self._blame.unsettled.pop(job.number, None)
         self._released.discard(job.number)
         self._log.emit(ev.Finished(self._now(), job.number, verdict.reason, verdict.detail))
         if self._run.spec.fail_fast:
@@ -322,7 +305,7 @@ class Engine:
     def _first_cause(self, job: JobState, cancel: Verdict) -> Verdict:
         """A job that had failed for good before we cancelled it has still failed."""
         last = job.last
-        if last and last.verdict and next_try(job.spec.plans, _history(job)) is None:
+        if last and last.verdict and _next_try(job) is None:
             return last.verdict
         return cancel
 
@@ -335,50 +318,11 @@ class Engine:
                 skipped = (other for other in self._graph.dependants(each) if other.state is State.SKIPPED)
                 todo += (other for other in skipped if not self._graph.blocker(other))
 
-    # Nodes
-
     def _judged(self, lane: Lane, job: JobState) -> None:
-        now, attempt = self._now(), job.attempts[-1]
-        assert attempt.verdict and attempt.ended is not None
         self._released.discard(job.number)
-        if lane.can.queued and attempt.started is not None and not self._stop:
-            if attempt.state is State.PASSED:
-                lane.health.passed(attempt.nodes, attempt.ended, now)
-            elif attempt.state is State.FAILED:
-                number = len(job.attempts) - 1
-                failure = Failure(
-                    job.number, number, attempt.nodes, attempt.submitted, attempt.started, attempt.ended, now
-                )
-                lane.health.failed(failure, attempt.verdict.reason in _MAY_BE_THE_NODES)
-                lane.to_check.ring()
-                if failure.quick and next_try(job.spec.plans, _history(job)) is None:
-                    self._unsettled[job.number] = lane, failure
-                    self._bell.ring()
-            for failure in lane.health.blame(now):
-                [node] = failure.nodes
-                lane.log.notice_once(
-                    f"{lane.spec.name}: {node} fails jobs at once while other nodes pass them, and is held out."
-                )
-                self._charge(
-                    failure, f"{node} failed one job after another at once, while other nodes passed theirs"
-                )
-        self._advance([job])
-        if self._stop:
+        if self._stop or self._blame.weigh(lane, job, lambda: _next_try(job) is None):
             self._bell.ring()
-
-    def _settle_quick_failures(self) -> None:
-        now = self._now()
-        prospects: dict[tuple[Lane, str], tuple[int, int]] = {}
-        for number, (lane, failure) in list(self._unsettled.items()):
-            if (key := (lane, failure.nodes[0])) not in prospects:
-                prospects[key] = _prospects(lane, failure.nodes, now)
-            if number in self._unsettled and not lane.health.undecided(failure, *prospects[key], now):
-                del self._unsettled[number]
-                self._advance([self._run.jobs[number]])
-
-    def _node_down(self, lane: Lane, node: str, at: float, why: str) -> None:
-        for failure in lane.health.went_down(node, at):
-            self._charge(failure, f"{node} turned out to have gone down under it ({why})")
+        self._advance([job])
 
     def _charge(self, failure: Failure, why: str) -> None:
         """Judges a failed attempt again, as its node's fault."""
@@ -391,7 +335,7 @@ class Engine:
         self._log.emit(
             ev.Rejudged(self._now(), job.number, failure.attempt, f"{why}: {attempt.verdict.detail}")
         )
-        self._unsettled.pop(job.number, None)
+        self._blame.unsettled.pop(job.number, None)
         if reopen:
             self._reopen(job)
         self._advance([job])
@@ -419,16 +363,6 @@ _ENDED = {
 }
 
 
-def _history(job: JobState) -> list[Try]:
-    return [Try(each.plan, each.verdict.reason, each.adrift) for each in job.attempts if each.verdict]
-
-
-def _prospects(lane: Lane, nodes: tuple[str, ...], now: float) -> tuple[int, int]:
-    """How many jobs could still fail quickly on these nodes, and how many could still pass on others."""
-    may_join = may_pass = len(lane.backlog) + len(lane.closing)
-    for flight in lane.flights.values():
-        here = flight.attempt.nodes == nodes
-        ran = flight.end.time - flight.start.time if flight.end and flight.start else now - flight.start_at
-        may_join += not flight.attempt.nodes or (here and ran <= QUICK)
-        may_pass += not here
-    return may_join, may_pass
+def _next_try(job: JobState) -> Next | None:
+    history = [Try(each.plan, each.verdict.reason, each.adrift) for each in job.attempts if each.verdict]
+    return next_try(job.spec.plans, history)

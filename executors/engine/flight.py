@@ -83,6 +83,7 @@ class Flight:
         self.group: Group | None = None  # where it came from, unless an earlier runner sent it
         self.start: StartRecord | None = None
         self.start_at = NEVER  # when we learned that it had started, with or without a readable record
+        self.runs_as: str | None = None  # the scheduler job that took its claim
         self.end: EndRecord | None = None
         self.end_at = NEVER
         self.claimed = False  # by us
@@ -95,6 +96,11 @@ class Flight:
     @property
     def started(self) -> bool:
         return self.start_at < NEVER
+
+    @property
+    def in_a_copy(self) -> bool:
+        """Its pack was doubled, and what is heard of its slot is about the other copy."""
+        return self.runs_as not in (None, self.slot.id)
 
 
 class Terms:
@@ -238,7 +244,7 @@ def _started(flight: Flight, terms: Terms, now: float) -> Move:
     if word := final_word(flight):
         return _await_record(flight, word, terms, now)
 
-    if slot.gone is not None or (slot.seen and slot.seen.phase is Phase.ENDING):
+    if slot.over or (slot.seen and slot.seen.phase is Phase.ENDING):
         lost = _lost_at(slot.gone if slot.gone is not None else slot.seen_since, terms)
         if slot.asked < lost:
             return Wait(lost if slot.gone is not None else min(lost, again(slot.seen_since, slot.asked, 1)))
@@ -301,6 +307,8 @@ def _await_record(flight: Flight, word: Observation, terms: Terms, now: float) -
 def final_word(flight: Flight) -> Observation | None:
     """The scheduler's word on the run of its job that took the claim."""
     slot = flight.slot
+    if flight.in_a_copy:
+        return None
     seen = slot.word or slot.seen
     if seen and flight.start and seen.restarts > flight.start.restarts:
         cause = Reason.PREEMPTED if seen.cause is Reason.PREEMPTED else Reason.NODE_FAIL

@@ -6,7 +6,6 @@ answer of one kind delays no other: see sender.py, watcher.py, poller.py and clo
 
 from collections.abc import Callable, Iterable
 from random import Random
-from shlex import join
 from typing import NamedTuple
 
 import anyio
@@ -22,10 +21,8 @@ from executors.engine.scripts import Task
 from executors.engine.verdict import Evidence, recount
 from executors.journal.fold import JobState
 from executors.model import events as ev
-from executors.model.errors import Unreachable
 from executors.model.states import Reason, Verdict
-from executors.model.submissions import Phase, Ticket
-from executors.model.words import duration, plural
+from executors.model.submissions import Ticket
 from executors.schedulers.base import Executor
 from executors.transport.base import Transport
 
@@ -164,6 +161,17 @@ class Lane:
                 self.log.emit(ev.Abandoned(self.now(), self.spec.name, slot.token, slot.element, slot.id))
             self.to_cancel.ring()
 
+    def runs_as(self, slot: Slot, id: str, packed: bool) -> None:
+        """A start record names another id than the slot has: a submit was doubled, or its reply lost."""
+        if slot.id is not None and packed:
+            self.has_copy(slot, id)
+            return
+        if slot.id is not None:
+            slot.copies = [slot.id, *(other for other in slot.copies if other not in (id, slot.id))]
+            self.abandon_copies(slot)
+            slot.forget_news()
+        self.identify([(slot, id)])
+
     def has_copy(self, slot: Slot, id: str) -> None:
         """Another job may carry this slot's token. The next listing tells which of them runs."""
         if id != slot.id:
@@ -271,81 +279,3 @@ class Lane:
             for job, _ in jobs:
                 self.log.emit(ev.Judged(self.now(), job.number, *verdict, ended=self.now()))
                 self.hooks.judged(self, job)
-
-    # Outages
-
-    def trouble(self, source: str, error: Unreachable) -> float:
-        """Takes note of a call that failed, and gives the time until the next try."""
-        now, name = self.now(), self.spec.name
-        if (outage := self.outages.get(source)) is None:
-            if not (self.outages or error.permanent):
-                self.log.notice(
-                    f"{name}: {error}. No job is changed by that; "
-                    f"trying again for up to {duration(self.spec.outage_limit)}."
-                )
-            outage = self.outages[source] = Outage(now, self.backoff(1))
-        limit = outage.since + self.spec.outage_limit
-        wait = outage.backoff.next()
-        outage.retry_at = min(now + wait, limit) if now < limit else now + wait
-        if error.permanent or now >= limit:
-            self._give_up(
-                source,
-                str(error) if error.permanent else f"no answer for {duration(now - outage.since)}: {error}",
-            )
-        return outage.retry_at - now
-
-    def _give_up(self, source: str, cause: str) -> None:
-        detail = (
-            f"{cause}. To carry on later: {join(['runjobs', 'resume', '--run-dir', self.log.run.folder])}"
-        )
-        flights = [f for f in self.flights.values() if source != HISTORY or f.slot.gone is not None]
-        for flight in flights:
-            flight.unreachable = detail
-        self.terms.can_claim = FILES not in self.outages
-        self.touch(flights)
-        if source == FILES:
-            self.settle_closing(Verdict(Reason.UNREACHABLE, detail), adrift=True)
-        if source != HISTORY:
-            self.name_strays()
-            self.turn_away(self.backlog.drain(), Verdict(Reason.UNREACHABLE, detail))
-
-    def recovered(self, source: str) -> None:
-        if outage := self.outages.pop(source, None):
-            self.terms.answering_since = self.now()
-            self.terms.can_claim = True
-            self.to_send.ring()
-            if not self.outages:
-                self.log.notice(
-                    f"{self.spec.name}: answering again after {duration(self.now() - outage.since)}."
-                )
-
-    def settle_closing(self, unless_known: Verdict, adrift: bool) -> None:
-        """Concludes the attempts whose output there is no time, or no way, to get."""
-        closing, self.closing = self.closing, []
-        for flight, verdict, evidence, _ in closing:
-            plan = flight.task.plan
-            needs_files = (
-                plan.expect.stdout or plan.expect.stderr or (plan.download and self.executor.transport.remote)
-            )
-            if verdict.reason is None and needs_files:
-                self.conclude(flight, unless_known, evidence, adrift)
-            else:
-                self.conclude(flight, verdict, evidence)
-
-    def name_strays(self) -> None:
-        """Stops waiting for cancels to be confirmed, and tells the user what may be left."""
-        strays = [slot for slot in self.strays if not slot.flights]
-        left = [s for s in strays if not (s.seen and s.seen.phase is Phase.ENDING)]
-        if ids := [slot.id for slot in left if slot.id]:
-            self.log.notice(
-                f"{self.spec.name}: the cancel of {plural(len(ids), 'job')} could not be confirmed. "
-                f"To make sure{' on ' + self.spec.ssh.hosts[0] if self.spec.ssh else ''}: "
-                + join(self.executor.cancel_command(ids))
-            )
-        if tokens := sorted({slot.token for slot in left if not slot.id}):
-            self.log.notice(
-                f"{self.spec.name}: a job named {' or '.join(tokens)} may yet appear. To make sure: "
-                + join(["runjobs", "cancel", "--run-dir", self.log.run.folder])
-            )
-        for slot in strays:
-            self.drop(slot, cleared=False)

@@ -1,4 +1,4 @@
-"""Asks a lane's scheduler: what is listed, what became of the rest, and which nodes are down. Also cancels."""
+"""A lane's calls to its scheduler, other than submits: listings, final words, cancels and nodes."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -7,6 +7,7 @@ import anyio
 
 from executors.engine.flight import NEVER, SETTLE, Slot
 from executors.engine.lane import HISTORY, SCHEDULER, Lane
+from executors.engine.outages import recovered, trouble
 from executors.engine.pacing import again
 from executors.model import events as ev
 from executors.model.errors import Unreachable
@@ -26,24 +27,28 @@ async def keep_polling(lane: Lane) -> None:
             continue
         began = lane.now()
         lane.pacer.asking(began)
-        slots = [slot for slot in lane.slots if slot.word is None or slot.copies]
+        slots = [slot for slot in lane.slots if slot.word is None or slot.copies or _doubled(slot)]
         try:
             await lane.open()
             rows = await lane.executor.poll([lane.ticket(slot) for slot in slots]) if slots else []
         except Unreachable as error:
-            lane.trouble(SCHEDULER, error)
+            trouble(lane, SCHEDULER, error)
             lane.ask(began)
         else:
-            lane.recovered(SCHEDULER)
+            recovered(lane, SCHEDULER)
             _take_listing(lane, [slot for slot in slots if slot in lane.slots], rows, began)
         await lane.to_poll.wait(0)
+
+
+def _doubled(slot: Slot) -> bool:
+    return any(flight.in_a_copy for flight in slot.flights)
 
 
 def _take_listing(lane: Lane, slots: list[Slot], rows: list[Observation], began: float) -> None:
     by_name: defaultdict[tuple[str, int | None], list[Observation]] = defaultdict(list)
     for row in rows:
         by_name[row.token, row.element].append(row)
-    mine = {slot: _own_row(lane, slot, by_name.get((slot.token, slot.element), [])) for slot in slots}
+    mine = {slot: _own_row(slot, by_name.get((slot.token, slot.element), [])) for slot in slots}
     lane.identify((slot, row.id) for slot, row in mine.items() if row)
     waits: defaultdict[str, list[int]] = defaultdict(list)
     for slot, own in mine.items():
@@ -68,12 +73,12 @@ def _take_listing(lane: Lane, slots: list[Slot], rows: list[Observation], began:
         bell.ring()
 
 
-def _own_row(lane: Lane, slot: Slot, rows: list[Observation]) -> Observation | None:
+def _own_row(slot: Slot, rows: list[Observation]) -> Observation | None:
     """A submit that was repeated on its way leaves several jobs of one name. The claim says which runs."""
     if len(rows) == 1 and slot.id in (None, rows[0].id):
         slot.copies = []
         return rows[0]
-    wanted = [lane.executor.canonical_id(flight.start.id) for flight in slot.flights if flight.start]
+    wanted = [flight.runs_as for flight in slot.flights if flight.runs_as]
     ranked = [row for id in (*wanted, slot.id) for row in rows if row.id == id]
     if slot.flights and slot.flights[0].attempt.packed:
         ranked.sort(key=lambda row: row.phase is Phase.ENDED)
@@ -138,9 +143,9 @@ async def keep_gathering(lane: Lane) -> None:
         try:
             rows = await lane.executor.gather([lane.ticket(slot) for slot in slots])
         except Unreachable as error:
-            lane.trouble(HISTORY, error)
+            trouble(lane, HISTORY, error)
             continue
-        lane.recovered(HISTORY)
+        recovered(lane, HISTORY)
         words = {(row.token, row.id): row for row in rows}
         for slot in slots:
             slot.gathered = asked

@@ -82,7 +82,8 @@ def call(task: Task, place: Place) -> str:
     plan = task.plan
     limit, name = time_limit(plan, place.spec)
     limits = f"{math.ceil(limit or 0)} {name} {math.ceil(plan.silence_timeout or 0)}"
-    return f"rj_attempt {task.files} {task.records} {limits} {int(bool(plan.setup))} {_shell(plan.shell, bool(plan.setup))}"
+    setup = bool(plan.setup)
+    return f"rj_attempt {task.files} {task.records} {limits} {setup:d} {_shell(plan.shell, setup)}"
 
 
 @cache

@@ -9,6 +9,7 @@ from executors.engine import batching, spool
 from executors.engine.backlog import Group, Ready
 from executors.engine.flight import NEVER, Flight, Return, Slot, evidence
 from executors.engine.lane import FILES, SCHEDULER, Lane
+from executors.engine.outages import recovered, trouble
 from executors.engine.pacing import again
 from executors.model import events as ev
 from executors.model.errors import Unreachable
@@ -59,7 +60,7 @@ class Sender:
             try:
                 wait = await self._round() if lane.backlog.active else NEVER
             except Unreachable as error:
-                wait = lane.trouble(FILES, error)
+                wait = trouble(lane, FILES, error)
             await lane.to_send.wait(wait)
 
     async def _supersede(self) -> None:
@@ -69,9 +70,7 @@ class Sender:
             await lane.open()
             found = await lane.executor.find(spec.prefix.rpartition("-")[0] + "-")
         except Unreachable as error:
-            lane.log.notice(
-                f"{lane.spec.name}: older jobs with the key {spec.supersede} were not looked for: {error}"
-            )
+            lane.log.notice(f"{lane.spec.name}: could not look for older jobs to supersede: {error}")
             return
         older = [ticket for ticket in found if not ticket.token.startswith(spec.prefix)]
         for ticket in older:
@@ -214,7 +213,7 @@ class Sender:
             tasks = [flight.task for parcel in parcels for flight in parcel.flights]
             async with lane.staging:
                 await files.stage([file for parcel in parcels for file in parcel.files], tasks)
-            lane.recovered(FILES)
+            recovered(lane, FILES)
             if await self._on_record() and not lane.urgent:
                 source = SCHEDULER
                 outcomes = await lane.executor.dispatch([parcel.submission for parcel in parcels])
@@ -224,10 +223,10 @@ class Sender:
         for parcel, outcome in zip_longest(parcels, outcomes):
             self._take_outcome(parcel, outcome)
         if failed := next((each for each in outcomes if isinstance(each, Unavailable)), None):
-            lane.trouble(source, Unreachable(failed.message, permanent=failed.permanent))
+            trouble(lane, source, Unreachable(failed.message, permanent=failed.permanent))
             lane.ask(lane.now())
         elif outcomes and not any(isinstance(each, Unclear) for each in outcomes):
-            lane.recovered(SCHEDULER)
+            recovered(lane, SCHEDULER)
 
     async def _on_record(self) -> bool:
         """A job with no queue dies with this machine, so its entry need not wait for the disk."""
@@ -247,7 +246,7 @@ class Sender:
                 lane.has_copy(slot, new)
         elif isinstance(outcome, Unclear):
             lane.log.notice(
-                f"{lane.spec.name}: {outcome.message}. Looking for the job by its name, {parcel.submission.token}."
+                f"{lane.spec.name}: {outcome.message}. Looking for a job named {parcel.submission.token}."
             )
         else:
             self._not_submitted(parcel, outcome)

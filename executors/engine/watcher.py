@@ -15,6 +15,7 @@ from executors.engine.flight import (
     evidence,
 )
 from executors.engine.lane import FILES, Closing, Lane
+from executors.engine.outages import recovered, trouble
 from executors.engine.pacing import look_interval
 from executors.engine.spool import Spool
 from executors.engine.verdict import judge
@@ -40,9 +41,9 @@ class Watcher:
             ):
                 try:
                     await self._work(await lane.open())
-                    lane.recovered(FILES)
+                    recovered(lane, FILES)
                 except Unreachable as error:
-                    lane.trouble(FILES, error)
+                    trouble(lane, FILES, error)
             self._decide()
             now = lane.now()
             if outage := lane.outages.get(FILES):
@@ -118,13 +119,9 @@ class Watcher:
         self._has_started(flight)
         lane.terms.proven.add(slot.request)
         lane.health.alive(start.nodes[:1], start.time)
-        runs = lane.executor.canonical_id(start.id) if start.id else None
-        if runs and (believed := slot.id) != runs:
-            lane.identify([(slot, runs)])
-            if believed:
-                slot.forget_news()
-                slot.copies = [id for id in slot.copies if id != runs]
-                lane.has_copy(slot, believed)
+        flight.runs_as = lane.executor.canonical_id(start.id) if start.id else None
+        if flight.runs_as and flight.runs_as != slot.id:
+            lane.runs_as(slot, flight.runs_as, flight.attempt.packed)
         elif slot.copies:
             lane.ask(lane.now())
         if flight.attempt.started is None:

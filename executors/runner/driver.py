@@ -42,7 +42,7 @@ class Ledger:
             with suppress(OSError):
                 if os.path.getsize(os.path.join(folder, layout.JOURNAL)):
                     raise StorageError(
-                        f"{folder} already holds a run; carry it on with `runjobs resume`, or choose another folder"
+                        f"{folder} already holds a run; choose another folder, or use `runjobs resume`"
                     )
             first = ev.RunStarted(time.time(), spec)
             journal = JournalFile(folder)
@@ -116,6 +116,15 @@ class Driver:
     def _serve_requests(self) -> None:
         for jobs in take_requests(self.run.folder):
             self.cancel(jobs)
+
+
+def discard(folder: str) -> None:
+    """Removes a run that never had a job, so that it does not pass for the latest. Other files stay."""
+    with suppress(OSError):
+        for name in (layout.JOURNAL, "lock"):
+            os.unlink(os.path.join(folder, name))
+        os.rmdir(os.path.join(folder, "requests"))
+        os.rmdir(folder)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from executors.model.errors import RunjobsError
 from executors.model.jobs import JobSpec, RunSpec
 from executors.model.states import Reason, Verdict
 from executors.runner import naming
-from executors.runner.driver import Driver, Ledger
+from executors.runner.driver import Driver, Ledger, discard
 from executors.runner.results import Event, Result, moment, result_of
 from executors.schedulers import TYPES
 
@@ -217,6 +217,8 @@ class _Live:
             if not self._task.done():
                 engine.stop(_BY_CALLER, HURRY)
                 await _outlast_cancellation(self._task)
+        if not self.driver.run.jobs:
+            discard(self.driver.run.folder)
         self._task.result()
         if self.driver.log.failure and not cancel:
             raise self.driver.log.failure

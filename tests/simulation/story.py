@@ -15,12 +15,32 @@ from tests.simulation.clock import Stalled, VirtualLoop
 from tests.simulation.ports import Files, Journal, Life, Line, Scheduler
 from tests.simulation.world import Habit, Luck, World
 
-FAULTS = (
-    "scheduler outage, accounting outage, disk outage, hang, slow answer, cut connection, late file, "
-    "full queue, lost request, lost reply, late birth, double submit, ignored cancel, lagging accounts, "
-    "slow start, slow epilogue, failed launch, false success, node failure, preemption, requeue, vanishing, "
-    "meddling, disguise"
-).split(", ")
+FAULTS = [
+    "scheduler outage",
+    "accounting outage",
+    "disk outage",
+    "hang",
+    "slow answer",
+    "cut connection",
+    "late file",
+    "full queue",
+    "lost request",
+    "lost reply",
+    "late birth",
+    "double submit",
+    "ignored cancel",
+    "lagging accounts",
+    "slow start",
+    "slow epilogue",
+    "failed launch",
+    "false success",
+    "node failure",
+    "preemption",
+    "requeue",
+    "vanishing",
+    "meddling",
+    "disguise",
+]
 LONGEST = 2000.0
 STOP = Verdict(Reason.USER, "stopped")
 

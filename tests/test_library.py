@@ -1,0 +1,176 @@
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import anyio
+import pytest
+
+import executors
+from executors import ConfigError, Job, RunjobsError, Runner, run
+from executors.testing.project import eventually
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RUNJOBS_SITE", "none")
+
+
+def forever(name="forever"):
+    return Job(name, run=f"echo $$ >{name}.part; mv {name}.part {name}.pid; exec sleep 600")
+
+
+async def pid_of(name="forever"):
+    path = Path(f"{name}.pid")
+    await asyncio.to_thread(eventually, path.exists, "it runs")
+    return int(path.read_text())
+
+
+def gone(pid):
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+    return True
+
+
+def test_run_gives_results_in_order_and_leaves_the_process_alone(capfd):
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)]
+    results = run(
+        [Job("b", run="exit 3", needs="a"), Job("a", run="echo hi", time=timedelta(minutes=1))],
+        run_dir="here",
+    )
+    assert [(name, each.state, each.reason, each.returncode) for name, each in results.items()] == [
+        ("b", "failed", "exit_code", 3),
+        ("a", "passed", None, 0),
+    ]
+    assert results["a"].stdout.read_text() == "hi\n"
+    assert results["a"].stdout.is_relative_to(Path("here").absolute())
+    assert results["a"].attempts[0].started <= results["b"].attempts[0].started
+    assert capfd.readouterr() == ("", "")
+    assert handlers == [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)]
+
+
+async def test_run_takes_a_file_and_works_inside_a_loop():
+    Path("jobs.yaml").write_text("jobs:\n  a: {run: 'true', tags: quick}\n  b: {run: 'false'}\n")
+    assert list(run(Path("jobs.yaml"), tag="quick")) == ["a"]
+
+
+async def test_jobs_are_submitted_at_any_time_from_any_task():
+    async def chain(name):
+        first = await (await runner.submit(Job(f"{name}1", run="echo 7")))
+        return await runner.submit(Job(f"{name}2", run=f"exit {first.stdout.read_text()}", needs=f"{name}1"))
+
+    async with Runner() as runner:
+        handles = await asyncio.gather(chain("a"), chain("b"))
+    assert [(await handle).returncode for handle in handles] == [7, 7]
+    with pytest.raises(RunjobsError, match="has ended"):
+        await runner.submit(Job("late", run="true"))
+
+
+async def test_a_matrix_has_a_handle_for_each_cell():
+    job = Job("m", run="exit $n", matrix={"n": [0, 1]})
+    async with Runner() as runner:
+        with pytest.raises(RunjobsError, match="submit_all"):
+            await runner.submit(job)
+        results = [await handle for handle in await runner.submit_all([job])]
+    assert [(each.name, each.state) for each in results] == [("m[n=0]", "passed"), ("m[n=1]", "failed")]
+
+
+async def test_bad_input_submits_nothing_and_spoils_nothing():
+    async with Runner() as runner:
+        with pytest.raises(ConfigError, match="nowhere"):
+            await runner.submit_all([Job("a", run="touch ran"), Job("b", run="true", executor="nowhere")])
+        assert (await (await runner.submit(Job("a", run="test ! -e ran")))).state == "passed"
+
+
+async def test_a_handle_cancels_its_own_job_alone():
+    async with Runner(max_jobs=2) as runner:
+        handle, other = await runner.submit_all([forever(), Job("other", run="true", after="forever")])
+        pid = await pid_of()
+        result = await handle.cancel()
+    assert (result.state, result.reason, (await other).state) == ("cancelled", "user", "passed")
+    assert gone(pid)
+
+
+async def test_an_error_in_the_block_cancels_the_jobs_and_is_raised_as_it_is():
+    with pytest.raises(KeyError):
+        async with Runner() as runner:
+            handle = await runner.submit(forever())
+            pid = await pid_of()
+            raise KeyError
+    assert (await handle).state == "cancelled"
+    assert gone(pid)
+
+
+async def test_a_cancellation_cancels_the_jobs_however_often_it_comes():
+    async def main():
+        async with Runner() as runner:
+            await runner.submit(forever())
+
+    task = asyncio.create_task(main())
+    pid = await pid_of()
+    while not task.done():
+        task.cancel()
+        await asyncio.sleep(0)
+    assert task.cancelled()
+    assert gone(pid)
+
+
+async def test_an_anyio_scope_cancels_the_jobs():
+    with anyio.CancelScope() as scope:
+        async with Runner() as runner:
+            await runner.submit(forever())
+            pid = await pid_of()
+            scope.cancel()
+    assert scope.cancelled_caught
+    assert gone(pid)
+
+
+async def test_events_tell_each_change_and_end_with_the_jobs():
+    async with Runner() as runner:
+        await runner.submit(Job("a", run="exit 3"))
+        seen = [(event.job, event.state, event.reason) async for event in runner.events()]
+    assert seen == [("a", "pending", None), ("a", "running", None), ("a", "failed", "exit_code")]
+
+
+async def test_events_can_last_until_the_block_is_left():
+    async def passed(events):
+        return [event.job async for event in events if event.state == "passed"]
+
+    async with Runner() as runner:
+        watcher = asyncio.create_task(passed(runner.events(until_closed=True)))
+        for name in "ab":
+            await (await runner.submit(Job(name, run="true")))
+            await asyncio.sleep(0)
+    assert await watcher == ["a", "b"]
+
+
+async def test_after_fail_fast_a_new_job_is_a_result_too():
+    async with Runner(fail_fast=True) as runner:
+        await (await runner.submit(Job("a", run="false")))
+        result = await (await runner.submit(Job("b", run="true")))
+    assert (result.state, result.reason, result.attempts) == ("cancelled", "fail_fast", ())
+
+
+async def test_a_job_sees_the_environment_as_it_was_at_its_submit(monkeypatch):
+    async with Runner() as runner:
+        for value in "12":
+            monkeypatch.setenv("VALUE", value)
+            result = await (await runner.submit(Job(value, run="echo $VALUE")))
+            assert result.stdout.read_text() == f"{value}\n"
+
+
+def test_ctrl_c_in_run_cancels_the_jobs():
+    code = "from executors import Job, run; run([Job('a', run='echo $$ >part; mv part pid; exec sleep 600')])"
+    program = subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True)
+    eventually(Path("pid").exists, "it runs")
+    program.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in program.communicate()[1]
+    assert gone(int(Path("pid").read_text()))
+
+
+def test_every_public_name_exists():
+    assert all(getattr(executors, name).__name__ == name for name in executors.__all__)
