@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SEEDS ?= 10000
+# The tests mostly wait for schedulers, so more of them run at once than there are cores.
+WORKERS ?= 4
+
+.PHONY: demo test lint simulate replay bench
+.PRECIOUS: .venv/has-%
+
+demo: .venv/has-runjobs
+	$(BIN)/runjobs examples/build.yaml
+
+test: .venv/has-test
+	tests/testbed/install
+	$(BIN)/pytest -n $(WORKERS) --dist loadscope
+
+lint: .venv/has-lint .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+simulate: .venv/has-runjobs
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS) $(if $(WITHOUT),--without $(WITHOUT))
+
+replay: .venv/has-runjobs
+	$(BIN)/python -m tests.simulation --replay $(SEED) $(if $(WITHOUT),--without $(WITHOUT))
+
+bench: .venv/has-bench .venv/has-test
+	tests/testbed/install
+	$(BIN)/python -m benchmarks $(CASES)
+
+.venv/has-runjobs: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/has-%: .venv/has-runjobs
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
