@@ -1,0 +1,22 @@
+# For .gitlab-ci.yml. The runner is a shell runner on a login node, has runjobs on its PATH,
+# and keeps its builds where the compute nodes can see them.
+test:
+  tags: [cluster]
+  timeout: 3h
+  interruptible: true
+  variables:
+    FF_USE_NEW_BASH_EVAL_STRATEGY: "true"  # so that the runner sees the script's own exit code
+  script:
+    # With `exec`, the signal of a cancelled pipeline reaches runjobs, and not only the shell.
+    - >
+      exec runjobs build.yaml --executor slurm --max-pend-time 1h
+      --supersede "$CI_PROJECT_PATH/$CI_COMMIT_REF_NAME/$CI_JOB_NAME" --junit report.xml
+  after_script:
+    - runjobs cancel  # what a killed runjobs has left
+  retry:
+    max: 1
+    exit_codes: 3  # no job failed, but some have no verdict
+  artifacts:
+    when: always
+    reports:
+      junit: report.xml
