@@ -218,6 +218,8 @@ class Engine:
         for job in run.jobs:
             if job.reason is Reason.UNREACHABLE and (not self._only_cancel or job.attempts[-1].adrift):
                 self._reopen(job)
+            elif job.state is State.SKIPPED and not self._graph.blocker(job):
+                self._reopen(job)  # the earlier runner died while it was reopening jobs
         board_again(self._log, self._lane)
         self._advance(run.jobs)
         if run.spec.fail_fast and not self._only_cancel:

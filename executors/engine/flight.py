@@ -315,7 +315,7 @@ def final_word(flight: Flight) -> Observation | None:
         return seen._replace(
             cause=cause, text=f"requeued, and now {seen.text}", nodes=(), code=None, signal=None
         )
-    return None if slot.word and slot.word.if_unstarted and flight.started else slot.word
+    return slot.word
 
 
 def evidence(flight: Flight, terms: Terms, stop: Verdict | None) -> Evidence:

@@ -150,7 +150,7 @@ async def keep_gathering(lane: Lane) -> None:
         for slot in slots:
             slot.gathered = asked
             row = words.get((slot.token, slot.id or ""))
-            if row and row.phase is Phase.FORGOTTEN:
+            if row and (row.phase is Phase.FORGOTTEN or (row.if_unstarted and slot.first_start is not None)):
                 slot.forgotten = slot.gone is not None
             elif row and row.phase is Phase.ENDED and slot.gone is not None:
                 slot.word, slot.word_at = row, lane.now()

@@ -77,13 +77,14 @@ def time_limit(plan: Plan, spec: ExecutorSpec) -> tuple[float | None, str]:
     return (site, "watchdog") if site and (own is None or site < own) else (own, "timeout")
 
 
-def call(task: Task, place: Place) -> str:
+def call(task: Task, place: Place, in_fork: bool = False) -> str:
     """The line that has the wrapper run this attempt."""
     plan = task.plan
     limit, name = time_limit(plan, place.spec)
     limits = f"{math.ceil(limit or 0)} {name} {math.ceil(plan.silence_timeout or 0)}"
     setup = bool(plan.setup)
-    return f"rj_attempt {task.files} {task.records} {limits} {setup:d} {_shell(plan.shell, setup)}"
+    shell = "rj_in_fork" if in_fork else _shell(plan.shell, setup)
+    return f"rj_attempt {task.files} {task.records} {limits} {setup:d} {shell}"
 
 
 @cache
@@ -165,7 +166,7 @@ def mpirun(request: Request, place: Place, packed: bool) -> str:
         return _PLACEHOLDER.sub(lambda found: str(tasks if found[1] == "tasks" else nodes), place.spec.mpirun)
     if tasks == 1 and not place.abilities.queued:
         return ""  # one task needs no launcher, and this machine may have none
-    command = f"{place.abilities.mpirun} {tasks}"
+    command = f"{place.abilities.mpirun} {tasks}{place.abilities.per_task(request)}"
     # In a pack, a step would otherwise take the whole allocation's nodes.
     return f"{command} -N {nodes}" if packed and place.abilities.spread and request.nodes else command
 

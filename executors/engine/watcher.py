@@ -102,6 +102,9 @@ class Watcher:
         flight.start_at = min(flight.start_at, now)
         if slot.first_start is None:
             slot.first_start = now
+            if slot.word and slot.word.if_unstarted:  # it was only a guess, and wrong
+                slot.forget_news()
+                lane.ask(now)
         if self._flying(flight):
             lane.dirty[flight] = None
 

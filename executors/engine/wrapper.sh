@@ -1,7 +1,7 @@
 # The wrapper: runs an attempt at most once, keeps its limits, and records how it ended.
 # POSIX sh, sourced. The lines before this one set rj_dir (the run's files), rj_run (its name),
 # rj_shared (non-empty if they are read from another host), and rj_where (sets rj_id, rj_nodes
-# and rj_restarts). A job that simply exits costs one fork and one exec here, and no more.
+# and rj_restarts). A job that simply exits costs one fork and at most one exec here.
 #
 # A record is one line that ends in " .", so that half of one is recognised.
 # shellcheck shell=sh disable=SC2034,SC2046,SC2086,SC2154,SC2317,SC3028
@@ -43,9 +43,15 @@ rj_family() {
     grep -lsF "RUNJOBS_ID=$rj_mark" /proc/[0-9]*/environ | cut -d/ -f3
 }
 
+# Zombies do not count: a container's first process may never collect them.
 rj_alive() {
-    # Inside a trap, a bare `return` gives the status from before the trap.
-    for rj_target; do kill -s 0 -- "$rj_target" && return 0; done
+    for rj_target; do
+        kill -s 0 -- "$rj_target" || continue
+        ps -A -o pid= -o pgid= -o stat= | awk -v wanted=" $* " '
+            $3 !~ /^Z/ && (index(wanted, " " $1 " ") || index(wanted, " -" $2 " ")) { alive = 1 }
+            END { exit NR && !alive }'
+        return $? # inside a trap, a bare `return` gives the status from before the trap
+    done
     return 1
 }
 
@@ -182,6 +188,15 @@ rj_was_killed() {
     return 1
 } 2>/dev/null
 
+# In place of SHELL, for a job that cannot tell a fork of this bash from a new one.
+rj_in_fork() {
+    export RUNJOBS_ID
+    [ -n "${BASH_VERSION-}" ] || exec $rj_setsid bash -e -o pipefail "$1"
+    set +o posix +m -e -o pipefail
+    # shellcheck disable=SC1090
+    . "$1"
+}
+
 # rj_attempt FILES RECORDS LIMIT LIMIT_NAME SILENCE HAS_SETUP SHELL...
 # Limits are seconds, 0 for none.
 rj_attempt() {
@@ -208,7 +223,8 @@ rj_attempt() {
         rj_watch=$!
     fi
     {
-        RUNJOBS_ID=$rj_mark $rj_setsid "$@" "$rj_files.sh" </dev/null >"$rj_files.out" 2>"$rj_files.err" &
+        [ "$1" = rj_in_fork ] || set -- $rj_setsid "$@"
+        RUNJOBS_ID=$rj_mark "$@" "$rj_files.sh" </dev/null >"$rj_files.out" 2>"$rj_files.err" &
         rj_pid=$!
         [ -z "$rj_fatal" ] || rj_halt
         rj_wait

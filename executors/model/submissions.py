@@ -1,6 +1,6 @@
 """The words between the engine and an executor."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from types import MappingProxyType
 from typing import NamedTuple
@@ -27,8 +27,9 @@ class Abilities(NamedTuple):
     spread: str = ""
     # Shell text run first in a pack whose jobs start their own parallel steps side by side.
     side_by_side: str = ""
-    # The default RUNJOBS_MPIRUN, before the task count.
+    # The default RUNJOBS_MPIRUN, before the task count; and its options for what each task gets.
     mpirun: str = "mpiexec -n"
+    per_task: Callable[[Request], str] = lambda request: ""
     # The variable in which batch scripts expect the folder that they were submitted from.
     origin_variable: str = ""
     # Whether a job gets the environment of the submit command.

@@ -39,8 +39,8 @@ class Ledger:
     def create(cls, spec: RunSpec, folder: str) -> Self:
         _make_folder(folder)
         with _locked(folder) as lock:
-            with suppress(OSError):
-                if os.path.getsize(os.path.join(folder, layout.JOURNAL)):
+            with suppress(OSError), open(os.path.join(folder, layout.JOURNAL), "rb") as earlier:
+                if earlier.readline().endswith(b"\n"):  # with less than a line, nothing was submitted
                     raise StorageError(
                         f"{folder} already holds a run; choose another folder, or use `runjobs resume`"
                     )
@@ -90,7 +90,7 @@ class Driver:
         if jobs is None:
             self.engine.stop(BY_COMMAND)
         else:
-            self.engine.cancel((self.run.jobs[number] for number in jobs), BY_COMMAND)
+            self.engine.cancel((self.run.jobs[n] for n in jobs if 0 <= n < len(self.run.jobs)), BY_COMMAND)
 
     async def drive(self) -> None:
         """Afterwards `log.failure` says if the journal could not be written."""

@@ -81,6 +81,14 @@ _OURS = ("--job-name", "--output", "--error", "--input")
 _UNUSABLE = ("--wrap", "--dry-run", "--quiet", "-h", "--help")
 
 
+def _per_task(request: Request) -> str:
+    """A task gets one core and no GPU unless it asks, whatever its allocation holds."""
+    gpus = (request.gpus or 0) * (request.nodes or 1) // request.task_count
+    return "".join(
+        f" {flag} {count}" for flag, count in (("-c", request.cpus_per_task), ("-g", gpus)) if count
+    )
+
+
 class FluxExecutor(BatchExecutor):
     clients = ("flux",)
     telltales = ("flux",)
@@ -93,6 +101,7 @@ class FluxExecutor(BatchExecutor):
         spread="env RUNJOBS_FLUX_PACK=$(flux getattr jobid)"
         " flux submit --cc=1-{lanes} --quiet --watch $RUNJOBS_FLUX_LANE flux start",
         mpirun="flux run -n",
+        per_task=_per_task,
         inherits_env=True,
         safe_path=r"[^{}\n\ud800-\udfff]+",
     )

@@ -147,6 +147,8 @@ class SlurmExecutor(BatchExecutor):
         " --export=ALL --wait=0 --kill-on-bad-exit=0",
         side_by_side="export SLURM_EXACT=1",
         mpirun="srun -n",
+        # Since 22.05, srun does not take this over from its job.
+        per_task=lambda request: f" -c {request.cpus_per_task}" if request.cpus_per_task else "",
         origin_variable="SLURM_SUBMIT_DIR",
         inherits_env=True,
         safe_path=r"[^\\\n]+",
