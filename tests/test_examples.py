@@ -1,0 +1,324 @@
+"""The examples and the manual's code, run as a user would run them; and the manual against the product."""
+
+import dataclasses
+import inspect
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+import executors
+from executors import cli, plugin
+from executors.testing import Cluster
+from executors.testing.project import HOLD, Project, output, verdicts
+from tests import clusters
+from tests.standins.cobalt import Cobalt
+from tests.standins.flux import Flux
+from tests.standins.pbs import Pbs
+from tests.testbed import missing
+from tests.testbed.sshd import Sshd
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = ROOT / "examples"
+PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/*.md"))]
+STAND_INS = {"cobalt": Cobalt, "pbs": Pbs, "flux": Flux}
+
+
+def read(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    found = re.findall(rf"(?ms)^```{language}\n(.*?)^```", read(page))
+    assert found
+    return found
+
+
+@pytest.fixture
+def cluster(request, tmp_path, tmp_path_factory):
+    """Its clients are on PATH, so that it needs no site file."""
+    name = getattr(request, "param", "local")
+    if name == "local":
+        yield clusters.local(tmp_path)
+    elif name == "slurm":
+        yield request.getfixturevalue("slurm").cluster()
+    else:
+        with STAND_INS[name](tmp_path_factory.mktemp("scheduler")) as scheduler:
+            path = {"PATH": f"{scheduler.bin}:{os.environ['PATH']}"}
+            yield dataclasses.replace(clusters.stand_in(scheduler), env=path)
+
+
+on_slurm = pytest.mark.parametrize("cluster", ["slurm"], indirect=True)
+
+
+@pytest.fixture
+def project(cluster, tmp_path):
+    """With no site, and with `runjobs` on PATH."""
+    with Project(tmp_path / "project", cluster) as project:
+        del project.env["RUNJOBS_SITE"]
+        project.env["PATH"] = f"{Path(sys.executable).parent}:{project.env['PATH']}"
+        yield project
+        project.await_empty_queue()
+
+
+def copy(project, *names):
+    if "primes.c" in names and not shutil.which("cc"):
+        missing("a C compiler")
+    for name in names:
+        shutil.copy(EXAMPLES / name, project.folder)
+
+
+def start(project, *argv):
+    return subprocess.Popen(
+        argv,
+        cwd=project.folder,
+        env=project.env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process):
+    said, _ = process.communicate()
+    print(said)
+    assert "Traceback" not in said
+    return process.returncode, said
+
+
+@pytest.mark.parametrize("cluster", ["local", "slurm", *STAND_INS], indirect=True)
+def test_build_runs_unchanged_everywhere(project):
+    name = project.cluster.executor["type"]
+    copy(project, "build.yaml", "primes.c")
+    jobs = project.run("build.yaml", "--executor", name)
+    assert {(job["state"], job["attempts"][-1]["executor"]) for job in jobs.values()} == {("passed", name)}
+    assert output(jobs["test[opt=O2,method=sieve]"]) == "9592 primes below 100000\n"
+
+
+def test_build_catches_a_bug_in_the_program(project):
+    copy(project, "build.yaml", "primes.c")
+    source = project.folder / "primes.c"
+    source.write_text(source.read_text().replace("multiple = 2 * n", "multiple = 3 * n"))
+    failed = [name for name, job in project.run("build.yaml", code=1).items() if job["state"] != "passed"]
+    assert failed == ["test[opt=O0,method=sieve]", "test[opt=O2,method=sieve]"]
+
+
+@on_slurm
+def test_mpi_starts_each_rank(project):
+    copy(project, "mpi.yaml")
+    jobs = project.run("mpi.yaml").values()
+    assert [output(job).splitlines()[-1] for job in jobs] == [f"{n} ranks answered" for n in (1, 2, 4)]
+
+
+def test_the_search_finds_its_prime(project):
+    copy(project, "search.py", "primes.c")
+    assert finish(start(project, sys.executable, "search.py")) == (0, "prime number 1000 is 7919\n")
+
+
+@on_slurm
+def test_the_remote_run_brings_its_result_back(project, slurm, tmp_path, ssh_config):
+    copy(project, "remote/jobs.yaml", "remote/samples.txt")
+    site = yaml.safe_load(read("examples/remote/site.yaml"))
+    del project.env["SLURM_CONF"]
+    with Sshd(tmp_path / "sshd", env=slurm.env) as server:
+        [executor] = site["executors"].values()
+        executor["ssh"] = server.ssh()
+        (project.folder / "site.yaml").write_text(json.dumps(site))
+        jobs = project.run("jobs.yaml")
+    assert output(jobs["show"]) == "the mean is 7\n"
+    assert list(server.home.glob("runjobs/*/out/mean.txt"))
+
+
+class Pipeline:
+    """Plays a CI service's part: runs a file's shell lines, under the conditions that the file gives them."""
+
+    def __init__(self, project):
+        self.project = project
+        project.env |= self.variables
+
+    def shell(self, text):
+        return start(self.project, "bash", "-e", "-c", text)
+
+    def code(self, text):
+        return finish(self.shell(text))[0]
+
+
+class GitHub(Pipeline):
+    variables = (
+        ("GITHUB_ACTIONS", "true"),
+        ("GITHUB_REPOSITORY", "lab/solver"),
+        ("GITHUB_REF", "refs/heads/main"),
+    )
+    _, first, retry, tidy, upload = yaml.safe_load(read("examples/ci/github.yml"))["jobs"]["test"]["steps"]
+    main, clean_up, reports = first["run"], tidy["run"], upload["with"]["path"]
+
+    def passes(self):
+        assert self.first["continue-on-error"]
+        assert self.retry["if"] == f"steps.{self.first['id']}.outcome == 'failure'"
+        assert self.tidy["if"] == self.upload["if"] == "always()"
+        return self.code(self.main) == 0 or self.code(self.retry["run"]) == 0
+
+
+class GitLab(Pipeline):
+    variables = (
+        ("GITLAB_CI", "true"),
+        ("CI_PROJECT_PATH", "lab/solver"),
+        ("CI_COMMIT_REF_NAME", "main"),
+        ("CI_JOB_NAME", "test"),
+    )
+    job = yaml.safe_load(read("examples/ci/gitlab.yml"))["test"]
+    main, clean_up = "\n".join(job["script"]), "\n".join(job["after_script"])
+    reports = job["artifacts"]["reports"]["junit"]
+
+    def passes(self):
+        assert self.job["artifacts"]["when"] == "always"
+        for _ in range(1 + self.job["retry"]["max"]):
+            if (code := self.code(self.main)) != self.job["retry"]["exit_codes"]:
+                break
+        return code == 0
+
+
+@on_slurm
+class TestPipelines:
+    @pytest.fixture(params=[GitHub, GitLab])
+    def pipeline(self, request, project):
+        return request.param(project)
+
+    @staticmethod
+    def build(project, run):
+        job = {"run": run, "infra_retries": 0, "env": {"SHARED": str(project.shared)}}
+        (project.folder / "build.yaml").write_text(json.dumps({"jobs": {"a": job}}))
+
+    @staticmethod
+    def cases(project, pipeline):
+        files = project.folder.glob(pipeline.reports)
+        return {case.get("name") for file in files for case in ElementTree.parse(file).iter("testcase")}
+
+    @pytest.mark.parametrize(("first_code", "passes", "runs"), [(0, True, 1), (1, False, 1), (75, True, 2)])
+    def test_only_the_sites_fault_is_retried(self, project, pipeline, first_code, passes, runs):
+        self.build(project, f'echo a >>"$SHARED/ran"; [ "$(wc -l <"$SHARED/ran")" = 2 ] || exit {first_code}')
+        assert pipeline.passes() == passes
+        assert pipeline.code(pipeline.clean_up) == 0
+        assert len(project.ran()) == runs
+        assert self.cases(project, pipeline) == {"a"}
+
+    def test_a_signal_to_the_shell_cancels_the_jobs(self, project, pipeline):
+        self.build(project, HOLD)
+        shell = pipeline.shell(pipeline.main)
+        project.await_runs(1)
+        shell.terminate()
+        assert finish(shell)[0] == 143
+        assert self.cases(project, pipeline) == {"a"}
+        project.await_empty_queue()
+
+    def test_the_clean_up_follows_a_kill(self, project, pipeline):
+        self.build(project, HOLD)
+        shell = pipeline.shell(pipeline.main)
+        project.await_runs(1)
+        shell.kill()
+        finish(shell)
+        assert project.cluster.queued()
+        assert pipeline.code(pipeline.clean_up) == 0
+        project.await_empty_queue()
+
+
+@on_slurm
+def test_the_readmes_first_job(project):
+    [job_file] = blocks("README.md", "yaml")
+    [commands] = [block for block in blocks("README.md", "sh") if "hello.yaml" in block]
+    (project.folder / "hello.yaml").write_text(job_file)
+    code, said = finish(start(project, "bash", "-e", "-c", commands))
+    assert code == 0
+    assert f"\nhello from {os.uname().nodename}\n" in said
+    assert verdicts(project.run("status")) == {"hello": ("passed", None, 0)}
+
+
+@pytest.mark.parametrize("code", blocks("docs/library.md", "python"), ids=lambda code: "block")
+def test_the_librarys_examples_run(project, code):
+    assert finish(start(project, sys.executable, "-c", code))[0] == 0
+
+
+def test_the_page_on_executors_quotes_the_tested_package(project):
+    page, package = "docs/writing-an-executor.md", "tests/outsider"
+    tested = read(f"{package}/runjobs_tinyq.py") + read("tests/scenarios/test_outsider.py")
+    for block in blocks(page, "python"):
+        assert block in tested or textwrap.indent(block, "    ") in tested
+    assert all(block in read(f"{package}/pyproject.toml") for block in blocks(page, "toml"))
+
+    [site] = blocks(page, "yaml")
+    (project.folder / "site.yaml").write_text(site.replace("type: tinyq", "type: slurm"))
+    project.jobs({"a": {"run": "true", "executor": "tiny"}})
+    project.command("check", "jobs.yaml", "--site", "site.yaml")
+
+
+def anchors(path):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(path))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def prose(path):
+    return re.sub(r"(?ms)^```.*?^```", "", read(path))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_resolve(page):
+    broken = []
+    for link in re.findall(r"\]\((?![a-z]+:)([^)\s]+)\)", prose(page)):
+        name, _, anchor = link.partition("#")
+        target = (ROOT / page).parent / name if name else ROOT / page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
+
+
+def test_the_readme_links_to_every_page():
+    assert [page for page in PAGES[1:] if f"]({page})" not in read("README.md")] == []
+
+
+def section(page, name):
+    [text] = re.findall(rf"(?ms)^## `{name}`\n(.*?)(?=^## |\Z)", read(page))
+    return text
+
+
+@pytest.mark.parametrize("command", cli.COMMANDS)
+def test_each_command_is_documented_with_just_its_flags(command):
+    flags = {flag for action in cli.load(command)[1]._actions for flag in action.option_strings}
+    assert set(re.findall(r"`(--?[a-z][a-z-]*)", section("docs/commands.md", command))) == flags - {
+        "-h",
+        "--help",
+    }
+
+
+def unmentioned(names, text):
+    return [name for name in names if not re.search(rf"`(async |await )?(self\.)?{name}[`(]", text)]
+
+
+def test_the_library_is_documented():
+    page = "docs/library.md"
+    options = {*inspect.signature(executors.run).parameters, *inspect.signature(executors.Runner).parameters}
+    options |= executors.runner.library.RunOptions.__annotations__.keys()
+    members = [name for name in vars(executors.Runner) if not name.startswith("_")]
+    assert unmentioned([*executors.__all__, *(options - {"options"}), *members], read(page)) == []
+    for kind in (executors.Result, executors.Attempt, executors.Event):
+        assert (
+            unmentioned([field.name for field in dataclasses.fields(kind)], section(page, kind.__name__))
+            == []
+        )
+
+
+def test_what_an_executors_author_needs_is_documented():
+    names = [*plugin.__all__, *plugin.Abilities._fields, *plugin.Phase.__members__]
+    names += [
+        *plugin.BatchExecutor.__abstractmethods__,
+        *(field.name for field in dataclasses.fields(Cluster)),
+    ]
+    assert unmentioned(names, read("docs/writing-an-executor.md")) == []
