@@ -83,7 +83,7 @@ rj_read_start() {
     rj_ready='' rj_notice=''
     while IFS= read -r rj_line; do
         case $rj_line in
-        *' .' | '' | *Stopped*) ;;
+        *' .' | '' | *Stopped* | *' Exit '* | *' Done'*) ;;
         stop=*) rj_stop=${rj_stop:-${rj_line#stop=}} ;;
         ready) rj_ready=1 ;;
         *) rj_notice=1 ;;
