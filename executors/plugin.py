@@ -1,7 +1,7 @@
 """What a package needs to add a scheduler, through the entry-point group `runjobs.executors`."""
 
 from executors.model.errors import Unreachable
-from executors.model.jobs import Request
+from executors.model.jobs import ExecutorSpec, Request
 from executors.model.states import Reason
 from executors.model.submissions import (
     Abilities,
@@ -20,7 +20,7 @@ from executors.model.submissions import (
     Unclear,
 )
 from executors.schedulers.base import BatchExecutor, Executor, no_answer, said
-from executors.transport.base import Completed
+from executors.transport.base import Completed, Transport
 
 __all__ = [
     "Abilities",
@@ -28,6 +28,7 @@ __all__ = [
     "BatchExecutor",
     "Completed",
     "Executor",
+    "ExecutorSpec",
     "NodeEvent",
     "Observation",
     "Outcome",
@@ -40,6 +41,7 @@ __all__ = [
     "Submission",
     "Survey",
     "Ticket",
+    "Transport",
     "Unavailable",
     "Unclear",
     "Unreachable",

@@ -1,6 +1,7 @@
 """The `runjobs` command. Each command is a module with `arguments` and `main`, imported only when used."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -69,6 +70,7 @@ def load(name: str) -> tuple[Command, argparse.ArgumentParser]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # imports and jobs are long-lived, and looking through them slows the start
     _fill_standard_streams()
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or words[0] in ("-h", "--help", "help"):

@@ -12,7 +12,7 @@ from executors.model.jobs import Plan, Request, RunSpec
 from executors.model.submissions import Accepted, QueueFull, Refused, Submission, Survey
 from executors.model.words import duration, plural
 from executors.report.facts import some
-from executors.schedulers import BUILT_IN, TYPES
+from executors.schedulers import TYPES
 from executors.schedulers.base import QUERY_TIMEOUT, BatchExecutor, Executor, no_answer
 
 OK, NOTE, FAILED = "ok", "note", "FAILED"
@@ -32,12 +32,12 @@ class Finding(NamedTuple):
 
 
 def schedulers_here() -> list[str]:
-    """The built-in types whose clients are on PATH."""
-    kinds = ((name, TYPES[name]) for name in BUILT_IN)
+    """The types whose clients are on PATH."""
+    kinds = ((name, TYPES[name]) for name in TYPES)
     return [
         name
         for name, kind in kinds
-        if issubclass(kind, BatchExecutor) and all(map(shutil.which, kind.telltales))
+        if issubclass(kind, BatchExecutor) and kind.telltales and all(map(shutil.which, kind.telltales))
     ]
 
 

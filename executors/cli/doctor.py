@@ -86,7 +86,9 @@ def _of_site(options: config.Options) -> _Patients:
     site = config.load_site(options, TYPES)
     patients = _Patients(site, os.getcwd(), {}, {})
     names: list[str | None] = [name for name in site.layers if name in site.declared or name in site.unusable]
-    names = list(options.executor or names or ["local", *schedulers_here()])
+    names = list(
+        options.executor or names or ["local", *filter(site.executors.__contains__, schedulers_here())]
+    )
     if not options.executor and any("executor" in layer for layer in site.defaults):
         names.append(None)  # the site's default, which may be a built-in one that it does not declare
     for name in names:

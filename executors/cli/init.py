@@ -19,11 +19,11 @@ from executors import config
 from executors.cli.checkup import schedulers_here
 from executors.cli.terminal import complain, say
 from executors.model.errors import ConfigError, StorageError, Unreachable
-from executors.model.jobs import ExecutorSpec
+from executors.model.jobs import BUILT_IN, ExecutorSpec
 from executors.model.submissions import Queue
 from executors.model.words import duration
 from executors.runner.connections import Connections
-from executors.schedulers import BUILT_IN, TYPES
+from executors.schedulers import TYPES
 
 _JOB_FILE, _SITE_FILE = "build.yaml", "site.yaml"
 _PATIENCE = 20

@@ -11,9 +11,8 @@ from executors.config.tables import Layer, Setting
 from executors.config.templates import filled
 from executors.config.tree import Node
 from executors.model.errors import ConfigError
-from executors.model.jobs import ExecutorSpec
+from executors.model.jobs import BUILT_IN, ExecutorSpec
 
-BUILT_IN = ("local", "slurm", "cobalt", "pbs", "flux")
 DEFAULT_WORKDIR = ".runjobs"
 # A site's `defaults` for these are meant for its schedulers, and do not reach a `local` executor.
 _NOT_FOR_LOCAL = frozenset(

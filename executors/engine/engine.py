@@ -170,7 +170,7 @@ class Engine:
             for lane in lanes:
                 lane.ending_since = min(lane.ending_since, now)
                 lane.to_cancel.ring()
-        return idle and not any(lane.strays or lane.leftovers for lane in lanes)
+        return idle and not any(lane.strays or lane.leftovers or lane.halts for lane in lanes)
 
     def _wind_up(self) -> None:
         for lane in self._lanes.values():

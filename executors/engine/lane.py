@@ -71,7 +71,9 @@ class Lane:
         self.slots: dict[Slot, None] = {}
         self.strays: dict[Slot, None] = {}
         self.flights: dict[int, Flight] = {}  # by job
+        self.unwatched: list[Flight] = []  # those whose records have yet to be given their paths
         self.dirty: dict[Flight, None] = {}  # those with news to decide on
+        self.halts: list[Task] = []  # whose cancel files are yet to be written
         self.closing: list[Closing] = []
         self.leftovers: list[Task] = []  # whose forwarded variables are still on disk
         self.strikes: dict[int, int] = {}
@@ -131,6 +133,7 @@ class Lane:
         task = Task(job.number, job.spec, job.plan, attempt.serial, len(job.attempts))
         self.flights[job.number] = flight = Flight(job, task, slot, pending_since)
         flight.strikes = self.strikes.pop(job.number, 0)
+        self.unwatched.append(flight)
         slot.flights.append(flight)
         slot.size += 1
         return flight
@@ -156,6 +159,8 @@ class Lane:
         """Has a scheduler job cancelled, until it is seen to have left."""
         if slot.abandoned is None:
             slot.abandoned = self.now()
+            if slot.flights and slot.word is None:
+                slot.gone = None  # one listing may have missed it, and a cancel does no harm
             self.strays[slot] = None
             if (slot.token, slot.element, slot.id) not in self.log.run.strays:
                 self.log.emit(ev.Abandoned(self.now(), self.spec.name, slot.token, slot.element, slot.id))

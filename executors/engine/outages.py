@@ -39,6 +39,7 @@ def _give_up(lane: Lane, source: str, cause: str) -> None:
     lane.terms.can_claim = FILES not in lane.outages
     lane.touch(flights)
     if source == FILES:
+        lane.halts.clear()
         settle_closing(lane, Verdict(Reason.UNREACHABLE, detail), adrift=True)
     if source != HISTORY:
         name_strays(lane)

@@ -63,6 +63,6 @@ def again(since: float, asked: float, first: float = 0.2) -> float:
     return max(since + first, asked + (asked - since))
 
 
-def look_interval(quiet_for: float, remote: bool) -> float:
-    """The time between looks at the records: short while things happen, never above half a second."""
-    return min(max(quiet_for / 10, 0.2 if remote else 0.05), 0.5)
+def look_interval(quiet_for: float, attempts: int, remote: bool) -> float:
+    """The time between looks at the records: short while things happen and a look is cheap."""
+    return min(max(quiet_for / 10, 0.2 if remote else 0.05), 0.5) + min(attempts / 5000, 0.25)

@@ -79,7 +79,7 @@ class Sender:
             )
         if older:
             lane.log.notice(
-                f"{lane.spec.name}: cancelling {plural(len(older), 'older job')} with the key {spec.supersede}."
+                f"{lane.spec.name}: superseding {plural(len(older), 'older job')} ({spec.supersede})."
             )
         until = lane.now() + SUPERSEDE_WAIT
         while lane.strays and lane.now() < until:

@@ -29,14 +29,13 @@ class Watcher:
         self._news_at = lane.now()
         self._wake_at = NEVER
         self._claims: list[Flight] = []
-        self._halts: list[Flight] = []
 
     async def run(self) -> None:
         lane = self._lane
         remote = lane.executor.transport.remote
         while True:
             outage = lane.outages.get(FILES)
-            if (lane.flights or self._halts) and (
+            if (lane.flights or lane.halts) and (
                 outage is None or lane.now() >= outage.retry_at or lane.urgent
             ):
                 try:
@@ -48,9 +47,11 @@ class Watcher:
             now = lane.now()
             if outage := lane.outages.get(FILES):
                 wait = 0.3 if lane.urgent else outage.retry_at - now
+            elif self._claims or lane.halts:
+                wait = 0
             else:
-                wait = 0 if self._claims or self._halts else look_interval(now - self._news_at, remote)
-            await lane.to_watch.wait(wait if lane.flights or self._halts else NEVER)
+                wait = look_interval(now - self._news_at, len(lane.flights), remote)
+            await lane.to_watch.wait(wait if lane.flights or lane.halts else NEVER)
 
     async def _work(self, spool: Spool) -> None:
         lane = self._lane
@@ -63,35 +64,42 @@ class Watcher:
                     self._has_started(flight)
             lane.dirty.update(dict.fromkeys(filter(self._flying, claims)))
         self._claims = []
-        if self._halts:
-            await spool.halt([flight.task for flight in self._halts])
-            self._halts = []
+        if lane.halts:
+            await spool.halt(lane.halts)
+            lane.halts = []
+            lane.hooks.progress()
 
-        began = lane.now()
+        for flight in lane.unwatched:
+            flight.start_path, flight.end_path = (spool.record(flight.task, end) for end in ("start", "end"))
+        lane.unwatched.clear()
+        await self._look(spool)
+
+    async def _look(self, spool: Spool) -> None:
+        lane, began = self._lane, self._lane.now()
         flights = [flight for flight in lane.flights.values() if not (flight.end or flight.claimed)]
-        paths: list[str] = []
-        for flight in flights:
-            if not flight.start_path:
-                flight.start_path, flight.end_path = (
-                    spool.record(flight.task, end) for end in ("start", "end")
-                )
-            paths.append(flight.end_path)
-            # A stop is added to the start record, and matters only where there is no end record.
-            if flight.start is None or flight.slot.over or flight.attempt.stop:
-                paths.append(flight.start_path)
-        found = await spool.look(paths) if paths else {}
+        # Most of a long queue has not started, and so has no end to look for. Where a second look
+        # would cost a round trip, or is sure to follow, both records are asked for at once.
+        both = lane.executor.transport.remote or not lane.can.queued
+        paths = [f.end_path for f in flights if both or f.start_at < NEVER]
+        # A stop is added to the start record, and matters only where there is no end record.
+        paths += [f.start_path for f in flights if f.start is None or f.slot.over or f.attempt.stop]
+        if found := await spool.look(paths) if paths else {}:
+            news = [flight for flight in flights if flight.start_path in found or flight.end_path in found]
+            # A start record is written before the end record, but it may show later.
+            more = [f.start_path for f in news if f.start is None and f.start_path not in found]
+            more += [f.end_path for f in news if not (both or f.started)]
+            found |= await spool.look(more) if more else {}
+            for flight in filter(self._flying, news):
+                self._read(flight, found)
         lane.terms.looked = began
-        for flight in filter(self._flying, flights if found else ()):
-            if (data := found.get(flight.start_path)) and (start := records.parse_start(data)):
-                self._read_start(flight, start)
-            if (data := found.get(flight.end_path)) and (end := records.parse_end(data)):
-                flight.end, flight.end_at = end, lane.now()
-                self._has_started(flight)
-                lane.health.alive(flight.attempt.nodes[:1], end.time)
-                if flight.start is None:  # written before this one, but it may show later
-                    data = (await spool.look([flight.start_path])).get(flight.start_path)
-                    if data and (start := records.parse_start(data)) and self._flying(flight):
-                        self._read_start(flight, start)
+
+    def _read(self, flight: Flight, found: dict[str, bytes]) -> None:
+        if (data := found.get(flight.start_path)) and (start := records.parse_start(data)):
+            self._read_start(flight, start)
+        if (data := found.get(flight.end_path)) and (end := records.parse_end(data)):
+            flight.end, flight.end_at = end, self._lane.now()
+            self._has_started(flight)
+            self._lane.health.alive(flight.attempt.nodes[:1], end.time)
 
     def _flying(self, flight: Flight) -> bool:
         return self._lane.flights.get(flight.job.number) is flight
@@ -154,7 +162,7 @@ class Watcher:
                     lane.stop([flight], verdict)
                 case Halt():
                     flight.halt_at = now
-                    self._halts.append(flight)
+                    lane.halts.append(flight.task)
                     lane.dirty[flight] = None
         for move, flights in returns.items():
             self._put_back(flights, move)
@@ -171,7 +179,7 @@ class Watcher:
             and lane.can.queued
             and flight.halt_at == NEVER
         ):
-            self._halts.append(flight)  # in case it runs on, somewhere
+            lane.halts.append(flight.task)  # in case it runs on, somewhere
         lane.leave(flight, move.adrift)
         expect = flight.task.plan.expect
         to_check = verdict.reason is None and (expect.stdout or expect.stderr)

@@ -4,7 +4,7 @@
 # and rj_restarts). A job that simply exits costs one fork and at most one exec here.
 #
 # A record is one line that ends in " .", so that half of one is recognised.
-# shellcheck shell=sh disable=SC2034,SC2046,SC2086,SC2154,SC2317,SC3028
+# shellcheck shell=sh disable=SC2034,SC2046,SC2086,SC2154,SC2317,SC3028,SC3040
 
 rj_taken=199 # the exit code of a copy that found its attempt claimed
 rj_grace=30  # tenths of a second from TERM to KILL

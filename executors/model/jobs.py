@@ -5,6 +5,7 @@ Durations are seconds and memory is MiB. All of it is hashable, so that equal pl
 
 from typing import NamedTuple
 
+BUILT_IN = ("local", "slurm", "cobalt", "pbs", "flux")  # the executors that exist with no site file
 DEFAULT_SHELL = ("bash", "-e", "-o", "pipefail")
 
 

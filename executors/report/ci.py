@@ -1,7 +1,6 @@
 """What CI systems add to a plain log: folded sections, annotations and a step summary."""
 
 from collections.abc import Iterator, Mapping
-from html import escape
 
 from executors.journal.fold import Run
 from executors.model.states import State
@@ -98,10 +97,16 @@ def _step_summary(run: Run, now: float) -> Iterator[str]:
     if left_out:
         yield _tag("p", left_out)
     for title, lines in summary.excerpts(run):
-        text = "&#10;".join(escape(line, quote=False) for line in lines)
+        text = "&#10;".join(_escaped(line) for line in lines)
         yield f"<details>{_tag('summary', title)}<pre>{text}</pre></details>" if lines else _tag("p", title)
     yield ""
 
 
 def _tag(name: str, text: str) -> str:
-    return f"<{name}>{escape(printable(shorten(text, 1000)), quote=False)}</{name}>"
+    return f"<{name}>{_escaped(printable(shorten(text, 1000)))}</{name}>"
+
+
+def _escaped(text: str) -> str:
+    from html import escape  # only GitHub's summary needs it, and its tables are slow to load
+
+    return escape(text, quote=False)

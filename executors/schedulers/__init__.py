@@ -5,10 +5,10 @@ from functools import cache
 from importlib import import_module
 
 from executors.model.errors import ConfigError
+from executors.model.jobs import BUILT_IN
 from executors.schedulers.base import Executor
 
 ENTRY_POINTS = "runjobs.executors"
-BUILT_IN = ("local", "slurm", "cobalt", "pbs", "flux")
 
 
 @cache

@@ -208,6 +208,7 @@ class Story:
         world = self.world
         # A job may be born, or doubled, with no sign of it in time. Its claim is taken, so it does nothing.
         left = [j.id for j in world.live.values() if j.phase is not Phase.ENDING and not j.unseen]
+        left = [id for id in left if not world.told_to_halt(world.live[id])]
         if left:
             raise Broken(f"left in the queue: {left}")
         self.luck.budget = 0

@@ -239,6 +239,10 @@ class World:
             self._end(job, records, code, stop=stop)
             self._next(job, code or 1)
 
+    def told_to_halt(self, job):
+        """Its wrappers will end it within a second, whatever the scheduler does."""
+        return job.running and all(f"{job.folder}/{each}.cancel" in self.disk.files for each in job.running)
+
     def cancel_file(self, path):
         records = "records/" + path.partition("/records/")[2].removesuffix(".cancel")
         for job in self.live.values():
