@@ -272,7 +272,7 @@ class Sender:
         if isinstance(outcome, QueueFull):
             why = f"the queue is full ({why})"
             group.full(len(parcel.slots), outcome.message, lane.now())
-        lane.put_back(flights, Return(why))
+        lane.put_back(flights, Return("" if isinstance(outcome, Refused) else why))
         lane.backlog.put_back(group, [Ready(flight.job, flight.attempt.plan) for flight in flights])
         if not isinstance(outcome, Refused):
             return

@@ -103,7 +103,6 @@ class Scenarios:
                 "waits": {"run": COUNT, "executor": "closed"},
                 "nowhere": {"run": COUNT, "queue": "nonesuch"},
                 "long": {"run": COUNT, "queue": cluster.short_queue, "time": "10d"},
-                "moves": {"run": COUNT, "executor": ["closed", "it"]},
             }
         )
         jobs = project.run(code=3)
@@ -112,9 +111,9 @@ class Scenarios:
             "waits": ("dead", "pend_timeout", None),
             "nowhere": ("dead", "rejected", None),
             "long": ("dead", "rejected", None),
-            "moves": ("passed", None, 0),
         }
-        assert reasons(jobs["moves"]) == ["pend_timeout", None]
+        project.jobs({"moves": {"run": COUNT, "executor": ["closed", "it"]}})
+        assert reasons(project.run()["moves"]) == ["pend_timeout", None]
         assert project.ran() == ["moves"]
 
     def test_a_cancel_by_someone_else_is_no_pass_and_no_failure(self, project: Project) -> None:
