@@ -248,7 +248,7 @@ def _started(flight: Flight, terms: Terms, now: float) -> Move:
         lost = _lost_at(slot.gone if slot.gone is not None else slot.seen_since, terms)
         if slot.asked < lost:
             return Wait(lost if slot.gone is not None else min(lost, again(slot.seen_since, slot.asked, 1)))
-        if terms.looked < lost or (slot.gone is not None and slot.gathered < lost):
+        if terms.looked < lost or (slot.gone is not None and slot.word is None and slot.gathered < lost):
             return Wait(wake_at=now + 0.5)
         return GiveUp()
     if slot.asked >= (deadline := _pend_deadline(flight)):
