@@ -22,6 +22,7 @@ from executors.model.errors import RunBusy
 from executors.model.states import State
 from executors.model.words import plural
 from executors.report.facts import some
+from executors.report.summary import nearby
 from executors.runner.driver import Driver, Ledger
 
 _LONGEST = 2 * PATIENCE + 10  # a request may take a while to show on another host
@@ -38,17 +39,23 @@ def main(args: argparse.Namespace) -> int:
     chosen = choosing.jobs(run, args.jobs) if args.jobs else None
     targets = [job for job in chosen or run.jobs if _may_run(job)]
     if not (targets or run.strays or (run.jobs and chosen is None and run.ended is None)):
-        say(["There is nothing left to cancel."])
+        say(
+            [
+                f"There is nothing left to cancel in {nearby(run.folder)}.",
+                *choosing.others_unfinished(args, run),
+            ]
+        )
         return 0
     _cancel(reader, chosen)
     lines = [notice.text for notice in run.notices[told:]]
-    lines.append(f"Cancelled {plural(sum(job.state is State.CANCELLED for job in targets), 'job')}.")
+    count = sum(job.state is State.CANCELLED for job in targets)
+    lines.append(f"Cancelled {plural(count, 'job')} of the run in {nearby(run.folder)}.")
     left = [job.name for job in targets if _may_run(job)] + [
         stray.id or stray.token for stray in run.strays.values()
     ]
     if left:
         lines.append(f"Not confirmed: {some(left, 10)}. Run `runjobs cancel` again to make sure.")
-    say(lines)
+    say(lines + choosing.others_unfinished(args, run))
     return 3 if left else 0
 
 

@@ -6,16 +6,32 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from executors.journal.fold import JobState, Run
-from executors.journal.reader import latest
+from executors.journal.lock import was_left_open
+from executors.journal.reader import RUNS, latest
 from executors.model.errors import RunjobsError
+from executors.report.facts import some
 
 
 def run_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--run-dir", metavar="DIR", help="the run's folder (default: the latest in .runjobs)")
+    parser.add_argument(
+        "--run-dir", metavar="DIR", help="the run's folder or id (default: the latest in .runjobs)"
+    )
 
 
 def folder(args: argparse.Namespace) -> str:
-    return os.path.abspath(os.path.expanduser(args.run_dir) if args.run_dir else latest())
+    chosen = os.path.expanduser(args.run_dir) if args.run_dir else latest()
+    if not os.path.exists(chosen) and os.path.isdir(by_id := os.path.join(RUNS, chosen)):
+        chosen = by_id
+    return os.path.abspath(chosen)
+
+
+def others_unfinished(args: argparse.Namespace, run: Run) -> list[str]:
+    """A line about other runs that have a runner, or lost one, if it was left to us to choose."""
+    if args.run_dir:
+        return []
+    folders = (os.path.join(RUNS, name) for name in sorted(os.listdir(RUNS), reverse=True))
+    others = [each for each in folders if was_left_open(each) and not os.path.samefile(each, run.folder)]
+    return [f"Other runs have not ended; choose one with --run-dir: {some(others, 5)}"] if others else []
 
 
 def jobs(run: Run, names: Iterable[str]) -> list[JobState]:

@@ -3,6 +3,8 @@
 import argparse
 
 from executors import config
+from executors.cli.hints import hints
+from executors.cli.terminal import complain
 from executors.schedulers import TYPES
 
 
@@ -31,4 +33,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def load(args: argparse.Namespace) -> tuple[config.Workflow, config.Options]:
     options = config.read_options(**{name: getattr(args, name) for name in config.Options._fields})
-    return config.load_file(args.file, options, TYPES), options
+    workflow = config.load_file(args.file, options, TYPES)
+    for hint in hints(workflow):
+        complain(f"warning: {args.file}: {hint}")
+    return workflow, options

@@ -15,6 +15,7 @@ from executors.journal.lock import has_writer
 from executors.journal.reader import Reader
 from executors.report.outlet import Outlet
 from executors.report.summary import summary
+from executors.report.text import inert
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +28,10 @@ def show(args: argparse.Namespace) -> int:
     at_work = has_writer(folder)  # asked first: a runner writes its last line before it leaves
     run = Reader(folder).run
     written = present(run, files)
+    lines = choosing.others_unfinished(args, run)
     if run.ended is None and not at_work:
-        Outlet(files.stream).lines(
-            ["Its runner is gone. Go on with `runjobs resume`, or end it with `runjobs cancel`."]
-        )
+        lines.insert(0, "Its runner is gone. Go on with `runjobs resume`, or end it with `runjobs cancel`.")
+    Outlet(files.stream).lines(map(inert, lines))
     return 0 if written else 3
 
 

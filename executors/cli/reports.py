@@ -21,6 +21,12 @@ def arguments(parser: argparse.ArgumentParser, *kinds: str) -> None:
         )
 
 
+def asked_for(args: argparse.Namespace) -> tuple[tuple[str, str], ...]:
+    """The report files, for `resume` to write in its turn."""
+    paths = ((kind, getattr(args, kind)) for kind in _KINDS)
+    return tuple((kind, os.path.abspath(path)) for kind, path in paths if path and path != "-")
+
+
 class Reports:
     def __init__(self, args: argparse.Namespace) -> None:
         """Raises RunjobsError for a file that could not be written."""

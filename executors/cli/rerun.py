@@ -12,7 +12,7 @@ from functools import cache
 
 from executors.cli import choosing, driving
 from executors.cli.report import present
-from executors.cli.reports import Reports
+from executors.cli.reports import Reports, asked_for
 from executors.cli.terminal import complain
 from executors.journal.fold import Run
 from executors.journal.reader import Reader
@@ -45,7 +45,8 @@ def main(args: argparse.Namespace) -> int:
                 f"{run.spec.file} has changed since, but a rerun takes the jobs as they were; "
                 "to run the new ones, use `runjobs FILE --only JOB`"
             )
-    spec = naming.renamed(run.spec._replace(first=run.spec.first or (run.spec.id, run.folder)))
+    first = run.spec.first or (run.spec.id, run.folder)
+    spec = naming.renamed(run.spec._replace(first=first, reports=asked_for(args)))
     return driving.drive(args, lambda: Ledger.create(spec, naming.folder_for(spec, None)), jobs)
 
 

@@ -30,6 +30,10 @@ def main(args: argparse.Namespace) -> int:
         written = present(run, Reports(args))
         return run.exit_code or (0 if written else 3)
 
+    for kind, path in run.spec.reports:
+        if getattr(args, kind) is None:
+            setattr(args, kind, path)
+
     def reopen() -> Ledger:
         ledger = Ledger.reopen(reader)
         if not run.jobs:

@@ -8,7 +8,7 @@ examples:
 
 import argparse
 
-from executors.cli import driving, loading
+from executors.cli import driving, loading, reports
 from executors.runner import naming
 from executors.runner.driver import Ledger
 
@@ -26,7 +26,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     workflow, options = loading.load(args)
-    spec = naming.spec_for(args.file, workflow, options)
+    spec = naming.spec_for(args.file, workflow, options)._replace(reports=reports.asked_for(args))
     folder = naming.folder_for(spec, args.run_dir)
     if args.dry_run:
         from executors.cli.dry_run import show

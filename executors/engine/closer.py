@@ -1,4 +1,4 @@
-"""Brings an ended attempt's files here, and checks its output against `expect`."""
+"""Brings an ended attempt's files here, and reads its output for what `expect` or a launcher says."""
 
 import re
 
@@ -10,10 +10,12 @@ from executors.engine.spool import Spool
 from executors.model import layout
 from executors.model.errors import Unreachable
 from executors.model.states import Reason, Verdict
+from executors.model.words import one_line
 
 CHUNK = 1 << 20
 OVERLAP = 1 << 16  # the longest match that is sure to be found
 AGAIN = 1.0
+LAST_WORDS, LAST_LINES = 2000, 6  # bytes and lines of stderr in which a launcher's complaint counts
 
 
 async def keep_closing(lane: Lane) -> None:
@@ -72,6 +74,12 @@ async def _examine(lane: Lane, spool: Spool, closing: Closing) -> Verdict | None
     )
     if not whole and patient:
         return None
+    if end and verdict.reason is Reason.EXIT_CODE and lane.can.launcher_fault:
+        tail = await spool.read(task, "err", max(end.err - LAST_WORDS, 0), LAST_WORDS)
+        for line in tail.decode(errors="replace").splitlines()[-LAST_LINES:]:
+            if re.fullmatch(lane.can.launcher_fault, line):
+                detail = f"its parallel launcher could not start ({one_line(line)})"
+                return verdict._replace(reason=Reason.LAUNCH_FAILED, detail=detail)
     expect = task.plan.expect
     for kind, name, patterns in (("out", "stdout", expect.stdout), ("err", "stderr", expect.stderr)):
         if verdict.reason is None and (missing := await _not_found(spool, task, kind, patterns)):

@@ -276,7 +276,11 @@ def _await_word(flight: Flight, end: EndRecord, terms: Terms) -> Move:
     stands = _lost_at(max(flight.end_at + patience, slot.gone or -math.inf), terms)
     if slot.asked >= stands:
         return GiveUp()
-    return Wait(stands if slot.gone is not None else min(stands, again(flight.end_at, slot.asked)))
+    return Wait(
+        stands
+        if slot.gone is not None
+        else min(stands, again(max(flight.end_at, terms.answering_since), slot.asked))
+    )
 
 
 def _await_record(flight: Flight, word: Observation, terms: Terms, now: float) -> Move:

@@ -21,6 +21,9 @@ from executors.engine.spool import Spool
 from executors.engine.verdict import judge
 from executors.model import events as ev
 from executors.model.errors import Unreachable
+from executors.model.states import Reason
+
+_WORTH_SAYING = 5.0  # seconds of waiting for a final word
 
 
 class Watcher:
@@ -150,6 +153,7 @@ class Watcher:
                 case Wait(ask_at, wake_at):
                     self._wake_at = min(self._wake_at, wake_at)
                     lane.ask(ask_at)
+                    self._tell_of_end(flight, now)
                 case GiveUp():
                     self._give_up(flight, move)
                 case Claim(intent):
@@ -168,6 +172,14 @@ class Watcher:
             self._put_back(flights, move)
         self._claims = list(dict.fromkeys(self._claims))
 
+    def _tell_of_end(self, flight: Flight, now: float) -> None:
+        if flight.end and not flight.job.detail:
+            if now < flight.end_at + _WORTH_SAYING:
+                self._wake_at = min(self._wake_at, flight.end_at + _WORTH_SAYING)
+            else:
+                why = f"it exited with {flight.end.code}; waiting for the scheduler's word on why"
+                self._lane.log.emit(ev.Waiting(now, [flight.job.number], why))
+
     def _give_up(self, flight: Flight, move: GiveUp) -> None:
         lane = self._lane
         facts = evidence(flight, lane.terms, move.stop)
@@ -182,7 +194,16 @@ class Watcher:
             lane.halts.append(flight.task)  # in case it runs on, somewhere
         lane.leave(flight, move.adrift)
         expect = flight.task.plan.expect
-        to_check = verdict.reason is None and (expect.stdout or expect.stderr)
+        to_check = (
+            (expect.stdout or expect.stderr)
+            if verdict.reason is None
+            else (
+                verdict.reason is Reason.EXIT_CODE
+                and lane.can.launcher_fault
+                and flight.end
+                and flight.end.err
+            )
+        )
         if not move.adrift and (
             to_check or (lane.executor.transport.remote and (flight.started or facts.word))
         ):

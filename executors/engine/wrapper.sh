@@ -24,6 +24,14 @@ rj_clock() {
     [ -n "$rj_now" ] || rj_now=$(date +%s)
 }
 
+rj_clock_in_tenths() {
+    rj_clock
+    case $rj_now in
+    *[.,]??????) rj_tenths=${rj_now#*[.,]}; rj_tenths=${rj_now%[.,]*}${rj_tenths%?????} ;;
+    *) rj_tenths=${rj_now}0 ;;
+    esac
+}
+
 # The lines of a node file, each name once, with commas between.
 rj_nodes_in() {
     awk '!seen[$1]++ { printf "%s%s", comma, $1; comma = "," }' "$1" 2>/dev/null </dev/null
@@ -60,14 +68,15 @@ rj_end() {
     [ $# -gt 0 ] || return 0
     kill -s TERM -- "$@"
     kill -s CONT -- "$@"
-    rj_left=$rj_grace
+    rj_clock_in_tenths
+    rj_until=$((rj_tenths + rj_grace))
     while rj_alive "$@"; do
-        if [ $rj_left -le 0 ]; then
+        rj_clock_in_tenths
+        if [ "$rj_tenths" -ge $rj_until ]; then
             kill -s KILL -- "$@" $(rj_family)
             break
         fi
-        sleep 0.1 || { sleep 1; rj_left=$((rj_left - 9)); }
-        rj_left=$((rj_left - 1))
+        sleep 0.1 || sleep 1
     done
 } 2>/dev/null
 
@@ -173,7 +182,7 @@ rj_wait() {
         rj_woken=''
         wait "$rj_pid" 2>/dev/null
         rj_again=$?
-        [ $rj_again -ne 127 ] || break
+        case $rj_again in 127 | -*) break ;; esac # a trap has collected it
         rj_code=$rj_again
     done
 }

@@ -102,6 +102,11 @@ def has_writer(folder: str) -> bool:
     return _alive(pid) if host == os.uname().nodename else bool(host) and age <= _STALE
 
 
+def was_left_open(folder: str) -> bool:
+    """Whether a runner is at work, or was killed at it."""
+    return os.path.exists(os.path.join(folder, "writer"))
+
+
 def _read_holder(path: str) -> tuple[str, int, float]:
     age = 0.0
     with suppress(OSError, ValueError), open(path) as stream:

@@ -114,5 +114,6 @@ class RunSpec(NamedTuple):
     deadline: float | None = None  # seconds from the run's start
     supersede: str | None = None
     file: str | None = None
+    reports: tuple[tuple[str, str], ...] = ()  # the kind and path of each that the command was asked for
     # For a rerun, the first run's id and folder. Its jobs need what that run's jobs left behind.
     first: tuple[str, str] | None = None

@@ -30,6 +30,8 @@ class Abilities(NamedTuple):
     # The default RUNJOBS_MPIRUN, before the task count; and its options for what each task gets.
     mpirun: str = "mpiexec -n"
     per_task: Callable[[Request], str] = lambda request: ""
+    # A regular expression for the line with which that launcher says that the site kept it from starting.
+    launcher_fault: str = ""
     # The variable in which batch scripts expect the folder that they were submitted from.
     origin_variable: str = ""
     # Whether a job gets the environment of the submit command.

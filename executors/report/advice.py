@@ -15,7 +15,7 @@ _ADVICE = {
     "output, make it flush (`stdbuf -oL`, PYTHONUNBUFFERED=1), or raise `silence_timeout`.",
     Reason.OUT_OF_MEMORY: "Ask for more `memory`, or run fewer tasks on each node. A list, such as "
     "`memory: [4G, 16G]`, is climbed at no cost in retries.",
-    Reason.NODE_FAIL: "Run the job again. If the same node keeps failing, put it in `exclude_nodes`, tell "
+    Reason.NODE_FAIL: "If the same node keeps failing, put it in `exclude_nodes`, tell "
     "the site, and leave others a note with `runjobs annotate NODE --reason TEXT`.",
     Reason.PREEMPTED: "Use a `queue` or `qos` that is not preempted, or raise `infra_retries`.",
     Reason.LAUNCH_FAILED: "Check that the compute nodes can write to the run's folder and that it is not "

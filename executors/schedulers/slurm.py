@@ -149,6 +149,8 @@ class SlurmExecutor(BatchExecutor):
         mpirun="srun -n",
         # Since 22.05, srun does not take this over from its job.
         per_task=lambda request: f" -c {request.cpus_per_task}" if request.cpus_per_task else "",
+        launcher_fault=r"srun: error: .*(Unable to contact slurm controller|Socket timed out on send/recv"
+        r"|Task launch for \S+ failed on node \S+ (Communication|Connection|Socket)).*",
         origin_variable="SLURM_SUBMIT_DIR",
         inherits_env=True,
         safe_path=r"[^\\\n]+",

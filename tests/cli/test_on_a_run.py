@@ -117,3 +117,23 @@ def test_every_command_has_help_with_examples(name):
         f"runjobs {name if name != 'run' else 'build.yaml'}"
         in load(name)[1].format_help().partition("examples:")[2]
     )
+
+
+def test_resume_writes_the_reports_that_the_run_was_asked_for(project):
+    project.jobs({"a": {"run": HOLD}})
+    runner = project.start()
+    project.await_runs(1)
+    runner.kill()
+    runner.wait()
+    project.release()
+    project.command("resume")
+    assert project.report()["a"]["state"] == "passed"
+
+
+def test_cancel_tells_of_an_older_run_that_goes_on(project):
+    project.jobs({"a": {"run": HOLD}})
+    project.command("jobs.yaml", "--detach")
+    older = project.journal().parent.name
+    project.command("jobs.yaml", "--detach")
+    assert older in project.command("cancel").stdout.splitlines()[-1]
+    assert "Cancelled 1 job" in project.command("cancel", "--run-dir", older).stdout

@@ -177,3 +177,20 @@ def test_hostile_output_gives_small_valid_reports(project):
     )
     assert max((project.folder / name).stat().st_size for name in ("junit.xml", "run.html")) < 1_000_000
     assert "<script>x" not in (project.folder / "run.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("job", "hint"),
+    [
+        ({"script": "old.sh"}, "set `executor: slurm`"),
+        ({"run": "echo ${{ n }}", "matrix": matrix(3)}, "write $n in place of ${{ n }}"),
+        ({"run": ":", "cwd": "nope"}, "does not exist here"),
+        ({"run": ":", "download": "out/**/*.csv"}, "one level only"),
+    ],
+)
+def test_a_likely_slip_gets_one_warning(project, job, hint):
+    (project.folder / "old.sh").write_text("#!/bin/sh\n#SBATCH -N 2\n")
+    project.jobs({"a": job, "later": {"run": "echo '${{ x }}'", "cwd": "made-by-a", "needs": "a"}})
+    [line] = project.command("check", "jobs.yaml").stderr.splitlines()
+    assert line.startswith("runjobs: warning: jobs.yaml: a: ")
+    assert hint in line

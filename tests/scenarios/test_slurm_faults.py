@@ -136,10 +136,11 @@ class TestOutages:
                     "a": {"run": HOLD, "matrix": matrix(3)},
                     "fails": {"run": f"{HOLD}; exit 3"},
                     "b": {"run": COUNT, "needs": "a"},
+                    "step": {"run": f"{FIRST_TIME_HOLDS}; $RUNJOBS_MPIRUN true"},
                 }
             )
             runner = project.start()
-            project.await_runs(4)
+            project.await_runs(5)
             slurm.testbed("stop-controller")
             try:
                 project.release()
@@ -147,10 +148,18 @@ class TestOutages:
                 eventually(
                     lambda: "trying again" in (tmp_path / "said").read_text(), "it tells of the outage"
                 )
+                project_said = (tmp_path / "said").read_text
+                eventually(
+                    lambda: project_said().count("waiting for the scheduler's word") == 2, "both have failed"
+                )
             finally:
                 slurm.testbed("start-controller")
             jobs = project.finish(runner, 1)
-            assert [reasons(job) for job in jobs.values()] == [[None]] * 3 + [["exit_code"], [None]]
+            assert [reasons(job) for job in jobs.values()] == [[None]] * 3 + [
+                ["exit_code"],
+                [None],
+                ["launch_failed", None],
+            ]
             assert project.ran() == sorted(jobs)
             assert project.said.count("trying again") == 1
             project.await_empty_queue()
