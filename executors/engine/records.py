@@ -37,6 +37,7 @@ class EndRecord(NamedTuple):
 
 
 def parse_start(data: bytes) -> StartRecord | None:
+    """From a start record, or from the end record that repeats it."""
     first, *rest = data.decode(errors="replace").split("\n")
     if not rest or (fields := _fields(first)) is None:
         return None
@@ -46,7 +47,7 @@ def parse_start(data: bytes) -> StartRecord | None:
     try:
         nodes = fields.get("nodes", "")
         names = hostlist.expand(nodes) if not nodes.isalnum() else (nodes,)
-        return StartRecord(_time(fields["time"]), fields["id"], names, int(fields["restarts"] or 0), stop)
+        return StartRecord(_time(fields["started"]), fields["id"], names, int(fields["restarts"] or 0), stop)
     except (KeyError, ValueError):
         return None
 

@@ -88,9 +88,7 @@ class Watcher:
         paths += [f.start_path for f in flights if f.start is None or f.slot.over or f.attempt.stop]
         if found := await spool.look(paths) if paths else {}:
             news = [flight for flight in flights if flight.start_path in found or flight.end_path in found]
-            # A start record is written before the end record, but it may show later.
-            more = [f.start_path for f in news if f.start is None and f.start_path not in found]
-            more += [f.end_path for f in news if not (both or f.started)]
+            more = [f.end_path for f in news if not (both or f.started)]
             found |= await spool.look(more) if more else {}
             for flight in filter(self._flying, news):
                 self._read(flight, found)
@@ -100,6 +98,8 @@ class Watcher:
         if (data := found.get(flight.start_path)) and (start := records.parse_start(data)):
             self._read_start(flight, start)
         if (data := found.get(flight.end_path)) and (end := records.parse_end(data)):
+            if flight.start is None and (start := records.parse_start(data)):
+                self._read_start(flight, start)
             flight.end, flight.end_at = end, self._lane.now()
             self._has_started(flight)
             self._lane.health.alive(flight.attempt.nodes[:1], end.time)

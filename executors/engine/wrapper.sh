@@ -218,7 +218,8 @@ rj_attempt() {
 
     # The start record is the claim: with -C it is created exclusively, or not at all.
     set -C
-    if ! echo "nodes=$rj_nodes time=$rj_now id=$rj_id restarts=$rj_restarts ." 2>/dev/null >"$rj_records.start"; then
+    rj_start="nodes=$rj_nodes started=$rj_now id=$rj_id restarts=$rj_restarts"
+    if ! echo "$rj_start ." 2>/dev/null >"$rj_records.start"; then
         set +C
         rj_busy=''
         [ -z "$rj_fatal" ] || exit $rj_taken
@@ -258,7 +259,8 @@ rj_attempt() {
         [ ! -s "$rj_files.err" ] || rj_err=$(($(wc -c <"$rj_files.err")))
     fi
     rj_clock
-    echo "time=$rj_now code=$rj_code killed=$rj_killed signal=$rj_signal stop=$rj_stop" \
+    # It repeats the start record, which another host may come to see later than this one.
+    echo "$rj_start time=$rj_now code=$rj_code killed=$rj_killed signal=$rj_signal stop=$rj_stop" \
         "unready=$rj_unready out=$rj_out err=$rj_err ." >"$rj_records.end"
     rj_pid='' rj_busy=''
 

@@ -3,7 +3,7 @@ import pytest
 from executors.engine.records import WITHDRAWN, EndRecord, StartRecord, parse_end, parse_start
 from tests.schedulers.canned import damaged
 
-START = b"nodes=n[1-2] time=1798196859.25 id=83_1 restarts=1 .\n"
+START = b"nodes=n[1-2] started=1798196859.25 id=83_1 restarts=1 .\n"
 END = b"time=1798196860,5 code=139 killed=1 signal=CONT stop=timeout unready=1 out=12 err=34 .\n"
 
 
@@ -29,7 +29,7 @@ def test_the_first_whole_stop_line_counts():
 
 
 def test_a_node_list_too_long_to_be_read_whole_costs_only_the_nodes():
-    assert parse_start(b"998,n999 time=5 id=7 restarts= .\n") == StartRecord(5, "7")
+    assert parse_start(b"998,n999 started=5 id=7 restarts= .\n") == StartRecord(5, "7")
 
 
 @pytest.mark.parametrize("time", [b"", b"nan", b"inf", b"-1", b"1e30"])

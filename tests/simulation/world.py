@@ -211,8 +211,9 @@ class World:
                 continue
             self.luck.trace(f"{job.id} runs {records} on {job.node}")
             self.runs[records] += 1
-            line = f"nodes={job.node} time={self.loop.now()} id={job.id} restarts={job.restarts} .\n"
-            self.disk.write_from_node(path, line.encode())
+            start = f"nodes={job.node} started={self.loop.now()} id={job.id} restarts={job.restarts}"
+            self.disk.write_from_node(path, f"{start} .\n".encode())
+            call = *call, start
             habit = self.habits[int(number)]
             if 0 < int(limit) < habit.seconds:
                 timer = self._later(int(limit), self._stopped, job, records, stop)
@@ -257,5 +258,5 @@ class World:
         self.disk.write_from_node(f"{job.folder}/{call[0]}.out", output)
         fields = f"code={code} killed= signal={signal} stop={stop} unready= out={len(output)} err="
         self.disk.write_from_node(
-            f"{job.folder}/{records}.end", f"time={self.loop.now()} {fields} .\n".encode()
+            f"{job.folder}/{records}.end", f"{call[-1]} time={self.loop.now()} {fields} .\n".encode()
         )
