@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import signal
 import subprocess
@@ -174,3 +175,11 @@ def test_ctrl_c_in_run_cancels_the_jobs():
 
 def test_every_public_name_exists():
     assert all(getattr(executors, name).__name__ == name for name in executors.__all__)
+
+
+def test_reports_are_written_and_a_misspelt_option_is_named():
+    run(Job("a", run="false"), json="out/run.json", junit="out/run.xml")
+    assert json.loads(Path("out/run.json").read_text())["run"]["exit_code"] == 1
+    assert "<failure" in Path("out/run.xml").read_text()
+    with pytest.raises(ConfigError, match="no option 'exector'"):
+        run(Job("a", run="true"), exector="slurm")

@@ -5,15 +5,12 @@ import re
 from executors.engine.flight import NEVER
 from executors.engine.lane import FILES, Closing, Lane
 from executors.engine.outages import recovered, trouble
-from executors.engine.scripts import Task
 from executors.engine.spool import Spool
 from executors.model import layout
 from executors.model.errors import Unreachable
 from executors.model.states import Reason, Verdict
 from executors.model.words import one_line
 
-CHUNK = 1 << 20
-OVERLAP = 1 << 16  # the longest match that is sure to be found
 AGAIN = 1.0
 LAST_WORDS, LAST_LINES = 2000, 6  # bytes and lines of stderr in which a launcher's complaint counts
 
@@ -82,29 +79,9 @@ async def _examine(lane: Lane, spool: Spool, closing: Closing) -> Verdict | None
                 return verdict._replace(reason=Reason.LAUNCH_FAILED, detail=detail)
     expect = task.plan.expect
     for kind, name, patterns in (("out", "stdout", expect.stdout), ("err", "stderr", expect.stderr)):
-        if verdict.reason is None and (missing := await _not_found(spool, task, kind, patterns)):
+        if verdict.reason is None and (wrong := await spool.unmet(task, kind, patterns)):
             if not whole:
-                return verdict._replace(
-                    reason=Reason.LOST, detail="its output never arrived whole, so it cannot be checked"
-                )
-            return verdict._replace(
-                reason=Reason.EXPECTATION, detail=f"{name} has no match for `{missing[0]}`"
-            )
+                detail = "its output never arrived whole, so it cannot be checked"
+                return verdict._replace(reason=Reason.LOST, detail=detail)
+            return verdict._replace(reason=Reason.EXPECTATION, detail=f"{name} {wrong}")
     return verdict
-
-
-async def _not_found(spool: Spool, task: Task, kind: str, patterns: tuple[str, ...]) -> list[str]:
-    """Reads in overlapping pieces, cut at line ends, so that memory does not grow with the output."""
-    missing, offset, kept = list(patterns), 0, b""
-    while missing:
-        piece = await spool.read(task, kind, offset, CHUNK)
-        offset += len(piece)
-        data = kept + piece
-        last = len(piece) < CHUNK
-        upto = len(data) if last else data.rfind(b"\n", -OVERLAP) + 1 or len(data)
-        text = data[:upto].decode(errors="replace")
-        missing = [pattern for pattern in missing if not re.search(pattern, text, re.MULTILINE)]
-        if last:
-            break
-        kept = data[data.rfind(b"\n", -3 * OVERLAP, -2 * OVERLAP) + 1 or -2 * OVERLAP :]
-    return missing

@@ -275,7 +275,12 @@ def _await_word(flight: Flight, end: EndRecord, terms: Terms) -> Move:
     patience = terms.spec.lost_after * (3 if slot.seen and slot.seen.phase is Phase.ENDING else 0)
     stands = _lost_at(max(flight.end_at + patience, slot.gone or -math.inf), terms)
     if slot.asked >= stands:
-        return GiveUp()
+        # A signal from outside may have been a cancel, which no retry should undo: the history has to answer.
+        return (
+            Wait()
+            if end.cut_short and slot.gone and slot.word is None and slot.gathered < stands
+            else GiveUp()
+        )
     return Wait(
         stands
         if slot.gone is not None

@@ -10,6 +10,7 @@ from typing import NamedTuple
 QUICK = 5.0  # a failure within so many seconds of the start may be the node's
 STREAK = 3
 PATIENCE = 60.0  # how long a quick failure may stay open
+NEXT_FAILURE = 10.0  # a broken node is soon free again, and soon fails the next job
 FIRST_HOLD = 300.0
 LONGEST_HOLD = 4 * 3600.0
 DOWN_WITHIN = 420.0  # Slurm and PBS take five minutes to call a silent node down
@@ -108,7 +109,9 @@ class NodeHealth:
         if now >= failure.seen + PATIENCE or failure not in streak:
             return False
         missing = STREAK - len({each.job for each in streak})
-        return may_join >= missing if missing > 0 else may_pass > 0
+        if missing > 0:
+            return may_join >= missing and now < max(each.seen for each in streak) + NEXT_FAILURE
+        return may_pass > 0
 
     def held(self, now: float) -> tuple[str, ...]:
         return tuple(node for node, until in self._suspects.items() if until > now)

@@ -226,7 +226,8 @@ class Lane:
         self.dirty.pop(flight, None)
         slot = flight.slot
         slot.flights.remove(flight)
-        if not (flight.started or adrift) and self.spool and self.spool.holds_secrets(flight.task):
+        got_going = flight.end is not None and flight.end.code == 0
+        if not (got_going or adrift) and self.spool and self.spool.holds_secrets(flight.task):
             self.leftovers.append(flight.task)
             self.to_close.ring()
         if slot.flights:

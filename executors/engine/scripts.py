@@ -107,11 +107,12 @@ def attempt_files(task: Task, place: Place, environ: Mapping[str, str], packed: 
     stem = f"{place.folder}/{task.files}"
     start = quote(f"{place.folder}/{task.records}.start")
     files: list[File] = []
-    lines = [f"cd {quote(working_folder(plan, place))} || {{ echo stop=cwd >>{start}; exit 1; }}"]
+    lines: list[str] = []
     if forwards(plan, place):
         files.append(File(f"{stem}.env", encode(_forwarded(plan.pass_env, environ)), 0o600))
         path = quote(f"{stem}.env")
         lines.append(f"[ -r {path} ] || {{ echo stop=env >>{start}; exit 1; }}; . {path}; rm -f {path}")
+    lines.append(f"cd {quote(working_folder(plan, place))} || {{ echo stop=cwd >>{start}; exit 1; }}")
     variables = [
         ("RUNJOBS_JOB", task.spec.name),
         ("RUNJOBS_ATTEMPT", str(task.number)),

@@ -2,8 +2,11 @@
 
 import math
 import os
+from contextlib import suppress
 from itertools import zip_longest
 from typing import NamedTuple
+
+import anyio
 
 from executors.engine import batching, spool
 from executors.engine.backlog import Group, Ready
@@ -30,6 +33,8 @@ MAX_JOBS = 2000  # of ours in a queue, unless the site says; Slurm's default for
 LINGER = 0.02  # jobs that come in quick succession go together
 LONGEST_LINGER = 0.5
 SUPERSEDE_WAIT = 30.0
+DOUBTED_REFUSALS = 3  # after so many proved true, the rest cost no query
+DOUBT_FOR = 10.0
 
 
 class Parcel(NamedTuple):
@@ -49,6 +54,7 @@ class Sender:
         self._lane = lane
         self._resumed = resumed
         self._prepared = False
+        self._true_refusals = 0
         self._last_sent = -math.inf
         self._checked: set[int] = set()  # plans, by identity, whose unexpressed keys have been told
 
@@ -218,6 +224,8 @@ class Sender:
                 source = SCHEDULER
                 outcomes = await lane.executor.dispatch([parcel.submission for parcel in parcels])
                 self._last_sent = lane.now()
+                if isinstance(first := outcomes[0], Refused) and await self._made_anyway(files, parcels[0]):
+                    outcomes = [Unclear(first.message)]
         except Unreachable as error:
             outcomes = [Unavailable(str(error), error.permanent)] * len(parcels)
         for parcel, outcome in zip_longest(parcels, outcomes):
@@ -227,6 +235,20 @@ class Sender:
             lane.ask(lane.now())
         elif outcomes and not any(isinstance(each, Unclear) for each in outcomes):
             recovered(lane, SCHEDULER)
+
+    async def _made_anyway(self, files: spool.Spool, parcel: Parcel) -> bool:
+        """A site's wrapper round the submit command may fail after it has made the job."""
+        lane = self._lane
+        if not lane.can.queued or self._true_refusals >= DOUBTED_REFUSALS:
+            return False
+        with suppress(Unreachable), anyio.move_on_after(DOUBT_FOR):
+            starts = [files.record(flight.task, "start") for flight in parcel.flights]
+            if await lane.executor.poll([lane.ticket(slot) for slot in parcel.slots]) or await files.look(
+                starts
+            ):
+                return True
+        self._true_refusals += 1
+        return False
 
     async def _on_record(self) -> bool:
         """A job with no queue dies with this machine, so its entry need not wait for the disk."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from zlib import crc32
 
-from executors.engine import scripts
+from executors.engine import expect, scripts
 from executors.engine.batching import Allocation
 from executors.engine.plain import is_plain
 from executors.engine.records import WITHDRAWN
@@ -128,7 +128,7 @@ class Spool:
         return scripts.forwards(task.plan, self.place)
 
     async def forget_secrets(self, tasks: Iterable[Task]) -> None:
-        """A job that starts removes its forwarded variables itself."""
+        """A job that gets going removes its forwarded variables itself."""
         if paths := [f"{self.place.folder}/{task.files}.env" for task in tasks if self.holds_secrets(task)]:
             await self._transport.remove(paths)
 
@@ -149,6 +149,9 @@ class Spool:
     async def has_all(self, task: Task, kind: str, size: int) -> bool:
         """Whether our copy of an output file is as long as the wrapper saw it."""
         return not size or bool(await self.read(task, kind, size - 1, 1))
+
+    async def unmet(self, task: Task, kind: str, patterns: Sequence[str]) -> str | None:
+        return await expect.unmet(self._here, f"{self._folder}/{task.files}.{kind}", patterns)
 
     async def read(self, task: Task, kind: str, offset: int, limit: int) -> bytes:
         return await self._here.read(f"{self._folder}/{task.files}.{kind}", offset, limit)

@@ -1,32 +1,26 @@
 """`Runner` and `run`. They do not print, exit, change directory or install signal handlers."""
 
-import asyncio
 import os
 from collections.abc import AsyncIterator, Generator, Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
-from weakref import WeakSet
 
 import anyio
 import anyio.from_thread
 
 from executors import config
 from executors.config import Job
-from executors.engine.engine import HURRY
 from executors.journal.fold import JobState
-from executors.model import events as ev
-from executors.model.errors import RunjobsError
-from executors.model.jobs import JobSpec, RunSpec
-from executors.model.states import Reason, Verdict
+from executors.model.errors import ConfigError, RunjobsError
+from executors.report.files import KINDS, obstacle
 from executors.runner import naming
-from executors.runner.driver import Driver, Ledger, discard
-from executors.runner.results import Event, Result, moment, result_of
+from executors.runner.live import BY_CALLER, Live
+from executors.runner.results import Event, Result, result_of
 from executors.schedulers import TYPES
 
 _Duration = str | float | timedelta
 _Path = str | os.PathLike[str]
-_BY_CALLER = Verdict(Reason.USER, "cancelled by the program that submitted it")
 
 
 class RunOptions(TypedDict, total=False):
@@ -42,12 +36,15 @@ class RunOptions(TypedDict, total=False):
     fail_fast: bool
     deadline: _Duration | None
     supersede: str | None
+    json: _Path | None
+    junit: _Path | None
+    html: _Path | None
 
 
 class Handle:
     """A submitted job. Await it for its `Result`, as often and from as many tasks as you like."""
 
-    def __init__(self, live: "_Live", job: JobState) -> None:
+    def __init__(self, live: Live, job: JobState) -> None:
         self.name = job.name
         self._live = live
         self._job = job
@@ -57,7 +54,7 @@ class Handle:
 
     async def cancel(self) -> Result:
         """Cancels the job, unless it has ended, and gives its result."""
-        self._live.driver.engine.cancel([self._job], _BY_CALLER)
+        self._live.driver.engine.cancel([self._job], BY_CALLER)
         return await self
 
     def __repr__(self) -> str:
@@ -79,12 +76,13 @@ class Runner:
         upload: _Path | Iterable[_Path] = (),
         **options: Unpack[RunOptions],
     ) -> None:
-        chosen = config.read_options(**options)
+        chosen, reports = _read(options)
         site, base = config.load_site(chosen, TYPES), os.getcwd()
         self._resolver = config.Resolver(site, chosen, TYPES, base)
-        self._spec = naming.new_spec(name, base, site.executors.values(), _globs(upload), chosen)
+        spec = naming.new_spec(name, base, site.executors.values(), _globs(upload), chosen)
+        self._spec = spec._replace(reports=reports)
         self._folder = naming.folder_for(self._spec, run_dir)
-        self._live: _Live | None = None
+        self._live: Live | None = None
 
     @property
     def run_dir(self) -> Path:
@@ -93,7 +91,7 @@ class Runner:
     async def __aenter__(self) -> Self:
         if self._live:
             raise RunjobsError("a Runner is entered once; make a new one for a new run")
-        self._live = _Live(self._spec, self._folder)
+        self._live = Live(self._spec, self._folder)
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
@@ -116,7 +114,7 @@ class Runner:
         """Every change from this call on, until all submitted jobs have ended, or until the block is left."""
         return self._entered().events(until_closed)
 
-    def _entered(self) -> "_Live":
+    def _entered(self) -> Live:
         if self._live is None:
             raise RunjobsError("use the Runner in an `async with` block")
         return self._live
@@ -132,7 +130,7 @@ def run(
     **options: Unpack[RunOptions],
 ) -> dict[str, Result]:
     """Runs jobs, or a job file, to the end. The results are by name, in the jobs' order."""
-    chosen = config.read_options(only=only, tag=tag, **options)
+    chosen, reports = _read(options, only=only, tag=tag)
     if isinstance(jobs, str | os.PathLike):
         workflow = config.load_file(os.fspath(jobs), chosen, TYPES)
         spec, specs = naming.spec_for(os.fspath(jobs), workflow, chosen), workflow.jobs
@@ -140,10 +138,10 @@ def run(
         resolver = config.Resolver(config.load_site(chosen, TYPES), chosen, TYPES, os.getcwd())
         specs = config.select(resolver.resolve([jobs] if isinstance(jobs, Job) else list(jobs)), chosen)
         spec = naming.new_spec("run", os.getcwd(), resolver.executors, (), chosen)
-    spec = spec._replace(upload=(*spec.upload, *_globs(upload)))
+    spec = spec._replace(upload=(*spec.upload, *_globs(upload)), reports=reports)
 
     async def work() -> dict[str, Result]:
-        live = _Live(spec, naming.folder_for(spec, run_dir))
+        live = Live(spec, naming.folder_for(spec, run_dir))
         added = live.add(specs)
         await live.leave(cancel=False)
         return {job.name: result_of(live.driver.run, job) for job in added}
@@ -158,103 +156,14 @@ def _globs(upload: _Path | Iterable[_Path]) -> list[str]:
     return [os.fspath(each) for each in ([upload] if isinstance(upload, str | os.PathLike) else upload)]
 
 
-class _Feed:
-    """The events that one reader has yet to take."""
-
-    def __init__(self) -> None:
-        self.events: list[Event] = []
-        self.news = asyncio.Event()
-
-
-class _Live:
-    """A run at work in a task of its own, so that its caller's tasks and cancel scopes stay the caller's."""
-
-    def __init__(self, spec: RunSpec, folder: str) -> None:
-        self.driver = Driver(Ledger.create(spec, folder))
-        self.driver.log.listeners.append(self._heard)
-        self._ends: dict[int, asyncio.Event] = {}
-        self._feeds: WeakSet[_Feed] = WeakSet()
-        self._task = asyncio.create_task(self.driver.drive())
-        self._task.add_done_callback(self._wake_all)
-
-    def check_open(self) -> None:
-        if self._task.done():
-            self._task.result()
-            raise self.driver.log.failure or RunjobsError("this run has ended, and takes no more jobs")
-
-    def add(self, specs: Sequence[JobSpec]) -> list[JobState]:
-        self.driver.connections.here.refresh_environment()
-        return self.driver.engine.add(specs)
-
-    async def result(self, job: JobState) -> Result:
-        while not job.final:
-            self.check_open()
-            await self._ends.setdefault(job.number, asyncio.Event()).wait()
-        self.driver.engine.told.add(job.number)
-        return result_of(self.driver.run, job)
-
-    def events(self, until_closed: bool) -> AsyncIterator[Event]:
-        async def read(feed: _Feed) -> AsyncIterator[Event]:
-            run = self.driver.run
-            while feed.events or ((until_closed or run.live or not run.jobs) and not self._task.done()):
-                await feed.news.wait()
-                feed.news.clear()
-                taken, feed.events = feed.events, []
-                for event in taken:
-                    yield event
-
-        self._feeds.add(feed := _Feed())
-        return read(feed)
-
-    async def leave(self, cancel: bool) -> None:
-        engine = self.driver.engine
-        try:
-            if not cancel:
-                engine.close()
-                await asyncio.wait([self._task])
-        finally:
-            engine.close()
-            if not self._task.done():
-                engine.stop(_BY_CALLER, HURRY)
-                await _outlast_cancellation(self._task)
-        if not self.driver.run.jobs:
-            discard(self.driver.run.folder)
-        self._task.result()
-        if self.driver.log.failure and not cancel:
-            raise self.driver.log.failure
-
-    def _heard(self, event: ev.Event) -> None:
-        if isinstance(event, ev.Finished) and (end := self._ends.pop(event.job, None)):
-            end.set()
-        if self._feeds and (told := self._public(event)):
-            for feed in self._feeds:
-                feed.events += told
-                feed.news.set()
-
-    def _public(self, event: ev.Event) -> list[Event]:
-        if isinstance(event, ev.Notice):
-            return [Event(moment(event.at), None, None, None, event.text)]
-        numbers: Sequence[int] = ()
-        if isinstance(event, ev.Queued | ev.Waiting | ev.Returned):
-            numbers = event.jobs
-        elif isinstance(event, ev.Started | ev.Retrying | ev.Finished | ev.Reopened):
-            numbers = [event.job]
-        jobs = (self.driver.run.jobs[number] for number in numbers)
-        return [Event(moment(event.at), job.name, job.state, job.reason, job.detail) for job in jobs]
-
-    def _wake_all(self, task: object) -> None:
-        for waiting in (*self._ends.values(), *(feed.news for feed in self._feeds)):
-            waiting.set()
-
-
-async def _outlast_cancellation(task: "asyncio.Task[None]") -> None:
-    """A second cancellation does not cut the clean-up short. It is raised afterwards."""
-    cancelled: asyncio.CancelledError | None = None
-    with anyio.CancelScope(shield=True):
-        while not task.done():
-            try:
-                await asyncio.wait([task])
-            except asyncio.CancelledError as error:
-                cancelled = error
-    if cancelled:
-        raise cancelled
+def _read(options: RunOptions, **more: Any) -> tuple[config.Options, tuple[tuple[str, str], ...]]:
+    """The options, and apart from them the kind and path of each report."""
+    if unknown := options.keys() - RunOptions.__annotations__.keys():
+        known = ", ".join(RunOptions.__annotations__)
+        raise ConfigError(f"there is no option {min(unknown)!r}; there are: {known}")
+    given: dict[str, Any] = {**options, **more}
+    reports = tuple((kind, os.path.abspath(path)) for kind in KINDS if (path := given.pop(kind, None)))
+    for kind, path in reports:
+        if cause := obstacle(path):
+            raise ConfigError(f"{kind}: cannot write {path}: {cause}")
+    return config.read_options(**given), reports

@@ -27,6 +27,7 @@ from executors.model.submissions import (
 from executors.model.words import one_line
 from executors.transport.base import NOT_FOUND, Completed, Transport
 
+LEAST_TIMEOUT = 10
 QUERY_TIMEOUT = 60
 SUBMIT_TIMEOUT = 150  # sbatch retries by itself for 120 s when the controller's job table is full
 
@@ -127,6 +128,7 @@ class BatchExecutor(Executor):
         return await self._run(argv, timeout, self.set_env)
 
     async def _run(self, argv: Sequence[str], timeout: float, env: Mapping[str, str]) -> Completed:
+        timeout = min(timeout, max(self.spec.outage_limit, LEAST_TIMEOUT))
         return await self.transport.run(
             argv, timeout=timeout, env=env, drop=self.drop_env, keep=self.keep_env
         )

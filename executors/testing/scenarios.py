@@ -140,7 +140,10 @@ class Scenarios:
     def test_forwarded_variables_arrive_and_are_not_kept(self, project: Project) -> None:
         secret = os.urandom(8).hex()
         project.env["KIT_SECRET"] = f"{secret} '$x"
-        project.jobs({"a": {"run": 'printf %s "$KIT_SECRET" | tr 0-9a-f g-v', "pass_env": "KIT_*"}})
+        job = {"run": 'printf %s "$KIT_SECRET" | tr 0-9a-f g-v', "pass_env": "KIT_*"}
+        project.jobs(
+            {"a": job, "astray": job | {"cwd": "nowhere", "infra_retries": 0, "allow_failure": True}}
+        )
         shifted = secret.translate(str.maketrans("0123456789abcdef", "ghijklmnopqrstuv"))
         assert output(project.run()["a"]) == f"{shifted} '$x"
         files = [path for path in project.folder.parent.rglob("*") if path.is_file()]

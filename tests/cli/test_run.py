@@ -194,3 +194,13 @@ def test_a_likely_slip_gets_one_warning(project, job, hint):
     [line] = project.command("check", "jobs.yaml").stderr.splitlines()
     assert line.startswith("runjobs: warning: jobs.yaml: a: ")
     assert hint in line
+
+
+def test_a_pattern_that_takes_for_ever_holds_nothing_up(project):
+    slow = {"run": f"printf %060d 0; {COUNT}", "expect": {"stdout": "(0+)+1"}}
+    project.jobs({"slow": slow, "next": {"run": 'until [ -e "$SHARED/ran" ]; do sleep 0.1; done'}})
+    runner = project.start()
+    project.await_attempt("next", "passed")
+    runner.terminate()
+    assert project.finish(runner, 143)["slow"]["state"] == "cancelled"
+    assert not project.cluster.queued()

@@ -53,13 +53,19 @@ class TestPlain:
         assert [reasons(job) for job in project.run(code=1).values()] == [["exit_code"]] * 24
         assert project.ran() == cells("a", 24)
 
-    def test_a_submit_that_reports_a_timeout_runs_once(self, project):
+    @pytest.mark.parametrize(
+        "message",
+        [
+            "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation",
+            "no quota file",
+        ],
+    )
+    def test_a_submit_that_fails_after_it_made_the_job_runs_once(self, project, message):
         launcher = project.shared / "sbatch"
-        message = "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation"
         launcher.write_text(f'#!/bin/sh\nsbatch "$@" >/dev/null\necho "{message}" >&2\nexit 1\n')
         launcher.chmod(0o755)
         project.site(launcher=str(launcher))
-        project.jobs({"a": {"run": COUNT}})
+        project.jobs({"a": {"run": COUNT, "executor": ["it", "local"]}})
         assert reasons(project.run()["a"]) == [None]
         assert project.ran() == ["a"]
 

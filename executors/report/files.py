@@ -1,0 +1,33 @@
+"""Writes a report of any kind to a file. Each kind's module is imported only when it is asked for."""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from typing import TextIO
+
+from executors.journal.fold import Run
+
+KINDS = {"json": ("as_json", "JSON"), "junit": ("junit", "JUnit XML"), "html": ("html", "a web page")}
+STDOUT = "-"
+
+
+def write_report(kind: str, run: Run, path: str) -> None:
+    """Raises OSError."""
+    module = import_module(f"executors.report.{KINDS[kind][0]}")
+    write: Callable[[Run, TextIO], None] = getattr(module, f"write_{kind}")
+    if path != STDOUT:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    with open(1 if path == STDOUT else path, "w", encoding="utf-8", closefd=path != STDOUT) as stream:
+        write(run, stream)
+
+
+def obstacle(path: str) -> str | None:
+    """Why the file could not be written, as far as that can be told beforehand."""
+    if not os.path.basename(path) or os.path.isdir(path):
+        return "it is a folder"
+    nearest = path = os.path.abspath(path)
+    while not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest)
+    if nearest != path and not os.path.isdir(nearest):
+        return f"{nearest} is not a folder"
+    return None if os.access(nearest, os.W_OK) else f"{nearest} is not writable"
