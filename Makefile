@@ -4,6 +4,9 @@ SEEDS ?= 10000
 # The tests mostly wait for schedulers, so more of them run at once than there are cores.
 WORKERS ?= 4
 
+# The tests start runjobs some thousand times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint simulate replay bench
 .PRECIOUS: .venv/has-%
 

@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from executors.engine.health import DOWN_WITHIN, FIRST_HOLD, PATIENCE, Failure, NodeHealth
+from executors.engine.health import DOWN_WITHIN, FIRST_HOLD, NEXT_FAILURE, PATIENCE, Failure, NodeHealth
 
 
 class Site:
@@ -134,9 +134,10 @@ def test_a_quick_failure_stays_open_only_while_others_may_tell(site):
     first, undecided = site.last, site.health.undecided
     assert undecided(first, 2, 0, site.now)
     assert not undecided(first, 1, 9, site.now)
-    assert not undecided(first, 9, 9, site.now + PATIENCE)
+    assert not undecided(first, 9, 9, site.now + NEXT_FAILURE)
     site.fail("n1", 2, 3)
-    assert undecided(first, 0, 1, site.now)
+    assert undecided(first, 0, 1, site.now + NEXT_FAILURE)
+    assert not undecided(first, 0, 1, site.now + PATIENCE)
     assert not undecided(first, 9, 0, site.now)
     site.succeed("n1")
     assert not undecided(first, 9, 9, site.now)
