@@ -36,7 +36,7 @@ async def keep_polling(lane: Lane) -> None:
             lane.ask(began)
         else:
             recovered(lane, SCHEDULER)
-            _take_listing(lane, [slot for slot in slots if slot in lane.slots], rows, began)
+            _take_listing(lane, slots, rows, began)
         await lane.to_poll.wait(0)
 
 
@@ -48,7 +48,13 @@ def _take_listing(lane: Lane, slots: list[Slot], rows: list[Observation], began:
     by_name: defaultdict[tuple[str, int | None], list[Observation]] = defaultdict(list)
     for row in rows:
         by_name[row.token, row.element].append(row)
-    mine = {slot: _own_row(slot, by_name.get((slot.token, slot.element), [])) for slot in slots}
+    mine: dict[Slot, Observation | None] = {}
+    for slot in slots:
+        own = _own_row(slot, by_name.get((slot.token, slot.element), []))
+        if slot in lane.slots:
+            mine[slot] = own
+        elif slot.first_start is not None:  # it ended while the question was out, but a copy may be waiting
+            lane.abandon_copies(slot)
     lane.identify((slot, row.id) for slot, row in mine.items() if row)
     waits: defaultdict[str, list[int]] = defaultdict(list)
     for slot, own in mine.items():
