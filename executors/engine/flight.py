@@ -46,6 +46,7 @@ class Slot:
         self.seen: Observation | None = None
         self.seen_since = NEVER  # when it entered that phase
         self.copies: list[str] = []  # the ids of other live jobs with its token
+        self.spare = False  # it is such a copy itself, so the others of its name are not its concern
         self.gone: float | None = None  # since when it has not been listed
         self.gathered = -math.inf
         self.forgotten = False

@@ -189,7 +189,9 @@ class Lane:
     def abandon_copies(self, slot: Slot) -> None:
         for id in slot.copies:
             if not any(each.token == slot.token and each.id == id for each in self.strays):
-                self.abandon(self.add_slot(Slot(slot.token, slot.element, 1, id, slot.sent)))
+                copy = self.add_slot(Slot(slot.token, slot.element, 1, id, slot.sent))
+                copy.spare = True
+                self.abandon(copy)
         slot.copies = []
 
     def drop(self, slot: Slot, cleared: bool = True) -> None:
@@ -246,7 +248,7 @@ class Lane:
             self.drop(slot, cleared=False)
         elif slot.over or (flight.end and not self.can.queued):
             self.drop(slot)
-        elif not ended_itself:
+        elif flight.in_a_copy or not ended_itself:
             self.abandon(slot)
         elif slot.abandoned is None and not (self.spec.max_jobs or self.backlog.blocked):
             self.drop(slot)  # it is on its way out, and nobody is waiting for its place

@@ -89,7 +89,7 @@ def _own_row(slot: Slot, rows: list[Observation]) -> Observation | None:
     if slot.flights and slot.flights[0].attempt.packed:
         ranked.sort(key=lambda row: row.phase is Phase.ENDED)
     own = next(iter(ranked or (rows if slot.id is None else ())), None)
-    if slot.size or slot.id is None:
+    if not slot.spare:
         slot.copies = [row.id for row in rows if row is not own and row.phase is not Phase.ENDED]
     if own and own.id != slot.id:
         slot.forget_news()

@@ -27,9 +27,12 @@ def board_again(log: Recorder, lane_for: Callable[[str], Lane]) -> None:
             lane = lane_for(last.executor)
             slot = slot_for(lane, last.token, last.element, last.elements, last.scheduler_id)
             lane.board(job, slot, last.submitted)
+    flying = {(token, element) for token, element, _ in slots}
     for stray in list(log.run.strays.values()):
         lane = lane_for(stray.executor)
-        lane.abandon(slot_for(lane, stray.token, stray.element, 1, stray.id))
+        slot = slot_for(lane, stray.token, stray.element, 1, stray.id)
+        slot.spare = not slot.flights and (slot.token, slot.element) in flying
+        lane.abandon(slot)
     for lane in lanes:
         lane.ask(now)
         lane.touch(lane.flights.values())

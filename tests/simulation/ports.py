@@ -105,9 +105,9 @@ class Scheduler(Executor):
         if luck("late birth"):
             world.loop.call_later(luck.within(8), world.enqueue, jobs, True)
             return Unclear("timed out")
-        if luck("double submit"):
+        if doubled := luck("double submit"):
             world.enqueue(world.make(submission), True)
-        world.enqueue(jobs)
+        world.enqueue(jobs, doubled)
         return Unclear("timed out") if luck("lost reply") else Accepted(tuple(job.id for job in jobs))
 
     async def poll(self, tickets):

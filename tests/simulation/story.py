@@ -207,8 +207,9 @@ class Story:
     async def _check(self, run):
         world = self.world
         # A job may be born, or doubled, with no sign of it in time. Its claim is taken, so it does nothing.
-        left = [j.id for j in world.live.values() if j.phase is not Phase.ENDING and not j.unseen]
-        left = [id for id in left if not world.told_to_halt(world.live[id])]
+        known = {id for event in self.journal.events if isinstance(event, ev.Queued) for id in event.ids}
+        live = (job for job in world.live.values() if job.phase is not Phase.ENDING)
+        left = [job.id for job in live if (job.id in known or not job.unseen) and not world.told_to_halt(job)]
         if left:
             raise Broken(f"left in the queue: {left}")
         self.luck.budget = 0
