@@ -14,12 +14,14 @@ import anyio
 from executors.cli import reports
 from executors.cli.reports import Reports
 from executors.cli.terminal import complain
+from executors.engine.bell import Bell
 from executors.model.errors import StorageError
 from executors.model.jobs import JobSpec
-from executors.report.display import Display, open_display
+from executors.report.display import Display, TerminalDisplay, open_display
 from executors.runner.driver import Driver, Ledger
 
 _TICK = 0.2
+_QUIET_TICK = 5.0  # a log with no news needs only its heartbeat
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,10 +68,15 @@ def catch_signals(driver: Driver) -> None:
 
 
 async def _watch(driver: Driver, display: Display, follow: bool) -> None:
+    news = Bell()
+    driver.log.listeners.append(lambda event: news.ring())
+
     async def keep_showing() -> None:
         while True:
             display.tick(time.time())
             await anyio.sleep(_TICK)
+            if not (follow or isinstance(display, TerminalDisplay)):
+                await news.wait(_QUIET_TICK)
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(keep_showing)
