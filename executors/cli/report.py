@@ -6,6 +6,7 @@ examples:
 """
 
 import argparse
+import gc
 import time
 
 from executors.cli import choosing, reports
@@ -26,7 +27,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def show(args: argparse.Namespace) -> int:
     files, folder = Reports(args), choosing.folder(args)
     at_work = has_writer(folder)  # asked first: a runner writes its last line before it leaves
+    gc.disable()  # a large run is all in use until the exit
     run = Reader(folder).run
+    gc.freeze()
     written = present(run, files)
     lines = choosing.others_unfinished(args, run)
     if run.ended is None and not at_work:

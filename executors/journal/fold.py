@@ -111,7 +111,8 @@ class JobState:
 
     @property
     def flaky(self) -> bool:
-        return self.state is State.PASSED and any(a.state is State.FAILED for a in self.attempts)
+        retried = len(self.attempts) > 1 and self.state is State.PASSED
+        return retried and any(attempt.state is State.FAILED for attempt in self.attempts)
 
 
 class Run:
@@ -123,14 +124,18 @@ class Run:
         self.signal: int | None = None
         self.jobs: list[JobState] = []
         self.by_name: dict[str, JobState] = {}
-        self.counts: Counter[State] = Counter()
+        self._counts = dict.fromkeys(State, 0)  # a Counter is several times slower to change
         self.notices: list[ev.Notice] = []
         self.strays: dict[tuple[str, int | None, str | None], ev.Abandoned] = {}
         self.submissions = 0
 
     @property
+    def counts(self) -> Counter[State]:
+        return Counter(self._counts)
+
+    @property
     def live(self) -> int:
-        return self.counts[State.WAITING] + self.counts[State.PENDING] + self.counts[State.RUNNING]
+        return self._counts[State.WAITING] + self._counts[State.PENDING] + self._counts[State.RUNNING]
 
     @property
     def exit_code(self) -> int:
@@ -151,8 +156,9 @@ class Run:
             handler(self, event)
 
     def _move(self, job: JobState, state: State, detail: str = "") -> None:
-        self.counts[job.state] -= 1
-        self.counts[state] += 1
+        counts = self._counts
+        counts[job.state] -= 1
+        counts[state] += 1
         job.state = state
         job.detail = detail
 
@@ -163,7 +169,7 @@ class Run:
         for spec in event.jobs:
             self.by_name[spec.name] = job = JobState(len(self.jobs), spec)
             self.jobs.append(job)
-        self.counts[State.WAITING] += len(event.jobs)
+        self._counts[State.WAITING] += len(event.jobs)
 
     def _submitting(self, event: ev.Submitting) -> None:
         self.submissions += 1

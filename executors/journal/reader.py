@@ -4,6 +4,7 @@ import gc
 import json
 import os
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any
 
 from executors.journal import codec
@@ -24,7 +25,7 @@ class Reader:
         self._line = 0
         self._damage = ""  # once found, nothing after it is read
         self.size = 0
-        events = self._events()
+        events = self._events(1)
         first = next(events, None)
         if not isinstance(first, ev.RunStarted):
             raise StorageError(f"{self._path}: no run was recorded here")
@@ -47,43 +48,58 @@ class Reader:
                 gc.enable()
         return self.run
 
-    def _events(self) -> Generator[ev.Event, None, None]:
-        parse = json.JSONDecoder().decode
+    def _events(self, block: int = 1 << 18) -> Generator[ev.Event, None, None]:
+        decode = codec.decode
         try:
             with open(self._path, "rb") as stream:
                 stream.seek(self.size)
-                for line in stream:
-                    if not line.endswith(b"\n"):
-                        return
-                    try:
-                        fields = parse(line.decode())
-                    except (ValueError, RecursionError) as error:
-                        if not stream.read(1):  # a crash can also leave a last line of the right length
-                            return
+                while lines := stream.readlines(block):
+                    torn = not lines[-1].endswith(b"\n")
+                    del lines[len(lines) - torn :]
+                    parsed = _parsed(lines)
+                    for line, fields in zip(lines, parsed, strict=False):
                         self._line += 1
-                        raise self._damaged(error) from error
-                    self._line += 1
-                    self.size += len(line)
-                    yield self._decode(fields)
+                        self.size += len(line)
+                        try:
+                            if self._line == 1:
+                                self._check_format(fields["format"])
+                            event = decode(fields)
+                        except (LookupError, TypeError, ValueError, AttributeError) as error:
+                            raise self._damaged(error) from error
+                        yield event
+                    # A crash can also leave a last line of the right length, with the wrong bytes.
+                    if (unread := len(lines) - len(parsed)) and (unread > 1 or torn or stream.read(1)):
+                        self._line += 1
+                        raise self._damaged(ValueError("it is not JSON"))
+                    if torn or unread:
+                        return
         except FileNotFoundError:
             raise StorageError(f"{os.path.dirname(self._path)}: there is no run in this folder") from None
         except OSError as error:
             raise StorageError(f"{self._path}: {error.strerror}") from error
 
-    def _decode(self, fields: Any) -> ev.Event:
-        try:
-            if self._line == 1 and fields["format"] > codec.FORMAT:
-                raise StorageError(
-                    f"{self._path}: this run is in format {fields['format']}, and this runjobs reads up to "
-                    f"format {codec.FORMAT}; use the newer runjobs that wrote it"
-                )
-            return codec.decode(fields)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise self._damaged(error) from error
+    def _check_format(self, format: int) -> None:
+        if format > codec.FORMAT:
+            raise StorageError(
+                f"{self._path}: this run is in format {format}, and this runjobs reads up to "
+                f"format {codec.FORMAT}; use the newer runjobs that wrote it"
+            )
 
     def _damaged(self, error: Exception) -> StorageError:
         self._damage = f"{self._path}:{self._line}: this line is damaged ({one_line(repr(error), 200)})"
         return StorageError(self._damage)
+
+
+def _parsed(lines: list[bytes]) -> list[Any]:
+    """Up to the first line that is not JSON. Parsed as one array, they take far less time."""
+    with suppress(ValueError, RecursionError):
+        if len(whole := list(json.loads(b"[" + b",".join(lines) + b"]"))) == len(lines):
+            return whole
+    parsed = []
+    with suppress(ValueError, RecursionError):
+        for line in lines:
+            parsed.append(json.loads(line.decode()))
+    return parsed
 
 
 def latest(parent: str = RUNS) -> str:

@@ -1,5 +1,6 @@
 """Many jobs on a scheduler that behaves, with a real journal."""
 
+import gc
 import os
 import time
 from random import Random
@@ -23,6 +24,7 @@ class _Unsynced(JournalFile):
 
 def run_many(count, folder):
     """Gives the run, and the CPU seconds that it took."""
+    gc.set_threshold(50_000)  # as the command does
     began, loop, chance = time.process_time(), VirtualLoop(), Random(0)
     habits = [Habit(chance.uniform(1, 3)) for _ in range(count)]
     world, life = World(loop, Luck(chance), habits, nodes=50, places=4), Life()
@@ -39,6 +41,7 @@ def run_many(count, folder):
         engine = Engine(log, lambda name: executor, files, chance)
         engine.add([JobSpec(f"job[n={n}]", "true", plans, (("n", str(n)),)) for n in range(count)])
         engine.close()
+        gc.freeze()
         await engine.run()
         log.emit(ev.RunEnded(loop.now()))
 
