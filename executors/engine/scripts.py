@@ -10,6 +10,7 @@ from functools import cache
 from shlex import join, quote
 from typing import NamedTuple
 
+from executors.engine.plain import is_plain
 from executors.model import layout
 from executors.model.jobs import ExecutorSpec, JobSpec, Plan, Request
 from executors.model.submissions import Abilities
@@ -64,6 +65,7 @@ def wrapper(place: Place) -> File:
         f"rj_dir={quote(place.folder)}\nrj_run={place.prefix}\nrj_shared={'1' if can.queued else ''}\n"
         "rj_where() {\n"
         f'    rj_id="{can.id_text}"\n    rj_restarts="{can.restarts_text}"\n    rj_nodes="{can.nodes_text}"\n'
+        "    rj_nodes=${rj_nodes%% *}\n"
         '    [ -n "$rj_nodes" ] || rj_nodes=$(uname -n)\n'
         "}\n\n"
     )
@@ -77,12 +79,13 @@ def time_limit(plan: Plan, spec: ExecutorSpec) -> tuple[float | None, str]:
     return (site, "watchdog") if site and (own is None or site < own) else (own, "timeout")
 
 
-def call(task: Task, place: Place, in_fork: bool = False) -> str:
+def call(task: Task, place: Place, environ: Mapping[str, str]) -> str:
     """The line that has the wrapper run this attempt."""
     plan = task.plan
     limit, name = time_limit(plan, place.spec)
     limits = f"{math.ceil(limit or 0)} {name} {math.ceil(plan.silence_timeout or 0)}"
     setup = bool(plan.setup)
+    in_fork = place.inherits_env and is_plain(task.spec.run, plan, environ)
     shell = "rj_in_fork" if in_fork else _shell(plan.shell, setup)
     return f"rj_attempt {task.files} {task.records} {limits} {setup:d} {shell}"
 
@@ -172,21 +175,25 @@ def mpirun(request: Request, place: Place, packed: bool) -> str:
     return f"{command} -N {nodes}" if packed and place.abilities.spread and request.nodes else command
 
 
-def batch(tasks: Sequence[Task], place: Place) -> str:
+def batch(tasks: Sequence[Task], place: Place, environ: Mapping[str, str]) -> str:
     """The batch script of a single attempt, or of an array."""
     head = _head(tasks, place)
     if len(tasks) == 1:
-        return f"{head}{call(tasks[0], place)}\n"
-    cases = "".join(f"{element}) {call(task, place)} ;;\n" for element, task in enumerate(tasks))
+        return f"{head}{call(tasks[0], place, environ)}\n"
+    cases = "".join(f"{element}) {call(task, place, environ)} ;;\n" for element, task in enumerate(tasks))
     return f'{head}case "{place.abilities.element_text}" in\n{cases}*) exit 1 ;;\nesac\n'
 
 
-def pack(tasks: Sequence[Task], place: Place, path: str, lanes: int, spread: bool) -> str:
+def pack(
+    tasks: Sequence[Task], place: Place, environ: Mapping[str, str], path: str, lanes: int, spread: bool
+) -> str:
     """The batch script of a pack, which runs itself, at `path`, once for each lane."""
     can = place.abilities
     lane = f'"$rj_sh" {quote(path)} lane'
     launch = f"1 {can.spread.format(lanes=lanes)} {lane}" if spread else f"{lanes} {lane}"
-    calls = "".join(f'[ -e "$rj_dir/{task.records}.start" ] || {call(task, place)}\n' for task in tasks)
+    calls = "".join(
+        f'[ -e "$rj_dir/{task.records}.start" ] || {call(task, place, environ)}\n' for task in tasks
+    )
     prepare = f"{can.side_by_side}\n" if can.side_by_side and lanes > 1 and not spread else ""
     many = f'if [ "${{1-}}" != lane ]; then rj_pack {launch}; exit; fi\n' if lanes > 1 else ""
     return f"{_head(tasks, place)}{prepare}{many}rj_packed=1\n{calls}exit 0\n"

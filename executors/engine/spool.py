@@ -8,7 +8,6 @@ from zlib import crc32
 
 from executors.engine import expect, scripts
 from executors.engine.batching import Allocation
-from executors.engine.plain import is_plain
 from executors.engine.records import WITHDRAWN
 from executors.engine.scripts import Place, Task
 from executors.model import layout
@@ -50,15 +49,14 @@ def build(
     """A submission, and every file that it needs. Pure."""
     files = [file for task in tasks for file in scripts.attempt_files(task, place, environ, packed)]
     if not place.abilities.queued:
-        [task] = tasks
-        line = scripts.call(task, place, place.inherits_env and is_plain(task.spec.run, task.plan, environ))
+        line = scripts.call(tasks[0], place, environ)
         return Submission(token, room.request, place.folder, place.wrapper, line), files
     batch = layout.batch_folder(token)
     path, folder = f"{place.folder}/{batch}/batch.sh", f"{plain_folder(place)}/{batch}"
     if packed:
-        text = scripts.pack(tasks, place, f"{folder}/batch.sh", room.lanes, room.spread)
+        text = scripts.pack(tasks, place, environ, f"{folder}/batch.sh", room.lanes, room.spread)
     else:
-        text = scripts.batch(tasks, place)
+        text = scripts.batch(tasks, place, environ)
     elements, lanes = 1 if packed else len(tasks), room.lanes if room.spread else 0
     submission = Submission(token, room.request, folder, f"{folder}/batch.sh", "", elements, lanes)
     return submission, [*files, File(path, scripts.encode(text), 0o777)]

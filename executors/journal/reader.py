@@ -15,6 +15,7 @@ from executors.model.errors import StorageError
 from executors.model.words import one_line
 
 RUNS = ".runjobs"
+_MANY = 500
 
 
 class Reader:
@@ -91,10 +92,12 @@ class Reader:
 
 
 def _parsed(lines: list[bytes]) -> list[Any]:
-    """Up to the first line that is not JSON. Parsed as one array, they take far less time."""
-    with suppress(ValueError, RecursionError):
-        if len(whole := list(json.loads(b"[" + b",".join(lines) + b"]"))) == len(lines):
-            return whole
+    """Up to the first line that is not JSON."""
+    if len(lines) > _MANY:
+        import orjson  # several times faster, once its import has paid off
+
+        with suppress(ValueError):  # it also refuses the escapes of names that are not UTF-8
+            return list(map(orjson.loads, lines))
     parsed = []
     with suppress(ValueError, RecursionError):
         for line in lines:

@@ -17,6 +17,7 @@ class Abilities(NamedTuple):
     # The Request fields that it can express. The others are reported once.
     understands: frozenset[str]
     # Shell text for the wrapper's start record: the job's id, its nodes, how often it was requeued.
+    # Of the nodes' text, only the first word counts.
     id_text: str
     nodes_text: str = ""
     restarts_text: str = "0"

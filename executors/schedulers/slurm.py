@@ -138,7 +138,7 @@ class SlurmExecutor(BatchExecutor):
     abilities = Abilities(
         understands=frozenset({*_KEYS.values(), "exclusive", "options"}),
         id_text="${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}",
-        nodes_text='$([ "${SLURM_STEP_ID-}" ] && echo "$SLURMD_NODENAME" || echo "$SLURM_JOB_NODELIST")',
+        nodes_text="${SLURM_STEP_ID:+$SLURMD_NODENAME }$SLURM_JOB_NODELIST",  # a pack's lane has one node
         restarts_text="${SLURM_RESTART_COUNT:-0}",
         array_size=1000,
         element_text="$SLURM_ARRAY_TASK_ID",

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 
+from executors.journal.codec import encode
 from executors.journal.reader import Reader, latest
 from executors.journal.writer import JournalFile
 from executors.model import events as ev
@@ -136,3 +137,12 @@ def test_the_latest_run_is_the_last_with_a_journal(tmp_path):
     for name in ("1", "2"):
         (tmp_path / name / "journal.jsonl").touch()
     assert latest(str(tmp_path)) == str(tmp_path / "2")
+
+
+def test_a_long_journal_is_read_and_checked_like_a_short_one(path):
+    notices = [encode(ev.Notice(1.0, text)).encode() for text in ["plain"] * 20_000 + ["not UTF-8: \udcff"]]
+    run = read(path, b"".join([LINES[0], *notices])).run
+    assert (len(run.notices), run.notices[-1].text) == (20_001, "not UTF-8: \udcff")
+    notices[12_000] = b"{broken\n"
+    with pytest.raises(StorageError, match=":12002: this line is damaged"):
+        read(path, b"".join([LINES[0], *notices]))
