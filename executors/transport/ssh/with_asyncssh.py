@@ -25,7 +25,7 @@ async def log_in(ssh: Ssh, host: str, command: str) -> Channel:
     chain: list[asyncssh.SSHClientConnection] = []  # any jump hosts, then the host
     try:
         await _connect(ssh, host, chain)
-        process = await chain[-1].create_process(
+        process: asyncssh.SSHClientProcess[Any] = await chain[-1].create_process(
             command, encoding=None, request_pty=False, x11_forwarding=False
         )
     except BaseException as error:
