@@ -31,7 +31,7 @@ def running(*argv):
         try:
             yield
         finally:
-            process.terminate()
+            process.kill()  # `ssh -N` can miss a TERM, and would then be waited for in vain
 
 
 async def failure(call):
