@@ -14,6 +14,7 @@ from executors.cli.reports import Reports
 from executors.journal.fold import Run
 from executors.journal.lock import has_writer
 from executors.journal.reader import Reader
+from executors.report.files import STDOUT
 from executors.report.outlet import Outlet
 from executors.report.summary import summary
 from executors.report.text import inert
@@ -40,7 +41,7 @@ def show(args: argparse.Namespace) -> int:
 
 def present(run: Run, files: Reports) -> bool:
     written = files.write(run)
-    if "-" not in files.paths.values():
+    if STDOUT not in files.paths.values():
         Outlet(files.stream).lines(summary(run, time.time()))
     return written
 

@@ -218,9 +218,12 @@ class Lane:
         for flight in flights:
             flight.stop_at = self.now()
         for slot in {flight.slot: None for flight in flights}:
-            if slot.word is None and all(flight.attempt.stop for flight in slot.flights):
-                self.abandon(slot)
+            self._abandon_if_all_stopped(slot)
         self.touch(flights)
+
+    def _abandon_if_all_stopped(self, slot: Slot) -> None:
+        if slot.word is None and all(flight.attempt.stop for flight in slot.flights):
+            self.abandon(slot)
 
     def leave(self, flight: Flight, adrift: bool = False) -> None:
         """Takes an attempt out of flight, and sees to its scheduler job if it was the last one there."""
@@ -233,8 +236,7 @@ class Lane:
             self.leftovers.append(flight.task)
             self.to_close.ring()
         if slot.flights:
-            if slot.word is None and all(other.attempt.stop for other in slot.flights):
-                self.abandon(slot)
+            self._abandon_if_all_stopped(slot)
             return
         self.abandon_copies(slot)
         slot.emptied = self.now()

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator
 from executors.engine.spool import place_for
 from executors.journal.fold import Attempt, JobState, Run
 from executors.model import layout
+from executors.report.tails import STREAMS
 from executors.runner.connections import Connections
 
 CHUNK = 1 << 18
-STREAMS = {"stdout": "out", "stderr": "err"}
 
 
 class Output:
@@ -33,7 +33,7 @@ class Output:
             stem = f"{folder}/{layout.job_files(self.job.number, self.job.name, attempt.serial)}"
             read = executor.transport.read
         for stream, ending in STREAMS.items():
-            while data := await read(f"{stem}.{ending}", self._offsets[stream], CHUNK):
+            while data := await read(stem + ending, self._offsets[stream], CHUNK):
                 self._offsets[stream] += len(data)
                 yield stream, data
                 if len(data) < CHUNK:
