@@ -6,6 +6,7 @@ from random import Random
 BURST = 5  # queries that may be brought forward at once
 REFILL = 3.0  # seconds until one more may be
 LEAST_GAP = 0.3
+FREE_GAP = 0.05  # where asking costs a scheduler nothing
 
 
 class PollPacer:
@@ -15,7 +16,7 @@ class PollPacer:
         self._interval = interval
         self._chance = chance
         self._refill = min(REFILL, interval) if limited else 0
-        self._gap = min(LEAST_GAP, interval) if limited else 0
+        self._gap = min(LEAST_GAP if limited else FREE_GAP, interval)
         self._steady = self._wanted = math.inf
         self._last = self._full_at = -math.inf
 

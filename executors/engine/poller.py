@@ -11,7 +11,7 @@ from executors.engine.outages import recovered, trouble
 from executors.engine.pacing import again
 from executors.model import events as ev
 from executors.model.errors import Unreachable
-from executors.model.submissions import Observation, Phase
+from executors.model.submissions import Observation, Phase, Ticket
 
 _WAITS = (Phase.PENDING, Phase.STARVED, Phase.SUSPENDED, Phase.UNKNOWN)
 
@@ -30,13 +30,14 @@ async def keep_polling(lane: Lane) -> None:
         slots = [slot for slot in lane.slots if slot.word is None or slot.copies or _doubled(slot)]
         try:
             await lane.open()
-            rows = await lane.executor.poll([lane.ticket(slot) for slot in slots]) if slots else []
+            tickets = {slot: lane.ticket(slot) for slot in slots}
+            rows = await lane.executor.poll(list(tickets.values())) if slots else []
         except Unreachable as error:
             trouble(lane, SCHEDULER, error)
             lane.ask(began)
         else:
             recovered(lane, SCHEDULER)
-            _take_listing(lane, slots, rows, began)
+            _take_listing(lane, tickets, rows, began)
         await lane.to_poll.wait(0)
 
 
@@ -44,12 +45,12 @@ def _doubled(slot: Slot) -> bool:
     return any(flight.in_a_copy for flight in slot.flights)
 
 
-def _take_listing(lane: Lane, slots: list[Slot], rows: list[Observation], began: float) -> None:
+def _take_listing(lane: Lane, tickets: dict[Slot, Ticket], rows: list[Observation], began: float) -> None:
     by_name: defaultdict[tuple[str, int | None], list[Observation]] = defaultdict(list)
     for row in rows:
         by_name[row.token, row.element].append(row)
     mine: dict[Slot, Observation | None] = {}
-    for slot in slots:
+    for slot in tickets:
         own = _own_row(slot, by_name.get((slot.token, slot.element), []))
         if slot in lane.slots:
             mine[slot] = own
@@ -60,6 +61,9 @@ def _take_listing(lane: Lane, slots: list[Slot], rows: list[Observation], began:
     for slot, own in mine.items():
         if own is None and slot.sent > began:
             continue  # it may have been submitted only after the question
+        if own is None and slot.id != tickets[slot].id:
+            lane.ask(began)  # its id came while the question was out, so the silence is not about that job
+            continue
         slot.asked = began
         before = slot.seen
         _observe(lane, slot, own)

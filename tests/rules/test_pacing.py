@@ -4,7 +4,16 @@ from random import Random
 
 import pytest
 
-from executors.engine.pacing import BURST, LEAST_GAP, REFILL, Backoff, PollPacer, again, look_interval
+from executors.engine.pacing import (
+    BURST,
+    FREE_GAP,
+    LEAST_GAP,
+    REFILL,
+    Backoff,
+    PollPacer,
+    again,
+    look_interval,
+)
 
 
 def queries(count, interval=30, eager=True, urgent=False, limited=True):
@@ -41,7 +50,7 @@ def test_wishes_get_a_burst_and_then_a_slow_rate():
 def test_the_limit_gives_way_to_a_stop_a_short_interval_and_this_machine():
     assert gaps(queries(20, urgent=True)) == pytest.approx([LEAST_GAP] * 19)
     assert max(gaps(queries(20, interval=0.1))) <= 0.11
-    assert queries(20, limited=False) == [0] * 20
+    assert gaps(queries(20, limited=False)) == pytest.approx([FREE_GAP] * 19)
 
 
 def test_the_earliest_wish_counts():

@@ -10,13 +10,21 @@ class Stalled(Exception):
     """Every task waits for something that will never happen."""
 
 
+class Spinning(Exception):
+    """Tasks keep each other busy, and nothing waits."""
+
+
 class _Jumper(selectors.SelectSelector):
     elapsed = 0.0
+    busy_turns = 0
 
     def select(self, timeout=None):
         if timeout is None:
             raise Stalled
-        self.elapsed += timeout or 1e-5  # work takes time too, so that even a busy loop reaches its limit
+        self.busy_turns = 0 if timeout else self.busy_turns + 1
+        if self.busy_turns > 1000:
+            raise Spinning
+        self.elapsed += timeout or 1e-5  # work takes time too
         return []
 
 

@@ -251,7 +251,8 @@ class Journal:
     def close(self):
         self._flushed = self._synced = len(self.events)
 
-    def crash(self):
-        del self.events[self._luck.chance.randint(self._synced, self._flushed) :]
+    def crash(self, machine_too):
+        kept = self._luck.chance.randint(self._synced, self._flushed) if machine_too else self._flushed
+        del self.events[kept:]
         self.events = [codec.decode(json.loads(codec.encode(event))) for event in self.events]
         self.close()

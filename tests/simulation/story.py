@@ -11,7 +11,9 @@ from executors.model import layout
 from executors.model.jobs import ExecutorSpec, Expect, JobSpec, Pack, Plan, Request, RunSpec
 from executors.model.states import Reason, State, Verdict
 from executors.model.submissions import Abilities, Phase
-from tests.simulation.clock import Stalled, VirtualLoop
+from executors.schedulers.local import LocalExecutor
+from tests.simulation import machine
+from tests.simulation.clock import Spinning, Stalled, VirtualLoop
 from tests.simulation.ports import Files, Journal, Life, Line, Scheduler
 from tests.simulation.world import Habit, Luck, World
 
@@ -57,7 +59,9 @@ class Story:
     def __init__(self, seed, *, claims=True, trace=None):
         self.chance = chance = Random(seed)
         self.loop = VirtualLoop()
-        kinds = chance.sample(FAULTS, chance.choice([2, 4, 8, len(FAULTS)]))
+        self.queued = chance.random() < 0.75
+        possible = FAULTS if self.queued else machine.FAULTS
+        kinds = chance.sample(possible, chance.choice([2, 4, 8, len(possible)]))
         self.luck = Luck(chance, kinds, chance.choice([0, 2, 4, 8]), chance.choice([0.03, 0.15, 0.5]))
         if trace:
             self.luck.trace = lambda text: trace(f"{self.loop.time():8.3f} {text}")
@@ -94,9 +98,8 @@ class Story:
         habit = Habit(chance.choice([0.01, 0.4, 2.5]), answers_term=chance.choice([0, 143]))
         plan = Plan("it", infra_retries=20, pack=pack)
         plans, reason = None, None
-        kind = chance.choice(
-            ["passes"] * 8 + ["fails", "flaky", "hangs", "checked", "wrong", "barred", "moves"]
-        )
+        kinds = ["passes"] * 8 + ["fails", "flaky", "hangs", "checked", "wrong"]
+        kind = chance.choice(kinds + ["barred", "moves"] * self.queued)
         if kind == "fails":
             habit, reason = habit._replace(code=3), Reason.EXIT_CODE
         elif kind == "flaky":
@@ -131,6 +134,8 @@ class Story:
             self.loop.run_until_complete(asyncio.wait_for(self._play(), LONGEST))
         except (TimeoutError, Stalled):
             raise Broken("the run never ends") from None
+        except Spinning:
+            raise Broken("the runner spins") from None
         finally:
             self.loop.close()
 
@@ -171,10 +176,7 @@ class Story:
         log = Recorder(run, self.journal, loop.now)
         if self._tracing:
             log.listeners.append(lambda event: self.luck.trace(f"  {type(event).__name__}{event[1:]}"))
-        here, there = (
-            Files(self.world, life, self.lines["disk"], remote) for remote in (False, self._remote)
-        )
-        executor = Scheduler(self.spec.executors[0], there, self.world, life, self.lines, *self._scheduler)
+        here, executor = Files(self.world, life, self.lines["disk"], False), self._executor(life)
         engine = Engine(log, lambda name: executor, here, chance, only_cancel=what == "clean up")
         log.emit(ev.Resumed(loop.now()))
         engine.take_over()
@@ -195,7 +197,7 @@ class Story:
                 timer.cancel()
         if life.dead:
             self.luck.trace("THE RUNNER IS KILLED")
-            self.journal.crash()
+            self.journal.crash(machine_too=self.queued or self._remote)
             for job in self.world.live.values():
                 job.unseen = job.unannounced
             return None
@@ -203,6 +205,13 @@ class Story:
         log.emit(ev.RunEnded(loop.now()))
         self.journal.close()
         return run
+
+    def _executor(self, life):
+        [spec] = self.spec.executors
+        if not self.queued:
+            return LocalExecutor(spec, machine.Machine(self.world, life, self.lines, self._remote))
+        there = Files(self.world, life, self.lines["disk"], self._remote)
+        return Scheduler(spec, there, self.world, life, self.lines, *self._scheduler)
 
     async def _check(self, run):
         world = self.world
@@ -228,6 +237,9 @@ class Story:
                 and layout.record_files(job.number, job.last.serial) not in world.successes
             ):
                 raise Broken(f"{job.name} passed without a success")
+            earlier = {layout.record_files(job.number, each.serial) for each in job.attempts[:-1]}
+            if earlier & world.successes and self.expected[job.name] is not Reason.EXPECTATION:
+                raise Broken(f"{job.name} was tried again after a success")
             if excused.intersection(job.spec.needs):
                 excused.add(job.name)
             cut_short = job.state in (State.CANCELLED, State.SKIPPED) and (

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from executors.model.states import State
@@ -8,7 +10,7 @@ from tests.simulation.story import FAULTS, Story
 
 def test_every_invariant_holds_through_every_kind_of_fault():
     dealt, crashes = set(), 0
-    for seed in range(500):
+    for seed in range(800):
         story = Story(seed)
         try:
             story.play()
@@ -19,6 +21,13 @@ def test_every_invariant_holds_through_every_kind_of_fault():
         crashes += story.crashes
     assert dealt == set(FAULTS)
     assert crashes > 100
+
+
+def test_a_listing_that_was_asked_for_before_a_local_jobs_id_was_known_does_not_lose_it():
+    trace = []
+    assert failure(1420, trace=trace.append) is None
+    # The seed still has that race: a listing with only one of two live shells, and then the other's id.
+    assert re.search(r"poll \['rj-0/1'\]: .*'rj-0/3'\]\n.*Queued\(\[2\], \['3@login'\]", "\n".join(trace))
 
 
 @pytest.mark.parametrize("safeguard", MUTATIONS)

@@ -11,6 +11,11 @@ _CALL = re.compile(r"rj_attempt (jobs/\d+/(\d+)-\S+) (\S+) (\d+) (\w+)")
 _LANES = re.compile(r"rj_pack (\d+)")
 
 
+def calls_in(script):
+    """For each attempt: its files, its job's number, its records, its time limit and that limit's name."""
+    return _CALL.findall(script)
+
+
 class Habit(NamedTuple):
     """What a job does when it runs."""
 
@@ -74,6 +79,7 @@ class Job:
         self.running = {}  # by records: the timer of its end, and its call
         self.unannounced = self.unseen = False
         self.disguise = None  # until when, and as what
+        self.on_left = lambda: None
 
 
 class World:
@@ -102,16 +108,19 @@ class World:
     def can_ever_run(self, request):
         return request.queue != "nonesuch" and self._nodes - set(request.exclude_nodes)
 
+    def new_number(self):
+        self._count += 1
+        return self._count
+
     def make(self, submission):
         script = self.disk.files[submission.script].decode()
-        calls, lanes = _CALL.findall(script), _LANES.search(script)
+        calls, lanes = calls_in(script), _LANES.search(script)
         folder = submission.script.partition("/batches/")[0]
-        self._count += 1
-        common = submission.request, folder
+        id, common = self.new_number(), (submission.request, folder)
         if submission.elements == 1:
             lanes = int(lanes[1]) if lanes else 1
-            return [Job(str(self._count), submission.token, None, *common, calls, lanes)]
-        return [Job(f"{self._count}_{n}", submission.token, n, *common, [c], 1) for n, c in enumerate(calls)]
+            return [Job(str(id), submission.token, None, *common, calls, lanes)]
+        return [Job(f"{id}_{n}", submission.token, n, *common, [c], 1) for n, c in enumerate(calls)]
 
     def enqueue(self, jobs, unannounced=False):
         for job in jobs:
@@ -168,6 +177,7 @@ class World:
         else:
             job.phase, job.ended = Phase.ENDED, self.loop.time()
             self.finished[job.id] = self.live.pop(job.id)
+            job.on_left()
         self._schedule()
 
     # A node
