@@ -17,6 +17,7 @@ from executors.model.submissions import Abilities
 from executors.transport.base import File
 
 WRAPPER_END = b"# end of the wrapper\n"
+PART = 25  # the most elements of an array whose lines share a file
 
 _SH_FAMILY = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 _PLACEHOLDER = re.compile(r"\$\{\{\s*(tasks|nodes)\s*\}\}")
@@ -35,6 +36,7 @@ class Place(NamedTuple):
     home: str
     inherits_env: bool
     wrapper: str
+    bash: str = "/usr/bin/env bash"  # after `#!`
 
 
 class Task(NamedTuple):
@@ -175,13 +177,26 @@ def mpirun(request: Request, place: Place, packed: bool) -> str:
     return f"{command} -N {nodes}" if packed and place.abilities.spread and request.nodes else command
 
 
-def batch(tasks: Sequence[Task], place: Place, environ: Mapping[str, str]) -> str:
-    """The batch script of a single attempt, or of an array."""
-    head = _head(tasks, place)
+def batch(
+    tasks: Sequence[Task], place: Place, environ: Mapping[str, str], folder: str
+) -> tuple[str, list[File]]:
+    """The batch script of a single attempt or of an array, and the files in `folder` that it reads.
+
+    The scheduler sends the script to every element, and a shell parses all of it. So the lines of a
+    large array are kept in parts.
+    """
+    head, element = _head(tasks, place), place.abilities.element_text
     if len(tasks) == 1:
-        return f"{head}{call(tasks[0], place, environ)}\n"
-    cases = "".join(f"{element}) {call(task, place, environ)} ;;\n" for element, task in enumerate(tasks))
-    return f'{head}case "{place.abilities.element_text}" in\n{cases}*) exit 1 ;;\nesac\n'
+        return f"{head}{call(tasks[0], place, environ)}\n", []
+    lines = [f"{number}) {call(task, place, environ)} ;;\n" for number, task in enumerate(tasks)]
+    parts = [
+        f'case "{element}" in\n{"".join(lines[first : first + PART])}*) exit 1 ;;\nesac\n'
+        for first in range(0, len(lines), PART)
+    ]
+    if len(parts) == 1:
+        return head + parts[0], []
+    files = [File(f"{folder}/part-{number}.sh", encode(text)) for number, text in enumerate(parts)]
+    return f"{head}. {quote(folder)}/part-$(({element} / {PART})).sh\n", files
 
 
 def pack(
@@ -202,5 +217,5 @@ def pack(
 def _head(tasks: Sequence[Task], place: Place) -> str:
     # Where the jobs need bash anyway, it also runs the wrapper: dash would drop exported
     # functions, such as `module`, from their environment.
-    with_bash = posixpath.basename(tasks[0].plan.shell[0]) == "bash"
-    return f"#!{'/usr/bin/env bash' if with_bash else '/bin/sh'}\n. {quote(place.wrapper)} || exit\n"
+    with_bash = any(posixpath.basename(shell) == "bash" for shell in {task.plan.shell[0] for task in tasks})
+    return f"#!{place.bash if with_bash else '/bin/sh'}\n. {quote(place.wrapper)} || exit\n"

@@ -28,7 +28,10 @@ def place_for(
         run_dir = base = f"{scripts.under(home, spec.workdir or DEFAULT_WORKDIR, home)}/{first_id}"
         folder = f"{run_dir}/.runjobs/{run.id}"
     wrapper = f"{folder}/wrappers/{[each.name for each in run.executors].index(spec.name)}.sh"
-    return Place(spec, can, run.prefix, folder, run_dir, base, home, can.inherits_env and not remote, wrapper)
+    inherits_env = can.inherits_env and not remote
+    place = Place(spec, can, run.prefix, folder, run_dir, base, home, inherits_env, wrapper)
+    # Going through `env` costs each job an exec.
+    return place._replace(bash="/bin/bash") if not remote and os.path.exists("/bin/bash") else place
 
 
 def plain_folder(place: Place) -> str:
@@ -56,7 +59,8 @@ def build(
     if packed:
         text = scripts.pack(tasks, place, environ, f"{folder}/batch.sh", room.lanes, room.spread)
     else:
-        text = scripts.batch(tasks, place, environ)
+        text, parts = scripts.batch(tasks, place, environ, f"{place.folder}/{batch}")
+        files += parts
     elements, lanes = 1 if packed else len(tasks), room.lanes if room.spread else 0
     submission = Submission(token, room.request, folder, f"{folder}/batch.sh", "", elements, lanes)
     return submission, [*files, File(path, scripts.encode(text), 0o777)]

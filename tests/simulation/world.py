@@ -4,11 +4,15 @@ import re
 from collections import Counter, deque
 from typing import NamedTuple
 
+from executors.engine.scripts import PART
 from executors.model.states import Reason
 from executors.model.submissions import CLAIM_TAKEN, Phase
 
 _CALL = re.compile(r"rj_attempt (jobs/\d+/(\d+)-\S+) (\S+) (\d+) (\w+)")
 _LANES = re.compile(r"rj_pack (\d+)")
+# A fault that has a chance at every look would use up the budget before a rare one has had any.
+_WEIGHTS = {"disk outage": 0.2, "cut connection": 0.2, "slow answer": 0.3}
+_WEIGHTS |= {"ignored cancel": 4, "accounting outage": 3, "lagging accounts": 3}
 
 
 def calls_in(script):
@@ -34,7 +38,8 @@ class Luck:
         self.trace = lambda text: None
 
     def __call__(self, kind):
-        if self.budget <= 0 or kind not in self.kinds or self.chance.random() >= self.rate:
+        rate = self.rate * _WEIGHTS.get(kind, 1)
+        if self.budget <= 0 or kind not in self.kinds or self.chance.random() >= rate:
             return False
         self.budget -= 1
         self.dealt[kind] += 1
@@ -113,7 +118,8 @@ class World:
         return self._count
 
     def make(self, submission):
-        script = self.disk.files[submission.script].decode()
+        parts = (f"{submission.folder}/part-{n}.sh" for n in range(submission.elements // PART + 1))
+        script = b"".join(self.disk.files.get(path, b"") for path in (submission.script, *parts)).decode()
         calls, lanes = calls_in(script), _LANES.search(script)
         folder = submission.script.partition("/batches/")[0]
         id, common = self.new_number(), (submission.request, folder)
