@@ -27,14 +27,14 @@ def _lines(spec: RunSpec, folder: str, jobs: Sequence[JobSpec]) -> Iterator[str]
     together: dict[tuple[str, batching.Shape, int, int], list[Task]] = {}
     for number, job in enumerate(jobs):
         plan = job.plans[0]
-        shape = batching.shape_of(plan, None, (), connections.executor(plan.executor).abilities)
+        shape = batching.shape_of(job.run, plan, None, (), connections.executor(plan.executor).abilities)
         key = (plan.executor, shape, hash(job.needs), hash(job.after))
         together.setdefault(key, []).append(Task(number, job, plan, 1, 1))
 
     count = 0
     for (name, shape, *_), tasks in together.items():
         executor = connections.executor(name)
-        can, ssh = executor.abilities, executor.spec.ssh
+        can, ssh = batching.within(executor.abilities, executor.spec), executor.spec.ssh
         home = _REMOTE_HOME if ssh else os.path.expanduser("~")
         place = spool.place_for(spec, folder, executor.spec, can, home, ssh is not None)
         most = batching.most_jobs(shape, can)

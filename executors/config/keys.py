@@ -150,6 +150,7 @@ DRIVING = {
         templated=False,
     ),
     "max_jobs": Key(_COUNT, "Scheduler jobs of ours in the queue at once. For local, CPU slots."),
+    "array_size": Key(_COUNT, "The most jobs in one job array. 1 turns arrays off."),
     "poll_interval": Key(duration(), "Time between status queries. Default 30s."),
     "lost_after": Key(duration(zero=True), "The wait for late files of a job that has left. Default 90s."),
     "outage_limit": Key(duration(zero=True), "The wait for a silent scheduler or host. Default 1h."),

@@ -81,7 +81,7 @@ class Backlog:
     def add(self, ready: Ready, memory: int | None, avoid: tuple[str, ...], now: float) -> None:
         plan = ready.job.spec.plans[ready.plan]
         # With no queue there is nothing to share, and jobs start in the order in which they came.
-        shape = shape_of(plan, memory, avoid, self._can) if self._can.queued else _ANY
+        shape = shape_of(ready.job.spec.run, plan, memory, avoid, self._can) if self._can.queued else _ANY
         if (group := self._groups.get(shape)) is None:
             most = most_jobs(shape, self._can)
             group = self._groups[shape] = Group(shape, most, self._backoff())

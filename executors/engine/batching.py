@@ -1,6 +1,7 @@
 """How ready jobs become submissions: what may share one, and what it asks for. Pure."""
 
 import math
+import re
 from typing import NamedTuple
 
 from executors.model.jobs import ExecutorSpec, Pack, Plan, Request
@@ -13,6 +14,7 @@ class Shape(NamedTuple):
     request: Request
     pack: Pack | None
     avoid: tuple[str, ...] = ()  # the nodes of the job's earlier attempts that died
+    alone: bool = False  # an array is no place for it
 
 
 class Allocation(NamedTuple):
@@ -21,11 +23,17 @@ class Allocation(NamedTuple):
     spread: bool = False  # each lane is one task, which the scheduler places
 
 
-def shape_of(plan: Plan, memory: int | None, avoid: tuple[str, ...], can: Abilities) -> Shape:
+def within(can: Abilities, spec: ExecutorSpec) -> Abilities:
+    """What an executor can do, and its site allows."""
+    return can._replace(array_size=min(can.array_size, spec.array_size or can.array_size))
+
+
+def shape_of(run: str, plan: Plan, memory: int | None, avoid: tuple[str, ...], can: Abilities) -> Shape:
     request = plan.request._replace(memory=memory) if memory else plan.request
     if plan.pack is None:
         request = request._replace(time=_whole_minutes(request.time))
-    return Shape(request, plan.pack, avoid if "exclude_nodes" in can.understands else ())
+    alone = bool(can.hits_array) and any(re.search(can.hits_array, text) for text in (run, *plan.setup))
+    return Shape(request, plan.pack, avoid if "exclude_nodes" in can.understands else (), alone)
 
 
 def allocation(shape: Shape, jobs: int, can: Abilities) -> Allocation:
@@ -58,7 +66,9 @@ def cpus(request: Request) -> int:
 
 def most_jobs(shape: Shape, can: Abilities) -> int:
     """In one submission."""
-    return shape.pack.jobs if shape.pack and can.queued else can.array_size
+    if shape.pack and can.queued:
+        return shape.pack.jobs
+    return 1 if shape.alone else can.array_size
 
 
 def left_out(request: Request, spec: ExecutorSpec, can: Abilities) -> list[str]:

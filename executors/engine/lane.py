@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import anyio
 
-from executors.engine import spool
+from executors.engine import batching, spool
 from executors.engine.backlog import Backlog
 from executors.engine.bell import Bell
 from executors.engine.flight import NEVER, Flight, Return, Slot, Terms
@@ -59,7 +59,7 @@ class Lane:
     ) -> None:
         self.executor = executor
         self.spec = executor.spec
-        self.can = executor.abilities
+        self.can = batching.within(executor.abilities, self.spec)
         self.log = log
         self.now = log.now
         self.hooks = hooks

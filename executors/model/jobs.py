@@ -99,6 +99,7 @@ class ExecutorSpec(NamedTuple):
     ssh: Ssh | None = None
     workdir: str | None = None  # relative paths and ~ start from the remote home
     node_notes: str | None = None
+    array_size: int | None = None
 
 
 class RunSpec(NamedTuple):

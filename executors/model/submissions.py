@@ -44,6 +44,8 @@ class Abilities(NamedTuple):
     # False if jobs start at once on the transport's own host: no queue to be polite to,
     # no shared storage in between, no nodes to tell apart.
     queued: bool = True
+    # A regular expression for a command by which a job, meaning itself, may hit its whole array.
+    hits_array: str = ""
 
 
 class Submission(NamedTuple):

@@ -142,6 +142,8 @@ class SlurmExecutor(BatchExecutor):
         restarts_text="${SLURM_RESTART_COUNT:-0}",
         array_size=1000,
         element_text="$SLURM_ARRAY_TASK_ID",
+        # One element's $SLURM_JOB_ID is also the id of its array.
+        hits_array=r"\bscancel\b|\bscontrol\b.*\b(requeue|requeuehold|suspend|u?hold|update)\b",
         # With SLURM_OVERLAP, a job in a lane can start a step of its own.
         spread="env SLURM_OVERLAP=1 srun --ntasks={lanes} --cpus-per-task=${{SLURM_CPUS_PER_TASK:-1}}"
         " --export=ALL --wait=0 --kill-on-bad-exit=0",

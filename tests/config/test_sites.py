@@ -47,6 +47,7 @@ def test_every_executor_key(tmp_path, monkeypatch):
             ssh: {host: [a, "::1"], port: 2222, user: u, key: id, known_hosts: /k, client: openssh}
             workdir: ~
             node_notes: notes
+            array_size: 20
     """
     found = site(write("sub/mine.yaml", text))
     assert (found.name, found.declared) == ("mine", ("local", "short", "long"))
@@ -58,7 +59,7 @@ def test_every_executor_key(tmp_path, monkeypatch):
     mpirun = "/opt/run -n ${{ tasks }} -N ${{ nodes }}"
     assert found.executors["long"] == (
         *("long", "slurm", ("sudo", "sbatch"), "/opt/bin", mpirun, 5, 60, 0, 7200, 86400),
-        *(ssh, "~", f"{tmp_path}/sub/notes"),
+        *(ssh, "~", f"{tmp_path}/sub/notes", 20),
     )
 
 

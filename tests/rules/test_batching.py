@@ -1,8 +1,18 @@
 import pytest
 
-from executors.engine.batching import Allocation, Shape, allocation, cpus, left_out, most_jobs, shape_of
+from executors.engine.batching import (
+    Allocation,
+    Shape,
+    allocation,
+    cpus,
+    left_out,
+    most_jobs,
+    shape_of,
+    within,
+)
 from executors.model.jobs import ExecutorSpec, Pack, Plan, Request
 from executors.model.submissions import Abilities
+from executors.schedulers.slurm import SlurmExecutor
 
 RICH = Abilities(frozenset(Request._fields), "", array_size=1000, spread="spread {lanes}")
 ONE_NODE = RICH._replace(spread="")
@@ -10,12 +20,12 @@ POOR = Abilities(frozenset({"nodes", "tasks", "queue"}), "")
 
 
 def shape(memory=None, avoid=(), can=RICH, pack=None, **request):
-    return shape_of(Plan(request=Request(**request), pack=pack), memory, avoid, can)
+    return shape_of("", Plan(request=Request(**request), pack=pack), memory, avoid, can)
 
 
 def test_jobs_share_an_array_if_the_scheduler_could_not_tell_them_apart():
     assert shape(time=61) == shape(time=120) != shape(time=121)
-    assert shape_of(Plan(retries=3, cwd="x"), None, (), RICH) == shape()
+    assert shape_of("", Plan(retries=3, cwd="x"), None, (), RICH) == shape()
     assert shape(memory=8).request.memory == 8
 
 
@@ -82,3 +92,21 @@ def test_what_cannot_be_asked_for_is_said():
     request, spec = Request(nodes=1, memory=5, queue="q", time=60), ExecutorSpec("far", "cobalt")
     assert left_out(request, spec, POOR) == ["far: `memory` has no meaning for cobalt, and is left out."]
     assert len(left_out(request, spec, Abilities(frozenset(), ""))) == 2
+
+
+def test_a_job_that_may_hit_its_array_goes_alone_unless_it_is_packed():
+    can = SlurmExecutor.abilities
+    texts = [
+        "make",
+        "scontrol show hostnames",
+        "x || scancel $SLURM_JOB_ID",
+        "scontrol requeue $SLURM_JOB_ID",
+    ]
+    assert [most_jobs(shape_of(text, Plan(), None, (), can), can) for text in texts] == [1000, 1000, 1, 1]
+    assert shape_of("make", Plan(setup=("check || scancel $SLURM_JOB_ID",)), None, (), can).alone
+    assert most_jobs(shape_of("scancel 1", Plan(pack=Pack(9)), None, (), can), can) == 9
+
+
+def test_a_site_can_only_lower_the_array_size():
+    sizes = [within(RICH, ExecutorSpec("it", "any", array_size=size)).array_size for size in (None, 1, 5000)]
+    assert sizes == [1000, 1, 1000]
