@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
+from executors.model import layout
 from executors.model.errors import RunBusy, StorageError
 
 _STALE = 120  # seconds without a sign of life, after which a lock file's holder counts as dead
@@ -23,10 +24,10 @@ class RunLock:
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._holder = os.path.join(folder, "writer")
+        self._holder = os.path.join(folder, layout.WRITER)
         self._beaten = time.monotonic()
         try:
-            self._fd = os.open(os.path.join(folder, "lock"), os.O_RDWR | os.O_CREAT, 0o666)
+            self._fd = os.open(os.path.join(folder, layout.LOCK), os.O_RDWR | os.O_CREAT, 0o666)
             try:
                 self._acquire()
             except BaseException:
@@ -98,13 +99,13 @@ class RunLock:
 
 def has_writer(folder: str) -> bool:
     """Whether a runner seems to be at work. It takes no lock, so it never gets in one's way."""
-    host, pid, age = _read_holder(os.path.join(folder, "writer"))
+    host, pid, age = _read_holder(os.path.join(folder, layout.WRITER))
     return _alive(pid) if host == os.uname().nodename else bool(host) and age <= _STALE
 
 
 def was_left_open(folder: str) -> bool:
     """Whether a runner is at work, or was killed at it."""
-    return os.path.exists(os.path.join(folder, "writer"))
+    return os.path.exists(os.path.join(folder, layout.WRITER))
 
 
 def _read_holder(path: str) -> tuple[str, int, float]:
@@ -138,7 +139,7 @@ def _locks_reach_other_hosts(folder: str) -> bool:
 
 def request_cancel(folder: str, jobs: list[int] | None) -> None:
     """Leaves a request for the writer. None stands for the whole run."""
-    path = os.path.join(folder, "requests", f"{time.time_ns()}-{os.getpid()}")
+    path = os.path.join(folder, layout.REQUESTS, f"{time.time_ns()}-{os.getpid()}")
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(f"{path}.part", "w") as stream:
@@ -151,7 +152,7 @@ def request_cancel(folder: str, jobs: list[int] | None) -> None:
 def take_requests(folder: str) -> list[list[int] | None]:
     """The cancel requests that have come in since the last call."""
     taken: list[list[int] | None] = []
-    with suppress(OSError), os.scandir(os.path.join(folder, "requests")) as entries:
+    with suppress(OSError), os.scandir(os.path.join(folder, layout.REQUESTS)) as entries:
         for path in sorted(entry.path for entry in entries if entry.name.endswith(".json")):
             with suppress(OSError):  # one that cannot be read stays, and hides no other
                 with suppress(ValueError, LookupError, TypeError), open(path) as stream:

@@ -1,6 +1,7 @@
 """The names of a run's files, relative to its folder. No folder grows with the run.
 
     journal.jsonl
+    lock, writer, requests/                                  who writes the journal, and cancels asked of it
     jobs/<job // 100>/<job>-<name>.<serial>.{sh,out,err}     an attempt's script and output
     records/<job // 100>/<job>.<serial>.{start,end}          what its wrapper wrote
     batches/<n // 100>/<n>/                                  the n-th submission: script and scheduler logs
@@ -11,6 +12,7 @@ These names are part of the stored format.
 import re
 
 JOURNAL = "journal.jsonl"
+LOCK, WRITER, REQUESTS = "lock", "writer", "requests"
 _ODD = re.compile(r"[^A-Za-z0-9_]+")
 
 

@@ -121,9 +121,9 @@ class Driver:
 def discard(folder: str) -> None:
     """Removes a run that never had a job, so that it does not pass for the latest. Other files stay."""
     with suppress(OSError):
-        for name in (layout.JOURNAL, "lock"):
+        for name in (layout.JOURNAL, layout.LOCK):
             os.unlink(os.path.join(folder, name))
-        os.rmdir(os.path.join(folder, "requests"))
+        os.rmdir(os.path.join(folder, layout.REQUESTS))
         os.rmdir(folder)
 
 
@@ -142,7 +142,7 @@ def _make_folder(folder: str) -> None:
     new_parent = os.path.basename(parent) == RUNS and not os.path.exists(parent)
     try:
         # Made now, because NFS would remember for a minute that it was missing.
-        os.makedirs(os.path.join(folder, "requests"), exist_ok=True)
+        os.makedirs(os.path.join(folder, layout.REQUESTS), exist_ok=True)
         if new_parent:
             with open(os.path.join(parent, ".gitignore"), "w") as stream:
                 stream.write("*\n")

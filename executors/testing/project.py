@@ -13,10 +13,12 @@ from typing import Any, Self, TypeVar
 T = TypeVar("T")
 Json = dict[str, Any]
 PATIENCE = 60.0
+RUNJOBS = (sys.executable, "-m", "executors")
 
 # Shell text for jobs: count this run of the job, and wait until the test lets it go on.
 COUNT = 'echo "$RUNJOBS_JOB" >>"$SHARED/ran"'
 HOLD = f'{COUNT}; until [ -e "$SHARED/go" ]; do [ -d "$SHARED" ]; sleep 0.1; done'
+FIRST_TIME_HOLDS = f'[ "$RUNJOBS_ATTEMPT" = 2 ] || {{ {HOLD}; }}'
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Project:
 
     def command(self, *words: str, code: int | None = 0) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
-            [*_RUNJOBS, *words],
+            [*RUNJOBS, *words],
             cwd=self.folder,
             env=self.env,
             stdin=subprocess.DEVNULL,
@@ -92,7 +94,7 @@ class Project:
     def start(self, *words: str) -> subprocess.Popen[bytes]:
         with open(self.folder / "said", "ab") as log:
             runner = subprocess.Popen(
-                [*_RUNJOBS, *(words or ["jobs.yaml"]), "--json", "report.json"],
+                [*RUNJOBS, *(words or ["jobs.yaml"]), "--json", "report.json"],
                 cwd=self.folder,
                 env=self.env,
                 stdin=subprocess.DEVNULL,
@@ -167,5 +169,4 @@ def output(job: Json, stream: str = "stdout") -> str:
     return Path(job[stream]).read_text(encoding="utf-8")
 
 
-_RUNJOBS = (sys.executable, "-m", "executors")
 _NOT_INHERITED = ("RUNJOBS_", "GITHUB_", "GITLAB_")

@@ -1,5 +1,6 @@
 """What has to hold on every executor. Each scenario runs the real command, and leaves the queue empty."""
 
+import json
 import os
 import signal
 from collections.abc import Iterator
@@ -209,6 +210,26 @@ class Scenarios:
         project.release()
         assert reasons(project.finish(runner)["a"]) == [None]
         assert project.ran() == ["a"]
+
+    def test_resume_keeps_a_job_with_no_recorded_id_while_it_asks_after_another(
+        self, project: Project
+    ) -> None:
+        project.jobs({"known": {"run": HOLD, "time": "10m"}, "unknown": {"run": HOLD}})
+        runner = project.start()
+        project.await_attempt("known", "running")
+        project.await_runs(2)
+        runner.kill()
+        runner.wait()
+        events = map(json.loads, project.journal().read_text().splitlines())
+        kept = (
+            e for e in events if e["event"] not in ("queued", "started") or 0 in e.get("jobs", [e.get("job")])
+        )
+        project.journal().write_text("".join(json.dumps(event) + "\n" for event in kept))
+        runner = project.start("resume")
+        project.await_attempt("unknown", "running")
+        project.release()
+        assert [reasons(job) for job in project.finish(runner).values()] == [[None], [None]]
+        assert project.ran() == ["known", "unknown"]
 
     def test_an_unclear_submit_runs_once(self, project: Project) -> None:
         if not project.cluster.submit:

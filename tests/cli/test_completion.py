@@ -4,11 +4,11 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 
 import pytest
 
 from executors import cli
+from executors.testing.project import RUNJOBS
 from tests.testbed import missing
 
 CASES = {
@@ -60,7 +60,7 @@ def shell(tmp_path):
 
     def run(name, text, *words):
         program = shutil.which(name) or missing(name)
-        script = subprocess.check_output([sys.executable, "-m", "executors", "completion", name])
+        script = subprocess.check_output([*RUNJOBS, "completion", name])
         (tmp_path / "script").write_bytes(script)
         env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "TERM": "dumb"}
         done = subprocess.run(

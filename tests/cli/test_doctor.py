@@ -1,11 +1,10 @@
 import re
 import signal
 import subprocess
-import sys
 
 import pytest
 
-from executors.testing.project import eventually
+from executors.testing.project import RUNJOBS, eventually
 from tests import clusters
 from tests.cli.machine import STAND_INS, only_schedulers, without_site
 from tests.testbed.sshd import Sshd
@@ -110,7 +109,7 @@ class TestSlurm:
 
     def test_a_signal_takes_the_job_out_of_the_queue(self, project):
         project.site(options=["--begin=now+3600"])
-        command = [sys.executable, "-m", "executors", "doctor", "--job"]
+        command = [*RUNJOBS, "doctor", "--job"]
         with subprocess.Popen(command, cwd=project.folder, env=project.env) as process:
             try:
                 eventually(project.cluster.queued, "the job is queued")

@@ -10,10 +10,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from executors.testing.project import COUNT, HOLD, eventually, output, reasons
+from executors.testing.project import COUNT, HOLD, RUNJOBS, eventually, output, reasons
 from executors.testing.scenarios import matrix
-
-RUNJOBS = [sys.executable, "-m", "executors"]
 
 
 @pytest.mark.parametrize(

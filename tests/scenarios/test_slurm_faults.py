@@ -6,12 +6,10 @@ from subprocess import TimeoutExpired
 
 import pytest
 
-from executors.testing.project import COUNT, HOLD, Project, eventually, reasons
+from executors.testing.project import COUNT, FIRST_TIME_HOLDS, HOLD, Project, eventually, reasons
 from executors.testing.scenarios import cells, matrix
 from tests import clusters
 from tests.testbed.cluster import Slurm
-
-FIRST_TIME_HOLDS = f'[ "$RUNJOBS_ATTEMPT" = 2 ] || {{ {HOLD}; }}'
 
 
 def counted(project):
@@ -82,10 +80,24 @@ class TestPlain:
 
     def test_many_jobs_cost_one_submit(self, project):
         calls = counted(project)
-        project.jobs({"a": {"run": "true", "matrix": matrix(40)}})
-        assert len({job["attempts"][0]["scheduler_id"] for job in project.run().values()}) == 40
+        project.jobs({"a": {"run": COUNT, "matrix": matrix(60)}})
+        assert len({job["attempts"][0]["scheduler_id"] for job in project.run().values()}) == 60
+        assert project.ran() == cells("a", 60)
         assert calls().count("sbatch") == 1
         assert len(calls()) <= 7
+
+    def test_array_size_limits_an_array(self, project):
+        project.site(array_size=2)
+        project.jobs({"a": {"run": "true", "matrix": matrix(5)}})
+        ids = [job["attempts"][0]["scheduler_id"].partition("_")[0] for job in project.run().values()]
+        assert [ids.count(id) for id in dict.fromkeys(ids)] == [2, 2, 1]
+
+    def test_a_job_that_cancels_itself_takes_no_other_with_it(self, project):
+        project.jobs({"other": {"run": HOLD}, "quits": {"run": "scancel $SLURM_JOB_ID; sleep 600"}})
+        runner = project.start()
+        project.await_attempt("quits", "cancelled")
+        project.release()
+        assert [reasons(job) for job in project.finish(runner, 3).values()] == [[None], ["external"]]
 
     def test_a_pack_is_spread_over_nodes_and_its_jobs_start_steps(self, project):
         project.jobs(

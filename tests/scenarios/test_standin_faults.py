@@ -2,14 +2,13 @@
 
 import pytest
 
-from executors.testing.project import COUNT, HOLD, Project, eventually, reasons
+from executors.testing.project import COUNT, FIRST_TIME_HOLDS, HOLD, Project, eventually, reasons
 from executors.testing.scenarios import cells, matrix
 from tests import clusters
 from tests.standins.cobalt import Cobalt
 from tests.standins.flux import Flux
 from tests.standins.pbs import Pbs
 
-FIRST_TIME_HOLDS = f'[ "$RUNJOBS_ATTEMPT" = 2 ] || {{ {HOLD}; }}'
 only_cobalt = pytest.mark.parametrize("scheduler", [Cobalt], indirect=True)
 
 

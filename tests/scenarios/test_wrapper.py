@@ -11,6 +11,7 @@ from executors.engine import records, scripts
 from executors.model.jobs import ExecutorSpec
 from executors.model.submissions import CLAIM_TAKEN, Abilities
 from executors.testing.project import eventually
+from tests.standins.processes import alive
 from tests.testbed import missing
 
 
@@ -39,11 +40,6 @@ class Wrapper:
 def wrapper(request, tmp_path):
     program, *options = request.param.split()
     return Wrapper(tmp_path, [shutil.which(program) or missing(program), *options])
-
-
-def alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return state.strip()[:1] not in ("", "Z")
 
 
 @pytest.mark.parametrize("runs_in", ["bash -e", "rj_in_fork"])

@@ -5,6 +5,7 @@ from random import Random
 from executors.model.jobs import Request
 from executors.model.submissions import Submission
 from executors.transport.base import Completed, Host
+from tests import recorded
 
 
 class Canned:
@@ -34,6 +35,10 @@ class Canned:
 
 def reply(call):
     return Completed(call.exit, call.stdout, call.stderr)
+
+
+def recorded_replies(scheduler, name, containing=""):
+    return [reply(call) for call in recorded.calls(f"{scheduler}/{name}") if containing in call.command]
 
 
 def submission(elements=1, lanes=0, folder="/run/b", **request):

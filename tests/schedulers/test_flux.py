@@ -3,6 +3,7 @@
 import json
 import random
 from contextlib import suppress
+from functools import partial
 
 import anyio
 import pytest
@@ -26,16 +27,12 @@ from executors.schedulers import flux
 from executors.schedulers.flux import FluxExecutor
 from executors.transport import connect
 from executors.transport.base import Completed
-from tests import recorded
+from tests.schedulers.canned import recorded_replies
 from tests.standins.flux import Flux
 
 ONE = Submission("token", Request(), "/runs", "/runs/batch.sh")
 LONG = "exec sleep 600"
-
-
-def replies(name, containing=""):
-    calls = recorded.calls(f"flux/{name}")
-    return [Completed(call.exit, call.stdout, call.stderr) for call in calls if containing in call.command]
+replies = partial(recorded_replies, "flux")
 
 
 def rows(name):

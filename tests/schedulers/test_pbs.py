@@ -3,6 +3,7 @@
 import random
 import time
 from contextlib import suppress
+from functools import partial
 
 import anyio
 import pytest
@@ -26,15 +27,12 @@ from executors.schedulers.pbs import PbsExecutor
 from executors.transport import connect
 from executors.transport.base import Completed
 from tests import recorded
+from tests.schedulers.canned import recorded_replies
 from tests.standins.pbs import Pbs
 
 ONE = Submission("token", Request(), "/runs", "/runs/batch.sh")
 LONG = "exec sleep 600"
-
-
-def replies(name, containing=""):
-    calls = recorded.calls(f"pbs/{name}")
-    return [Completed(call.exit, call.stdout, call.stderr) for call in calls if containing in call.command]
+replies = partial(recorded_replies, "pbs")
 
 
 def rows(name, containing, which=0):

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from executors.model.states import State
@@ -21,13 +19,6 @@ def test_every_invariant_holds_through_every_kind_of_fault():
         crashes += story.crashes
     assert dealt == set(FAULTS)
     assert crashes > 100
-
-
-def test_a_listing_that_was_asked_for_before_a_local_jobs_id_was_known_does_not_lose_it():
-    trace = []
-    assert failure(1420, trace=trace.append) is None
-    # The seed still has that race: a listing with only one of two live shells, and then the other's id.
-    assert re.search(r"poll \['rj-0/1'\]: .*'rj-0/3'\]\n.*Queued\(\[2\], \['3@login'\]", "\n".join(trace))
 
 
 @pytest.mark.parametrize("safeguard", MUTATIONS)

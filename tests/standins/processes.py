@@ -77,3 +77,8 @@ def destroy(find):
         if time.monotonic() > deadline:
             raise TimeoutError(f"processes {sorted(left)} survive SIGKILL")
         time.sleep(0.005)
+
+
+def alive(pid):
+    """Zombies are not."""
+    return _read(pid, "stat").rpartition(b")")[2].split()[:1] not in ([], [b"Z"], [b"X"])

@@ -9,13 +9,13 @@ import re
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from tests import recorded
 from tests.standins import core, processes
 from tests.standins.cobalt import Cobalt
+from tests.standins.processes import alive
 
 WORK = "/home/alice/work"
 SCRIPTS = {
@@ -36,13 +36,6 @@ def until(condition):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return result
-
-
-def alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 class Site:

@@ -8,12 +8,12 @@ import json
 import re
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 from tests import recorded
 from tests.standins.pbs import Pbs, attributes
+from tests.standins.processes import alive
 
 WORK, HOME = "/home/alice/work", "/home/alice"
 STEP = re.compile(
@@ -35,13 +35,6 @@ def until(condition):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return result
-
-
-def alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 class Site:

@@ -38,10 +38,6 @@ def ps(field: str, pid: object) -> str:
     return subprocess.run(["ps", "-o", f"{field}=", "-p", str(pid)], capture_output=True, text=True).stdout
 
 
-def alive(pid: object) -> bool:
-    return ps("stat", pid).strip()[:1] not in ("", "Z")
-
-
 def tree(folder: Path, files: dict[str, bytes]) -> Path:
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

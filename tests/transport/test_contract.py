@@ -12,8 +12,9 @@ import pytest
 from executors.model.errors import Unreachable
 from executors.transport.base import NOT_FOUND, TAIL, Completed, File
 from executors.transport.ssh import shell
+from tests.standins.processes import alive
 from tests.transport.conftest import INHERITED
-from tests.transport.helpers import AWKWARD, CLIENTS, alive, hang, line_in, ps, sh, tree, until
+from tests.transport.helpers import AWKWARD, CLIENTS, hang, line_in, ps, sh, tree, until
 
 EVERY_BYTE = bytes(range(256)) + b"\\0101\\c\x001%d\n\n"
 

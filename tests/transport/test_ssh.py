@@ -15,9 +15,10 @@ from executors.model.errors import Unreachable
 from executors.model.jobs import Ssh
 from executors.transport.base import File
 from executors.transport.ssh import login, shell
+from tests.standins.processes import alive
 from tests.testbed import missing
 from tests.testbed.sshd import Proxy, Sshd, keygen
-from tests.transport.helpers import AWKWARD, alive, files_in, hang, line_in, sh, tree, until
+from tests.transport.helpers import AWKWARD, files_in, hang, line_in, sh, tree, until
 
 
 def entry(name, server, *more):

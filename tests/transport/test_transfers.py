@@ -10,8 +10,9 @@ import pytest
 from executors.model.errors import Unreachable
 from executors.transport.remote import PIECE
 from executors.transport.ssh.archives import Globs, unpack
+from tests.standins.processes import alive
 from tests.testbed.sshd import Sshd
-from tests.transport.helpers import AWKWARD, alive, files_in, line_in, sh, tree, until
+from tests.transport.helpers import AWKWARD, files_in, line_in, sh, tree, until
 
 WANTED = {
     "my results/a 1.txt": b"1",

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tests import recorded
 from tests.standins.flux import ids
+from tests.standins.processes import alive
 
 WORK = "/home/alice/work"
 STEP = re.compile(
@@ -51,13 +52,6 @@ def eventually(get, expected=True):
     while (found := get()) != expected and time.monotonic() < deadline:
         time.sleep(0.02)
     assert found == expected, f"\nfound    {found!r}\nexpected {expected!r}"
-
-
-def alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 class Replay:
