@@ -66,4 +66,4 @@ def again(since: float, asked: float, first: float = 0.2) -> float:
 
 def look_interval(quiet_for: float, attempts: int, remote: bool) -> float:
     """The time between looks at the records: short while things happen and a look is cheap."""
-    return min(max(quiet_for / 10, 0.2 if remote else 0.05), 0.5) + min(attempts / 5000, 0.25)
+    return min(max(quiet_for / 10, 0.2 if remote else 0.05), 0.5) + min(attempts / 1000, 0.25)

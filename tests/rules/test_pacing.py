@@ -75,4 +75,4 @@ def test_what_is_expected_soon_is_asked_for_twice_as_late_each_time():
 def test_records_are_looked_at_less_often_when_all_is_quiet():
     assert [look_interval(quiet, 0, remote=False) for quiet in (0, 3, 1000)] == [0.05, 0.3, 0.5]
     assert look_interval(0, 0, remote=True) == 0.2
-    assert [look_interval(1000, jobs, remote=False) for jobs in (500, 10**6)] == [0.6, 0.75]
+    assert [look_interval(1000, jobs, remote=False) for jobs in (100, 10**6)] == [0.6, 0.75]
