@@ -71,7 +71,6 @@ class Lane:
         self.slots: dict[Slot, None] = {}
         self.strays: dict[Slot, None] = {}
         self.flights: dict[int, Flight] = {}  # by job
-        self.unwatched: list[Flight] = []  # those whose records have yet to be given their paths
         self.dirty: dict[Flight, None] = {}  # those with news to decide on
         self.halts: list[Task] = []  # whose cancel files are yet to be written
         self.closing: list[Closing] = []
@@ -133,7 +132,6 @@ class Lane:
         task = Task(job.number, job.spec, job.plan, attempt.serial, len(job.attempts))
         self.flights[job.number] = flight = Flight(job, task, slot, pending_since)
         flight.strikes = self.strikes.pop(job.number, 0)
-        self.unwatched.append(flight)
         slot.flights.append(flight)
         slot.size += 1
         return flight

@@ -71,15 +71,13 @@ class Watcher:
             await spool.halt(lane.halts)
             lane.halts = []
             lane.hooks.progress()
-
-        for flight in lane.unwatched:
-            flight.start_path, flight.end_path = (spool.record(flight.task, end) for end in ("start", "end"))
-        lane.unwatched.clear()
         await self._look(spool)
 
     async def _look(self, spool: Spool) -> None:
         lane, began = self._lane, self._lane.now()
         flights = [flight for flight in lane.flights.values() if not (flight.end or flight.claimed)]
+        for flight in [flight for flight in flights if not flight.start_path]:
+            flight.start_path, flight.end_path = (spool.record(flight.task, end) for end in ("start", "end"))
         # Most of a long queue has not started, and so has no end to look for. Where a second look
         # would cost a round trip, or is sure to follow, both records are asked for at once.
         both = lane.executor.transport.remote or not lane.can.queued

@@ -592,3 +592,10 @@ def test_damaged_directives_raise_only_value_errors():
     for text in damaged([script], 500):
         with suppress(ValueError):
             assert all(SlurmExecutor.directives(text).values())
+
+
+@pytest.mark.parametrize(("outage_limit", "timeout"), [(3600, 60), (25, 25), (0, 10)])
+async def test_a_query_is_given_no_longer_than_an_outage(outage_limit, timeout):
+    transport = Canned({"squeue": ""})
+    await SlurmExecutor(ExecutorSpec("it", "slurm", outage_limit=outage_limit), transport).poll([])
+    assert transport.settings["timeout"] == timeout
