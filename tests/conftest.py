@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -7,6 +8,13 @@ import executors.testing  # noqa: F401  (before its modules, so that their asser
 from executors.testing.project import Project
 from tests import clusters
 from tests.testbed.cluster import Slurm
+
+
+def pytest_configure():
+    # Under `nohup` or `&`, what the tests start would ignore these too. A handler is not inherited.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
