@@ -74,15 +74,31 @@ def meaning(run: Run) -> str:
     return words.get(code, f"stopped by signal {run.signal}")
 
 
+def failed_alike(job: JobState, attempt: Attempt) -> Attempt | None:
+    """For a failure that was charged to its node, a later attempt that failed the same way on another."""
+    if not (first := attempt.rejudged):
+        return None
+    for later in job.attempts[job.attempts.index(attempt) + 1 :]:
+        verdict = later.rejudged or later.verdict
+        alike = verdict and (verdict.reason, verdict.returncode) == (first.reason, first.returncode)
+        if alike and set(later.nodes).isdisjoint(attempt.nodes):
+            return later
+    return None
+
+
 def site_cost(run: Run) -> str:
-    """What dead attempts cost, or nothing. A refused request is not counted: it took no time or node."""
+    """What dead attempts cost, or nothing.
+
+    A refused request is not counted, as it took no time or node; nor is a failure that came back elsewhere.
+    """
     reasons: Counter[Reason | None] = Counter()
     nodes: Counter[str] = Counter()
     seconds = 0.0
     for job in run.jobs:
         for attempt in job.attempts:
             verdict = attempt.verdict
-            if verdict and verdict.state is State.DEAD and verdict.reason is not Reason.REJECTED:
+            dead = verdict and verdict.state is State.DEAD and verdict.reason is not Reason.REJECTED
+            if verdict and dead and not failed_alike(job, attempt):
                 reasons[verdict.reason] += 1
                 nodes.update(attempt.nodes)
                 seconds += (ran(attempt, 0) or 0) * max(len(attempt.nodes), 1)

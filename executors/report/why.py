@@ -42,10 +42,14 @@ def _job(run: Run, job: JobState, by_node: _ByNode, now: float) -> Iterator[str]
     for number, attempt in enumerate(job.attempts, 1):
         yield f"  Attempt {number} of {len(job.attempts)}"
         yield from (f"    {line}" for line in story(attempt, now))
+        if again := facts.failed_alike(job, attempt):
+            yield f"    It then failed the same way on {facts.some(again.nodes)}, so suspect the job."
         yield from (f"    {line}" for line in _later(attempt, by_node))
         if attempt.state is not State.PASSED:
             yield from (f"  {line}" for line in last_lines(run, job, attempt, 5))
-    reasons = [attempt.verdict.reason for attempt in job.attempts if attempt.verdict]
+    reasons = [
+        each.verdict.reason for each in job.attempts if each.verdict and not facts.failed_alike(job, each)
+    ]
     for reason in dict.fromkeys(filter(None, [*reasons, job.reason])):
         yield f"  What to try for {reason}: {advice(reason)}"
 

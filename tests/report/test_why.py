@@ -5,6 +5,7 @@ import pytest
 from executors.model import events as ev
 from executors.model.states import Reason
 from executors.model.submissions import NodeEvent
+from executors.report.facts import site_cost
 from executors.report.hindsight import related
 from executors.report.why import advice, why
 from tests.report.builder import NASTY_NAME, START, harmless
@@ -91,6 +92,19 @@ def test_an_attempt_charged_to_its_node_keeps_its_first_verdict(build):
     text = "\n".join(told(build))
     assert "Verdict: dead (node_fail): n1 fails every job." in text
     assert "The first verdict was failed (exit_code): exit code 1." in text
+
+
+@pytest.mark.parametrize(("code", "node", "doubted"), [(1, "n2", True), (2, "n2", False), (1, "n1", False)])
+def test_a_node_is_not_blamed_for_a_failure_that_comes_back_elsewhere(build, code, node, doubted):
+    [job] = build.add("a")
+    build.attempt(job, Reason.EXIT_CODE, "exit code 1", 1)
+    build.emit(ev.Rejudged, 0, 0, "n1 fails every job")
+    build.attempt(job, Reason.EXIT_CODE, f"exit code {code}", code, nodes=(node,))
+    build.finish(job)
+    text = "\n".join(told(build))
+    assert ("failed the same way on n2" in text) is doubted
+    assert ("What to try for node_fail" in text) is not doubted
+    assert bool(site_cost(build.run)) is not doubted
 
 
 def test_many_events_are_grouped_and_capped(build):
