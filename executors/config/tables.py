@@ -27,6 +27,7 @@ _ELSEWHERE = {
     }.items()
     for other in others.split()
 }
+_OF_EXECUTORS = ("array_size", "max_jobs", "poll_interval", "lost_after", "outage_limit", "launcher", "ssh")
 
 
 class Key(NamedTuple):
@@ -88,6 +89,8 @@ def schema(table: Table) -> Schema:
 
 
 def _unknown(name: str, table: Table, what: str) -> str:
+    if name in _OF_EXECUTORS:
+        return f"{shown(name)} is not a key of {what}; it belongs to an executor, in the site file"
     ours = _ELSEWHERE.get(name, "")
     hint = suggestion(ours if ours in table else name, table, "the keys are")
     return f"{shown(name)} is not a key of {what}{hint}"

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ SCALAR: Schema = {"type": ["string", "number", "boolean"]}
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _TEMPLATE: Schema = {"type": "string", "pattern": r"\$\{\{"}
 _TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_READ_ONLY = ("UID", "EUID", "PPID", "SHELLOPTS", "BASHOPTS", "BASH_VERSINFO")
 _expand = lru_cache(maxsize=8)(hostlist.expand)  # many jobs may share one long list
 
 
@@ -77,6 +79,8 @@ def variable(name: str, node: Node) -> str:
     if not (name.isascii() and name.isidentifier()):
         rule = "use letters, digits and _, and no digit first"
         raise node.error_here(f"{shown(name)} cannot be the name of a shell variable; {rule}")
+    if name in _READ_ONLY:
+        raise node.error_here(f"bash keeps {name} read-only; choose another name")
     return name
 
 
@@ -151,7 +155,11 @@ def _pattern(node: Node) -> str:
     if len(found) > limits.ONE_VALUE:
         raise node.error(f"is longer than {limits.ONE_VALUE:,} characters")
     try:
-        re.compile(found)
+        with warnings.catch_warnings(action="error", category=FutureWarning):
+            re.compile(found)
+    except FutureWarning as error:
+        mend = r"write \d for [[:digit:]]; in a set, `[`, `--`, `&&`, `~~` and `||` need a backslash"
+        raise node.error(f"{shown(found)} is ambiguous ({error}): {mend}") from None
     except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise node.error(f"{shown(found)} is not a regular expression: {error}") from None
     return found
@@ -176,9 +184,13 @@ def _arguments(node: Node) -> tuple[str, ...]:
     def words(item: Node) -> tuple[str, ...]:
         return _split(item) if re.match(r"--?[\w-]+\s", any_text(item)) else (any_text(item),)
 
-    if not isinstance(node.value, list):
-        return _split(node)
-    return tuple(one for some in each(node.value, words) for one in some)
+    if isinstance(node.value, list):
+        found = tuple(one for some in each(node.value, words) for one in some)
+    else:
+        found = _split(node)
+    if found and not found[0].startswith("-"):  # the submit command would take it for the script
+        raise node.error(f"{shown(found[0])} is not an option; it needs its leading - or --")
+    return found
 
 
 def _env(node: Node) -> tuple[tuple[str, str], ...]:

@@ -159,7 +159,7 @@ def _globs(upload: _Path | Iterable[_Path]) -> list[str]:
 def _read(options: RunOptions, **more: Any) -> tuple[config.Options, tuple[tuple[str, str], ...]]:
     """The options, and apart from them the kind and path of each report."""
     if unknown := options.keys() - RunOptions.__annotations__.keys():
-        known = ", ".join(RunOptions.__annotations__)
+        known = ", ".join(["run_dir", "upload", *more, *RunOptions.__annotations__])
         raise ConfigError(f"there is no option {min(unknown)!r}; there are: {known}")
     given: dict[str, Any] = {**options, **more}
     reports = tuple((kind, os.path.abspath(path)) for kind in KINDS if (path := given.pop(kind, None)))
