@@ -14,7 +14,7 @@ class Shape(NamedTuple):
     request: Request
     pack: Pack | None
     avoid: tuple[str, ...] = ()  # the nodes of the job's earlier attempts that died
-    alone: bool = False  # an array is no place for it
+    alone: bool = False  # it would take an array or a pack down with it
 
 
 class Allocation(NamedTuple):
@@ -30,10 +30,10 @@ def within(can: Abilities, spec: ExecutorSpec) -> Abilities:
 
 def shape_of(run: str, plan: Plan, memory: int | None, avoid: tuple[str, ...], can: Abilities) -> Shape:
     request = plan.request._replace(memory=memory) if memory else plan.request
-    if plan.pack is None:
+    alone = bool(can.hits_others) and any(re.search(can.hits_others, text) for text in (run, *plan.setup))
+    if (pack := None if alone else plan.pack) is None:
         request = request._replace(time=_whole_minutes(request.time))
-    alone = bool(can.hits_array) and any(re.search(can.hits_array, text) for text in (run, *plan.setup))
-    return Shape(request, plan.pack, avoid if "exclude_nodes" in can.understands else (), alone)
+    return Shape(request, pack, avoid if "exclude_nodes" in can.understands else (), alone)
 
 
 def allocation(shape: Shape, jobs: int, can: Abilities) -> Allocation:

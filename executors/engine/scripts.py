@@ -21,6 +21,7 @@ PART = 25  # the most elements of an array whose lines share a file
 
 _SH_FAMILY = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 _PLACEHOLDER = re.compile(r"\$\{\{\s*(tasks|nodes)\s*\}\}")
+_BACKGROUND = re.compile(r"(?<![&<>|])&(?![&>])|\bsetsid\b")
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -89,7 +90,8 @@ def call(task: Task, place: Place, environ: Mapping[str, str]) -> str:
     setup = bool(plan.setup)
     in_fork = place.inherits_env and is_plain(task.spec.run, plan, environ)
     shell = "rj_in_fork" if in_fork else _shell(plan.shell, setup)
-    return f"rj_attempt {task.files} {task.records} {limits} {setup:d} {shell}"
+    forks = any(map(_BACKGROUND.search, (task.spec.run, *plan.setup)))
+    return f"rj_attempt {task.files} {task.records} {limits} {setup:d} {forks:d} {shell}"
 
 
 @cache
@@ -124,6 +126,7 @@ def attempt_files(task: Task, place: Place, environ: Mapping[str, str], packed: 
         ("RUNJOBS_RUN_DIR", place.run_dir),
         ("RUNJOBS_MPIRUN", mpirun(plan.request, place, packed)),
         *([(origin, working_folder(plan, place))] if (origin := place.abilities.origin_variable) else []),
+        *((name, str(count)) for name, count in place.abilities.own_size(plan.request).items() if packed),
         *plan.env,
         *task.spec.variables,
     ]

@@ -157,7 +157,9 @@ rj_timer() {
         if [ "$rj_silence" -gt 0 ]; then
             rj_before=$rj_sizes rj_quiet=$((rj_quiet + rj_nap))
             if [ -s "$rj_files.out" ] || [ -s "$rj_files.err" ]; then
-                rj_sizes=$(wc -c "$rj_files.out" "$rj_files.err")
+                # The times too, where ls gives them: `>/dev/stderr` writes the file anew, perhaps as long.
+                set -- "$rj_files.out" "$rj_files.err"
+                rj_sizes=$(ls -ln --full-time "$@" || wc -c "$@")
             fi
             [ "$rj_sizes" = "$rj_before" ] || rj_quiet=0
             [ $rj_quiet -lt "$rj_silence" ] || rj_why=silence
@@ -206,12 +208,13 @@ rj_in_fork() {
     . "$1"
 }
 
-# rj_attempt FILES RECORDS LIMIT LIMIT_NAME SILENCE HAS_SETUP SHELL...
-# Limits are seconds, 0 for none.
+# rj_attempt FILES RECORDS LIMIT LIMIT_NAME SILENCE HAS_SETUP FORKS SHELL...
+# Limits are seconds, 0 for none. FORKS is 1 if the job's text starts something in the background,
+# which may leave its group. Looking for that means reading all of /proc, so other jobs are spared it.
 rj_attempt() {
     rj_files=$rj_dir/$1 rj_records=$rj_dir/$2 rj_mark=$rj_run/$$/$2/
-    rj_limit=$3 rj_limit_name=$4 rj_silence=$5 rj_setup=$6
-    shift 6
+    rj_limit=$3 rj_limit_name=$4 rj_silence=$5 rj_setup=$6 rj_forks=$7
+    shift 7
     rj_busy=1 rj_signal='' rj_stop='' rj_halted='' rj_watch='' rj_killed='' rj_unready='' rj_out='' rj_err=''
     [ -n "${rj_id-}" ] || rj_where
     rj_clock
@@ -245,7 +248,7 @@ rj_attempt() {
             wait "$rj_watch"
         fi
         rj_halted=1
-        ! kill -s 0 -- "-$rj_pid" || rj_end "-$rj_pid" $(rj_family)
+        if [ "$rj_forks" = 1 ] || kill -s 0 -- "-$rj_pid"; then rj_end "-$rj_pid" $(rj_family); fi
     } 2>/dev/null
 
     if [ $rj_code -ne 0 ] || [ "$rj_setup" = 1 ]; then

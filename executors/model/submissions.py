@@ -44,8 +44,10 @@ class Abilities(NamedTuple):
     # False if jobs start at once on the transport's own host: no queue to be polite to,
     # no shared storage in between, no nodes to tell apart.
     queued: bool = True
-    # A regular expression for a command by which a job, meaning itself, may hit its whole array.
-    hits_array: str = ""
+    # A regular expression for a command by which a job, meaning itself, may hit its whole array or pack.
+    hits_others: str = ""
+    # Variables that give a job in a pack its own size, in place of the pack's.
+    own_size: Callable[[Request], Mapping[str, int]] = lambda request: {}
 
 
 class Submission(NamedTuple):

@@ -16,7 +16,7 @@ from types import MappingProxyType
 
 from executors.model import hostlist
 from executors.model.errors import Unreachable
-from executors.model.jobs import ExecutorSpec
+from executors.model.jobs import ExecutorSpec, Request
 from executors.model.states import Reason
 from executors.model.submissions import (
     CLAIM_TAKEN,
@@ -132,6 +132,13 @@ _UNUSABLE = (
 _UNUSABLE_ENV = ("SBATCH_WAIT", "SBATCH_ARRAY_INX", "SBATCH_CLUSTERS")
 
 
+def _own_size(request: Request) -> dict[str, int]:
+    """A bare `srun` goes by these."""
+    tasks = dict.fromkeys(("SLURM_NTASKS", "SLURM_NPROCS"), request.task_count)
+    nodes = request.nodes or (1 if request.task_count == 1 else None)
+    return tasks | (dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), nodes) if nodes else {})
+
+
 class SlurmExecutor(BatchExecutor):
     clients = ("squeue", "scancel", "sinfo")
     telltales = ("sbatch", "scontrol")
@@ -143,7 +150,8 @@ class SlurmExecutor(BatchExecutor):
         array_size=1000,
         element_text="$SLURM_ARRAY_TASK_ID",
         # One element's $SLURM_JOB_ID is also the id of its array.
-        hits_array=r"\bscancel\b|\bscontrol\b.*\b(requeue|requeuehold|suspend|u?hold|update)\b",
+        hits_others=r"\b(scancel|scontrol\s+(requeue|suspend|u?hold|update))\w*\b.{0,200}SLURM_JOB_?ID",
+        own_size=_own_size,
         # With SLURM_OVERLAP, a job in a lane can start a step of its own.
         spread="env SLURM_OVERLAP=1 srun --ntasks={lanes} --cpus-per-task=${{SLURM_CPUS_PER_TASK:-1}}"
         " --export=ALL --wait=0 --kill-on-bad-exit=0",

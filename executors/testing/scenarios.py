@@ -152,17 +152,22 @@ class Scenarios:
 
     def test_a_job_takes_its_processes_with_it(self, project: Project) -> None:
         beat = '(trap "" TERM; exec 9>"$SHARED/$RUNJOBS_JOB"; exec sleep 600) &'
-        project.jobs({"ends": {"run": f"{beat} {HOLD}"}, "stopped": {"run": f"{beat} {COUNT}; wait"}})
+        runs = {
+            "ends": f"{beat} {HOLD}",
+            "stopped": f"{beat} {COUNT}; wait",
+            "escapes": f"set -m; {beat} set +m; {HOLD}",  # into a process group of its own
+        }
+        project.jobs({name: {"run": run} for name, run in runs.items()})
         pipes = []
-        for name in ("ends", "stopped"):
+        for name in runs:
             os.mkfifo(project.shared / name)
             pipes.append(os.open(project.shared / name, os.O_RDONLY | os.O_NONBLOCK))
         runner = project.start()
-        eventually(lambda: all(map(_has_writer, pipes)), "both have a child")
+        eventually(lambda: all(map(_has_writer, pipes)), "each has a child")
         project.release()
         project.command("cancel", "stopped")
         jobs = project.finish(runner, 3)
-        assert [reasons(job) for job in jobs.values()] == [[None], ["user"]]
+        assert [reasons(job) for job in jobs.values()] == [[None], ["user"], [None]]
         eventually(lambda: not any(map(_has_writer, pipes)), "the children are gone")
         for pipe in pipes:
             os.close(pipe)

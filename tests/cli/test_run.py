@@ -202,3 +202,9 @@ def test_a_pattern_that_takes_for_ever_holds_nothing_up(project):
     runner.terminate()
     assert project.finish(runner, 143)["slow"]["state"] == "cancelled"
     assert not project.cluster.queued()
+
+
+def test_writing_the_log_anew_is_not_silence(project):
+    run = "for i in 1 2 3 4 5 6 7 8 9; do echo step $i >/dev/stderr; sleep 0.7; done"
+    project.jobs({"a": {"run": run, "silence_timeout": "4s"}})
+    assert project.run()["a"]["state"] == "passed"

@@ -94,17 +94,17 @@ def test_what_cannot_be_asked_for_is_said():
     assert len(left_out(request, spec, Abilities(frozenset(), ""))) == 2
 
 
-def test_a_job_that_may_hit_its_array_goes_alone_unless_it_is_packed():
+def test_a_job_that_may_hit_its_array_or_pack_goes_alone():
     can = SlurmExecutor.abilities
     texts = [
-        "make",
+        "scancel $child",
         "scontrol show hostnames",
         "x || scancel $SLURM_JOB_ID",
         "scontrol requeue $SLURM_JOB_ID",
     ]
     assert [most_jobs(shape_of(text, Plan(), None, (), can), can) for text in texts] == [1000, 1000, 1, 1]
     assert shape_of("make", Plan(setup=("check || scancel $SLURM_JOB_ID",)), None, (), can).alone
-    assert most_jobs(shape_of("scancel 1", Plan(pack=Pack(9)), None, (), can), can) == 9
+    assert most_jobs(shape_of("scancel ${SLURM_JOBID}", Plan(pack=Pack(9)), None, (), can), can) == 1
 
 
 def test_a_site_can_only_lower_the_array_size():

@@ -121,6 +121,15 @@ class TestPlain:
         assert len({each["scheduler_id"] for each in spread}) == 1
         assert len({node for each in spread for node in each["nodes"]}) >= 2
 
+    @pytest.mark.parametrize(
+        ("size", "ranks"), [({}, 1), ({"cpus_per_task": 8}, 1), ({"tasks": 2}, 2), ({"nodes": 2}, 2)]
+    )
+    def test_a_bare_srun_in_a_pack_starts_only_the_jobs_own_tasks(self, project, size, ranks):
+        job = {"run": f"srun sh -c '{COUNT}'", "matrix": matrix(2), "pack": {"jobs": 2, "at_once": 2}}
+        project.jobs({"a": job | size})
+        project.run()
+        assert project.ran() == sorted(cells("a", 2) * ranks)
+
     def test_only_the_unfinished_jobs_of_a_preempted_pack_go_again(self, project, slurm):
         run = f'if [ "$n$RUNJOBS_ATTEMPT" = 21 ]; then {HOLD}; else {COUNT}; fi'
         project.jobs({"a": {"run": run, "matrix": matrix(5), "queue": "low", "pack": 5}})

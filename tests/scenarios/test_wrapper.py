@@ -25,7 +25,7 @@ class Wrapper:
     def start(self, text, limit=0, runs_in="bash -e"):
         if not (script := self.folder / "job.sh").exists():
             script.write_text(text + "\n")
-        line = f". ./wrapper.sh; rj_attempt job record {limit} timeout 0 0 {runs_in}"
+        line = f". ./wrapper.sh; rj_attempt job record {limit} timeout 0 0 0 {runs_in}"
         return subprocess.Popen([*self.shell, "-c", line], cwd=self.folder, start_new_session=True)
 
     def end(self):
