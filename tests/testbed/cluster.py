@@ -22,7 +22,15 @@ class Slurm:
         self.folder = Path(tempfile.mkdtemp(prefix="slurm-", dir="/tmp"))  # its sockets need a short path
         self.conf = self.folder / "slurm.conf"
         self.env = {"SLURM_CONF": str(self.conf)}
-        self.testbed("up", *options)
+        for tries_left in (2, 1, 0):
+            try:
+                self.testbed("up", *options)
+                break
+            except AssertionError as error:
+                # Clusters that start at the same time can choose the same free ports.
+                if not (tries_left and "a port was taken" in str(error)):
+                    raise
+                shutil.rmtree(self.folder)
 
     def __enter__(self):
         return self
