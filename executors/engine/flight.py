@@ -27,6 +27,7 @@ from executors.model.words import duration
 SETTLE = 3.0  # how long after an unclear submit its job may still turn up
 EARLY_LOOKS = (2.0, 8.0)  # when to ask after a new kind of request, which may never be able to start
 HALT = 10.0  # how long a wrapper takes, at most, to notice its cancel file and end the job
+LATE_IN_PACK = 10.0  # how long a late end record may hold up the retry of a job whose pack was cut short
 FREE_RETURNS = 2  # how often in a row an attempt may come to nothing before that is charged
 NEVER = math.inf
 
@@ -298,6 +299,9 @@ def _await_record(flight: Flight, word: Observation, terms: Terms, now: float) -
         if flight.halt_at == NEVER:
             return Halt()
         until = flight.halt_at + min(terms.spec.lost_after, HALT)
+    elif flight.attempt.packed and (word.cause or word.signal):
+        # It may have ended by itself, shortly before its pack was ended.
+        until = since + min(terms.spec.lost_after, LATE_IN_PACK)
     elif (
         word.cause
         or word.signal

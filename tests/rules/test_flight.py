@@ -7,6 +7,7 @@ from executors.journal.fold import Attempt, JobState
 from executors.model import events as ev
 from executors.model.jobs import ExecutorSpec, JobSpec, Plan
 from executors.model.states import Reason
+from executors.model.submissions import Observation, Phase
 
 TERMS = Terms(ExecutorSpec("it", "any", lost_after=90), queued=True)
 
@@ -33,6 +34,17 @@ def test_a_job_stopped_from_outside_waits_until_accounting_has_answered():
 
 def test_a_jobs_own_exit_code_stands_without_accounting():
     assert isinstance(decide(left_the_queue(EndRecord(10, 3)), TERMS, 500), GiveUp)
+
+
+def test_a_job_whose_pack_was_cut_short_waits_a_little_for_a_late_end_record():
+    flight, terms = left_the_queue(None), Terms(TERMS.spec, queued=True)
+    flight.slot.word = Observation("rj-0-0", None, "41", Phase.ENDED, "gone", cause=Reason.PREEMPTED)
+    flight.slot.word_at = terms.looked = 500
+    assert isinstance(decide(flight, terms, 500), GiveUp)
+    flight.attempt.packed = True
+    assert decide(flight, terms, 500) == Wait(wake_at=510)
+    terms.looked = 510
+    assert isinstance(decide(flight, terms, 510), GiveUp)
 
 
 def test_the_pending_limit_fires_only_on_news_from_after_it_and_takes_the_claim_first():
