@@ -27,7 +27,7 @@ class Blame:
             lane.health.passed(attempt.nodes, attempt.ended, now)
         elif attempt.state is State.FAILED:
             times = attempt.submitted, attempt.started, attempt.ended, now
-            failure = Failure(job.number, len(job.attempts) - 1, attempt.nodes, *times)
+            failure = Failure(job.number, len(job.attempts) - 1, attempt.nodes, *times, job.returncode)
             lane.health.failed(failure, attempt.verdict.reason in _MAY_BE_THE_NODES)
             lane.to_check.ring()
             if failure.quick and is_last():

@@ -26,6 +26,7 @@ class Failure(NamedTuple):
     started: float
     ended: float
     seen: float
+    code: int | None = None
 
     @property
     def quick(self) -> bool:
@@ -72,8 +73,13 @@ class NodeHealth:
                     failures[:] = [each for each in failures if each.job != failure.job]
                 if len({each.job for each in self._charged[other]}) < STREAK:
                     self._clear(other)
-        elif failure.started > self._last_pass.get(node, (-1.0, 0))[0]:
+        elif failure.started > self._last_pass.get(node, (-1.0, 0))[0] and not self._is_its_own(failure):
             self._streaks[node].append(failure)
+
+    def _is_its_own(self, failure: Failure) -> bool:
+        """A retry may land on the suspect again. A broken node fails jobs alike, and this one has not."""
+        charged = self._charged.get(failure.nodes[0], ())
+        return any(each.job == failure.job for each in charged) and len({each.code for each in charged}) > 1
 
     def blame(self, now: float) -> list[Failure]:
         """The quick failures that can be charged to their nodes by now. Each is given once."""

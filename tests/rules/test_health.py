@@ -161,3 +161,15 @@ def test_a_node_that_worked_afterwards_did_not_go_down_under_it(site):
 def test_the_watch_ends(site):
     site.fail("n1", 1)
     assert site.health.watched(site.now + DOWN_WITHIN + 1) == set()
+
+
+@pytest.mark.parametrize(("codes", "excused"), [((1, 1, 1), True), ((1, 3, 139), False)])
+def test_a_retry_on_the_suspect_is_excused_again_only_if_it_fails_jobs_alike(codes, excused):
+    health = NodeHealth()
+    for job, code in enumerate(codes):
+        health.failed(Failure(job, 0, ("n1",), 0, 1, 2, 2, code), True)
+    health.passed(("n2",), 3, 3)
+    assert len(health.blame(3)) == 3
+    again = Failure(0, 1, ("n1",), 4, 5, 6, 6, codes[0])
+    health.failed(again, True)
+    assert health.blame(6) == [again] * excused
