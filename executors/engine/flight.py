@@ -332,13 +332,19 @@ def final_word(flight: Flight) -> Observation | None:
     return slot.word
 
 
+def _early_word(flight: Flight) -> Observation | None:
+    """The cause that the scheduler gave for a signal while it still listed the job."""
+    seen, end = flight.slot.seen, flight.end
+    return seen if seen and seen.cause and end and end.cut_short and not flight.in_a_copy else None
+
+
 def evidence(flight: Flight, terms: Terms, stop: Verdict | None) -> Evidence:
     first = flight.slot.first_start
     return Evidence(
         flight.task.plan,
         flight.start,
         flight.end,
-        final_word(flight),
+        final_word(flight) or _early_word(flight),
         never_started=flight.claimed,
         stop=flight.attempt.stop or stop,
         watchdog=terms.spec.max_job_time,

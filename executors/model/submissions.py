@@ -127,7 +127,7 @@ class Observation(NamedTuple):
     text: str  # the scheduler's own words: why it waits, or how it ended
     nodes: tuple[str, ...] = ()
     # What ended it, if not its own exit: TIMEOUT, OUT_OF_MEMORY, NODE_FAIL, PREEMPTED,
-    # LAUNCH_FAILED, LOST, REJECTED or EXTERNAL (cancelled, by anyone).
+    # LAUNCH_FAILED, LOST, REJECTED or EXTERNAL (cancelled, by anyone). It may come before the end.
     cause: Reason | None = None
     code: int | None = None
     signal: int | None = None

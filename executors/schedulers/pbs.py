@@ -318,6 +318,9 @@ def _observation(id: re.Match[str], fields: Mapping[str, str]) -> Observation:
     if phase is Phase.ENDED:
         return _ended(seen, status, runs, fields.get("substate") == _DELETED, comment)
     if phase is not Phase.PENDING:
+        # A deleted job may be listed as running for the queue's whole `kill_delay`.
+        if deleted := re.search(r"\) and (terminated by (Scheduler@)?.*)", comment):
+            return seen._replace(text=deleted[1], cause=Reason.PREEMPTED if deleted[2] else Reason.EXTERNAL)
         starting = fields.get("substate") == _STARTING
         return seen._replace(phase=Phase.PENDING, text="starting") if starting else seen
     if "too many failed attempts to run" in comment:

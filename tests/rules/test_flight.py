@@ -1,8 +1,11 @@
 """What is done next about one attempt. The simulation tests these rules together."""
 
-from executors.engine.flight import NEVER, Claim, Flight, GiveUp, Slot, Terms, Wait, decide
+import pytest
+
+from executors.engine.flight import NEVER, Claim, Flight, GiveUp, Slot, Terms, Wait, decide, evidence
 from executors.engine.records import EndRecord, StartRecord
 from executors.engine.scripts import Task
+from executors.engine.verdict import judge
 from executors.journal.fold import Attempt, JobState
 from executors.model import events as ev
 from executors.model.jobs import ExecutorSpec, JobSpec, Plan
@@ -30,6 +33,21 @@ def test_a_job_stopped_from_outside_waits_until_accounting_has_answered():
     assert decide(flight, TERMS, 500) == Wait(NEVER, NEVER)
     flight.slot.gathered = 500
     assert isinstance(decide(flight, TERMS, 500), GiveUp)
+
+
+@pytest.mark.parametrize(
+    ("end", "cause", "reason"),
+    [
+        (EndRecord(10, 143, signal="TERM"), Reason.EXTERNAL, Reason.EXTERNAL),
+        (EndRecord(10, 143, signal="TERM"), Reason.PREEMPTED, Reason.PREEMPTED),
+        (EndRecord(10, 143, signal="TERM"), None, Reason.LOST),
+        (EndRecord(10, 3), Reason.EXTERNAL, Reason.EXIT_CODE),
+    ],
+)
+def test_a_cause_given_early_explains_a_signal_if_no_final_word_comes(end, cause, reason):
+    flight = left_the_queue(end)
+    flight.slot.seen = Observation("rj-0-0", None, "41", Phase.RUNNING, "going", cause=cause)
+    assert judge(evidence(flight, TERMS, None)).reason is reason
 
 
 def test_a_jobs_own_exit_code_stands_without_accounting():

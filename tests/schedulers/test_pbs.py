@@ -167,6 +167,21 @@ def test_a_site_s_own_resource_may_come_back():
     assert status(f"    job_state = Q\n    comment = {comment}\n").phase is Phase.PENDING
 
 
+@pytest.mark.parametrize("state", ["R", "E"])
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("", None),
+        (" and terminated by alice@pbs1", Reason.EXTERNAL),
+        (" and terminated by Scheduler@pbs1", Reason.PREEMPTED),
+    ],
+)
+def test_a_deleted_job_has_its_cause_before_it_has_left(state, ending, cause):
+    comment = f"Job run at Fri Dec 25 at 21:08 on (n1:ncpus=1){ending}"
+    row = status(f"    job_state = {state}\n    comment = {comment}\n")
+    assert (row.phase, row.cause) == (Phase.RUNNING if state == "R" else Phase.ENDING, cause)
+
+
 def test_a_failed_start_is_no_restart():
     earlier = "    Rerunable = True\n    run_count = 2\n"
     assert status(f"{earlier}    job_state = Q\n    Exit_status = -3\n").restarts == 0
