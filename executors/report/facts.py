@@ -96,10 +96,13 @@ def site_cost(run: Run) -> str:
     seconds = 0.0
     for job in run.jobs:
         for attempt in job.attempts:
-            verdict = attempt.verdict
-            dead = verdict and verdict.state is State.DEAD and verdict.reason is not Reason.REJECTED
-            if verdict and dead and not failed_alike(job, attempt):
-                reasons[verdict.reason] += 1
+            reason = attempt.verdict.reason if attempt.verdict else None
+            if (
+                attempt.state is State.DEAD
+                and reason is not Reason.REJECTED
+                and not failed_alike(job, attempt)
+            ):
+                reasons[reason] += 1
                 nodes.update(attempt.nodes)
                 seconds += (ran(attempt, 0) or 0) * max(len(attempt.nodes), 1)
     if not reasons:

@@ -19,14 +19,15 @@ def _read(pid, name):
         return b""
 
 
+def _parent(pid):
+    """None for a process that is gone, or a zombie."""
+    fields = _read(pid, "stat").rpartition(b")")[2].split()
+    return int(fields[1]) if fields and fields[0] not in (b"Z", b"X") else None
+
+
 def _parents():
-    """The parent of each process that is not a zombie."""
-    parents = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        fields = _read(name, "stat").rpartition(b")")[2].split()
-        if fields and fields[0] not in (b"Z", b"X"):
-            parents[int(name)] = int(fields[1])
-    return parents
+    pids = map(int, filter(str.isdigit, os.listdir("/proc")))
+    return {pid: parent for pid in pids if (parent := _parent(pid)) is not None}
 
 
 def _marked(pid, state):
@@ -81,4 +82,4 @@ def destroy(find):
 
 def alive(pid):
     """Zombies are not."""
-    return _read(pid, "stat").rpartition(b")")[2].split()[:1] not in ([], [b"Z"], [b"X"])
+    return _parent(pid) is not None
