@@ -97,7 +97,8 @@ class Submitter:
         # A job that gets going removes its forwarded variables itself.
         got_going = attempt.end and attempt.end.code == 0
         may_yet_start = attempt.unreachable and not (attempt.claimed or attempt.end)
-        if attempt.spec.plan.pass_env and not (got_going or may_yet_start):
+        plan = attempt.spec.plan
+        if not (got_going or may_yet_start) and (plan.pass_env or plan.referenced):
             self.secrets_left.append(attempt.spec)
 
     def adopt(self, job: JobState, allocation: Allocation) -> None:

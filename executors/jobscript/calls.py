@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from executors.jobscript import evidence, own_nodes
 from executors.jobscript.paths import RunPaths, encode, working_folder
-from executors.model import layout
+from executors.model import layout, references
 from executors.model.attempts import AttemptSpec, time_limit
 from executors.model.jobs import Plan
 from executors.transport.base import File
@@ -28,6 +28,7 @@ _NEVER_FORWARDED = ("RUNJOBS_ID", "SHELLOPTS", "BASHOPTS")
 _SETUP_SHELL = ["bash", "-e", "-o", "pipefail"]
 UNLESS_FAILED = 'rj_status=$?; [ "$rj_status" = 0 ] || exit "$rj_status"'
 _LONGEST_INLINE = 400
+REFERENCED = "rj_env_"  # begins the shell variables that hold the values of a plan's references
 
 
 class Call(NamedTuple):
@@ -52,7 +53,7 @@ def attempt_call(
     if packed and abilities.hide_pack and not plan.allocation:
         steps.append("rj_hide_pack")
     if forwards(plan, paths):
-        forwarded = encode(_forwarded(plan.pass_env, environ, paths))
+        forwarded = encode(_referenced(plan, environ) + _forwarded(plan.pass_env, environ, paths))
         files.append(File(f"{paths.folder}/{task.files}.env", forwarded, 0o600))
         steps.append("rj_read_forwarded")
     folder = working_folder(plan, paths)
@@ -118,7 +119,9 @@ def _launch(plan: Plan, folder: str, trap_options: str | None) -> _Launch:
     shell, in_shell = plan.shell, is_shell(plan.shell)
     # A login shell reads profiles, which `env` outranks.
     relogin = in_shell and plan.env and any(re.fullmatch(r"--login|-[a-z]*l[a-z]*", word) for word in shell)
-    first = [f". {quote(stored(_export(plan.env, quote)))}"] if relogin else []
+    first = [f". {quote(stored(env_file(plan.env)))}"] if relogin else []
+    if relogin and plan.referenced:
+        env.append(f"export {' '.join(REFERENCED + name for name in plan.referenced)}")
     # Each level of `setup` is run by the job's own shell or, if that is another language, by bash.
     first += (f". {quote(stored(text))}; {UNLESS_FAILED}" for text in plan.setup)
     prepare = ""
@@ -172,13 +175,34 @@ def _word(text: str) -> str:
 
 
 def _export(variables: Iterable[tuple[str, str]], quoted: Callable[[str], str] = _word) -> str:
-    words = " ".join(f"{name}={quoted(value)}" for name, value in variables)
+    def word(value: str) -> str:
+        parts = enumerate(references.split(value))
+        return "".join(f'"${REFERENCED}{part}"' if place % 2 else quoted(part) for place, part in parts)
+
+    words = " ".join(f"{name}={word(value)}" for name, value in variables)
     return words and f"export {words}"
+
+
+def env_file(variables: Sequence[tuple[str, str]]) -> str:
+    """Sets them in a shell that has inherited the values of their references. `set -x` shows none."""
+    text = _export(variables, quote)
+    held = " ".join(REFERENCED + name for name in references.names(value for _, value in variables))
+    return f"{{ {text}; unset {held}; }} 2>/dev/null" if held else text
 
 
 def forwards(plan: Plan, paths: RunPaths) -> bool:
     """Also where jobs inherit the environment: a site or an option can turn that off."""
-    return bool(plan.pass_env) and (paths.abilities.queued or not paths.inherits_env)
+    return bool(plan.referenced or (plan.pass_env and (paths.abilities.queued or not paths.inherits_env)))
+
+
+def _referenced(plan: Plan, environ: Mapping[str, str]) -> str:
+    """A job never starts without a value that it was promised."""
+    return "".join(
+        f"{REFERENCED}{name}={quote(environ[name])}\n"
+        if name in environ
+        else f"echo 'runjobs: {name} was not set when this attempt was submitted' >&2; rj_cannot_start env\n"
+        for name in plan.referenced
+    )
 
 
 def _forwarded(patterns: Sequence[str], environ: Mapping[str, str], paths: RunPaths) -> str:

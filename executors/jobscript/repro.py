@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from shlex import join, quote
 
 from executors.jobscript import own_nodes
-from executors.jobscript.calls import UNLESS_FAILED, is_shell
+from executors.jobscript.calls import REFERENCED, UNLESS_FAILED, env_file, is_shell
 from executors.jobscript.paths import RunPaths, working_folder
 from executors.model.attempts import AttemptSpec
 from executors.model.jobs import DEFAULT_SHELL, Plan
@@ -37,6 +37,7 @@ def script(task: AttemptSpec, paths: RunPaths, header: Iterable[str]) -> str:
         "#!/usr/bin/env bash",
         *header,
         *_forwarded(plan.pass_env),
+        *_referenced(plan.referenced),
         "",
         _FOLDER,
         *(_write(name, text) for name, text in (setups | {"job": task.spec.run}).items()),
@@ -54,6 +55,13 @@ def _forwarded(patterns: Sequence[str]) -> Iterator[str]:
         yield f"# The values of `pass_env` were not recorded. Set these for the job: {' '.join(patterns)}"
     for name in filter(str.isidentifier, patterns):
         yield f'[ -n "${{{name}+set}}" ] || echo "warning: {name} is not set" >&2'
+
+
+def _referenced(names: Sequence[str]) -> Iterator[str]:
+    if names:
+        yield f"# The values that `env` reads were not recorded. Set these for the job: {' '.join(names)}"
+    for name in names:
+        yield f'export {REFERENCED}{name}="${{{name}?is not set}}"'
 
 
 def _our_variables(task: AttemptSpec, paths: RunPaths) -> Iterator[tuple[str, str]]:
@@ -76,7 +84,7 @@ def _command(plan: Plan, setups: Sequence[str], variables: Sequence[tuple[str, s
     steps = ['. "${0%/*}/env"'] * bool(variables)
     steps += (f'. "${{0%/*}}/{name}"; {UNLESS_FAILED}' for name in setups)
     if variables:
-        yield _write("env", "\n".join(_exports(variables)))
+        yield _write("env", env_file(variables))
     if steps:
         steps.append('. "$0"' if in_shell else f'exec {join(plan.shell)} "$0" "$@"')
     shell = [*words, "-c", "; ".join(steps)] if steps else plan.shell

@@ -5,6 +5,7 @@ Durations are seconds and memory is MiB. All of it is hashable, so that equal pl
 
 from typing import NamedTuple
 
+from executors.model import references
 from executors.model.offers import Offer
 
 BUILT_IN = ("local", "slurm", "cobalt", "pbs", "flux")  # the executors that exist with no site file
@@ -95,7 +96,7 @@ class Plan(NamedTuple):
     more_memory: tuple[int, ...] = ()  # the rest of a `memory` list; the first is in the request
     shell: tuple[str, ...] = DEFAULT_SHELL
     cwd: str = ""  # as typed: relative to the job file's folder, or to the remote run folder
-    env: tuple[tuple[str, str], ...] = ()
+    env: tuple[tuple[str, str], ...] = ()  # the values may hold references; see references.py
     pass_env: tuple[str, ...] = ()
     setup: tuple[str, ...] = ()  # each level's text, the site's first
     max_pend_time: float = 24 * 3600
@@ -126,6 +127,11 @@ class Plan(NamedTuple):
     @property
     def reads_output(self) -> bool:
         return self.expect.reads_output or bool(self.metrics)
+
+    @property
+    def referenced(self) -> list[str]:
+        """The submitter's variables whose values `env` needs."""
+        return references.names(value for _, value in self.env)
 
 
 class Generates(NamedTuple):

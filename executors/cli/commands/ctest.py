@@ -21,6 +21,7 @@ from executors.config.jobs.draft import read_draft
 from executors.config.jobs.generated import tests_of
 from executors.config.source.problems import Problems
 from executors.config.source.tree import from_python
+from executors.model import references
 from executors.model.errors import ConfigError
 from executors.model.jobs import ExecutorSpec, JobSpec
 from executors.runner import naming
@@ -58,9 +59,10 @@ async def _list(lister: JobSpec, executor: ExecutorSpec) -> bytes:
     """Runs the job's text where the executor's clients run, so that a mistake costs no wait in a queue."""
     plan = lister.plans[0]
     command = [*plan.shell, "-c", "\n".join([*plan.setup, lister.run]), "bash", *plan.args]
+    env = {name: references.resolved(value, os.environ) for name, value in plan.env}
     async with logged_in([executor]), Connections([executor]) as connections:
         transport = connections.executor(executor.name).transport
-        reply = await transport.run(command, timeout=_TIME_TO_LIST, env=dict(plan.env))
+        reply = await transport.run(command, timeout=_TIME_TO_LIST, env=env)
     if reply.code:
         said = " ".join(reply.stderr.split())[-600:]
         raise ConfigError(f"the tests in {plan.args[0]} could not be listed (exit code {reply.code}): {said}")

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from executors.cli.commands.report import present
 from executors.cli.common import choosing
-from executors.cli.common.again import every_job, not_passed
+from executors.cli.common.again import check_environment, every_job, not_passed
 from executors.cli.common.reports import Reports, asked_for
 from executors.cli.common.terminal import complain
 from executors.cli.running import driving
@@ -37,6 +37,7 @@ def main(args: argparse.Namespace) -> int:
     if not jobs:
         complain("every job passed, so there is nothing to run again")
         return 0 if present(run, Reports(args)) else 3
+    check_environment(jobs)
     with suppress(OSError):
         if run.spec.file and os.path.getmtime(run.spec.file) > run.started:
             complain(

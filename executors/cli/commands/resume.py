@@ -10,6 +10,7 @@ import argparse
 
 from executors.cli.commands.report import present
 from executors.cli.common import choosing
+from executors.cli.common.again import check_environment
 from executors.cli.common.reports import Reports
 from executors.cli.running import driving
 from executors.journal.reader import Reader
@@ -31,6 +32,8 @@ def main(args: argparse.Namespace) -> int:
         written = present(run, Reports(args))
         return run.exit_code or (0 if written else 3)
 
+    if not run.cancelling:
+        check_environment(job.spec for job in run.jobs if not (job.final or job.in_flight))
     for kind, path in run.spec.reports:
         if getattr(args, kind) is None:
             setattr(args, kind, path)

@@ -48,7 +48,7 @@ def _lines(spec: RunSpec, folder: str, jobs: Sequence[JobSpec]) -> Iterator[str]
             shown.add(file.path)
             yield from ("", f"# {file.path}")
             if file.path.endswith(".env"):
-                yield "# (the variables that `pass_env` forwards)"
+                yield "# (the values for `pass_env`, and for ${{ env.NAME }} in `env`)"
             else:
                 yield from file.data.decode(errors="surrogateescape").splitlines()
         yield ""

@@ -9,6 +9,7 @@ from executors.config.source import limits
 from executors.config.source.problems import Problems, shown, suggestion
 from executors.config.source.tree import Node
 from executors.config.syntax.values import ENV, IDENTIFIER, Kind, items, mapping
+from executors.model import references
 from executors.model.sharing import Pool
 
 ENV_PREFIX, VARS_PREFIX = "env.", "vars."
@@ -30,9 +31,11 @@ class Template:
         self._fixed: tuple[tuple[str, str], ...] = ()
         self._pool = Pool()
 
-    def value(self, variables: Given) -> Any:
+    def value(self, variables: Given, by_reference: bool = False) -> Any:
+        """In `env`, and if `by_reference`, the result refers to an environment variable without its value."""
+        by_reference = by_reference or self._kind is ENV
         try:
-            given = tuple([_look_up(name, variables) for name in self.names])
+            given = tuple([_look_up(name, variables, by_reference) for name in self.names])
         except KeyError:
             self._explain(self.node, variables)
             raise
@@ -85,15 +88,28 @@ class Template:
             for name in dict.fromkeys(_PLACEHOLDER.findall(text)):
                 try:
                     _look_up(name, variables)
-                except KeyError:
-                    problems.add(node.error(_why_unknown(name, variables)))
+                except KeyError as error:
+                    problems.add(node.error(_why_unknown(error.args[0], variables)))
         problems.check()
 
 
-def _look_up(name: str, variables: Given) -> Any:
-    if name.startswith(ENV_PREFIX) and (found := os.environ.get(name.removeprefix(ENV_PREFIX))) is not None:
+def _look_up(name: str, variables: Given, by_reference: bool = False) -> Any:
+    """Raises KeyError with the name that is unknown."""
+    if name.startswith(ENV_PREFIX) and (short := name.removeprefix(ENV_PREFIX)) in os.environ:
+        return references.to(short) if by_reference else os.environ[short]
+    found = variables[name]
+    if type(found) is Template:
+        return found.value(variables, by_reference)
+    if not name.startswith(VARS_PREFIX):
         return found
-    return filled(variables[name], variables)
+
+    # The `vars` that a generated job file gets from the journal hold references.
+    def looked_up(text: str) -> str:
+        needed = references.names([text])
+        values = {each: _look_up(ENV_PREFIX + each, variables, by_reference) for each in needed}
+        return references.resolved(text, values)
+
+    return looked_up(found) if isinstance(found, str) else tuple(map(looked_up, found))
 
 
 def _why_unknown(name: str, variables: Given) -> str:

@@ -24,11 +24,13 @@ class Variables(dict[str, Any]):
         self.unset: dict[str, None] = {}
 
     def stored(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
-        """For the journal. One that reads an unset environment variable is left out."""
+        """For the journal, with no environment variable's value. One that reads an unset one is left out."""
         found = []
         for name in self:
             with suppress(ConfigError):
-                value = templates.filled(self[name], self)
+                value = self[name]
+                if type(value) is templates.Template:
+                    value = value.value(self, by_reference=True)
                 found.append((name, (value,) if isinstance(value, str) else value))
         return tuple(found)
 
