@@ -1,7 +1,6 @@
 """Run jobs on Slurm, Cobalt, PBS, Flux or this machine, and get a verdict that can be trusted.
 
-These names are the library. Each is imported at its first use, so that importing the package,
-as pytest does for the plugin, costs nothing.
+These names are the library. Each is imported at its first use, so that importing the package costs nothing.
 """
 
 from importlib import import_module

@@ -40,3 +40,14 @@ def test_an_installed_copy_runs_the_example_and_has_the_shipped_sites(source, tm
     assert (target / "executors/py.typed").exists()
     assert "Exit code 0" in call(target / "bin/runjobs", "build.yaml", **here)
     assert "is fine" in call(target / "bin/runjobs", "check", "build.yaml", "--site", "perlmutter", **here)
+
+
+def test_the_command_is_not_misled_by_a_projects_modules(tmp_path):
+    for name in ("executors", "yaml", "argparse"):
+        (tmp_path / f"{name}.py").write_text("THEIRS = True")
+    check = f"cd / && {sys.executable} -c 'from executors import THEIRS'"
+    (tmp_path / "jobs.yaml").write_text(f'jobs: {{theirs: {{run: "{check}"}}}}')
+    env = os.environ | {"PYTHONPATH": str(tmp_path), "RUNJOBS_SITE": "none"}
+    assert "Exit code 0" in call(
+        Path(sys.executable).with_name("runjobs"), "jobs.yaml", cwd=tmp_path, env=env
+    )

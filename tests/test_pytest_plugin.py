@@ -179,7 +179,7 @@ def test_a_session_that_does_not_use_it_imports_nothing(project):
 
         def test_it():
             ours = {name for name in sys.modules if name.startswith(("executors", "anyio", "yaml"))}
-            assert ours == {"executors", "executors.pytest_plugin"}
+            assert not ours
             assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
         """,
         head="",

@@ -4,7 +4,7 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -20,10 +20,12 @@ from executors.config import Job, Options
 from executors.config.source.problems import Problems
 from executors.history.store import chosen_folder
 from executors.journal.reader import RUNS, Reader
+from executors.journal.replay import JobState
 from executors.model.errors import ConfigError
 from executors.model.states import State
 from executors.model.words import signal_name
 from executors.pytest_plugin import NotPassed
+from executors.pytest_plugin.clock import LOOK_EVERY, Clock
 from executors.pytest_plugin.failures import failure
 from executors.pytest_plugin.marked import MarkedTests
 from executors.pytest_plugin.session_run import SessionRun
@@ -33,6 +35,7 @@ from executors.runner.results import Result
 
 _Path = str | os.PathLike[str]
 _Outcome = tuple[dict[str, Result], Callable[[], NotPassed | None]]
+_Work = Callable[[list[JobState]], Awaitable[_Outcome]]  # it puts its jobs in the list
 
 
 class CallOptions(RunOptions, total=False):
@@ -44,17 +47,19 @@ class CallOptions(RunOptions, total=False):
 class _Call:
     """One call's jobs, under way from the moment that it is made."""
 
-    def __init__(
-        self, portal: anyio.from_thread.BlockingPortal, work: Callable[[], Awaitable[_Outcome]]
-    ) -> None:
+    def __init__(self, portal: anyio.from_thread.BlockingPortal, work: _Work) -> None:
+        self._jobs: list[JobState] = []
         self.over = threading.Event()  # a cancelled future is done before its jobs have been cancelled
         self.future: Future[_Outcome] = portal.start_task_soon(self._work, work)
 
-    async def _work(self, work: Callable[[], Awaitable[_Outcome]]) -> _Outcome:
+    async def _work(self, work: _Work) -> _Outcome:
         try:
-            return await work()
+            return await work(self._jobs)
         finally:
             self.over.set()
+
+    def is_running(self) -> bool:
+        return any(job.state is State.RUNNING for job in self._jobs)
 
     def answer(self, single: bool, check: bool) -> Result | dict[str, Result]:
         __tracebackhide__ = True
@@ -69,9 +74,10 @@ class _Call:
         return next(iter(results.values())) if single else results
 
 
-async def _in_its_own_run(runner: Runner, jobs: list[Job]) -> _Outcome:
+async def _in_its_own_run(runner: Runner, jobs: list[Job], submitted: list[JobState]) -> _Outcome:
     async with runner:
         handles = await runner.submit_all(jobs)
+        submitted += (handle._job for handle in handles)
     results = {handle.name: await handle for handle in handles}
 
     def why_not_passed() -> NotPassed | None:
@@ -83,10 +89,12 @@ async def _in_its_own_run(runner: Runner, jobs: list[Job]) -> _Outcome:
     return results, why_not_passed
 
 
-async def _in_the_sessions_run(shared: SessionRun, jobs: list[Job], options: CallOptions) -> _Outcome:
+async def _in_the_sessions_run(
+    shared: SessionRun, jobs: list[Job], options: CallOptions, added: list[JobState]
+) -> _Outcome:
     specs = shared.resolve([job.draft for job in jobs], Problems(), **options)
     names = [spec.name for spec in specs]
-    added = await shared.add(specs, names)
+    added += await shared.add(specs, names, {})
     try:
         results = {name: await shared.result(job, name) for name, job in zip(names, added, strict=True)}
     finally:
@@ -101,8 +109,14 @@ class Harness:
     """
 
     def __init__(
-        self, portal: anyio.from_thread.BlockingPortal, runs: Path, chosen: RunOptions, shared: SessionRun
+        self,
+        portal: anyio.from_thread.BlockingPortal,
+        runs: Path,
+        chosen: RunOptions,
+        shared: SessionRun,
+        clock: Clock,
     ) -> None:
+        self._clock = clock
         self._portal = portal
         self._runs = runs
         self._chosen = chosen
@@ -121,6 +135,9 @@ class Harness:
         __tracebackhide__ = True
         call = self._start(jobs, options)
         try:
+            with self._clock.waiting(call.is_running):
+                while not call.over.wait(LOOK_EVERY):
+                    self._clock.look()
             return call.answer(isinstance(jobs, Job), check)
         finally:
             call.future.cancel()
@@ -139,7 +156,9 @@ class Harness:
         __tracebackhide__ = True
         call = self._start(jobs, options)
         try:
-            await _until(call.over)
+            with self._clock.waiting(call.is_running):
+                while not await _until(call.over, 4 * LOOK_EVERY):
+                    self._clock.look()
         except anyio.get_cancelled_exc_class():
             call.future.cancel()
             with anyio.CancelScope(shield=True):
@@ -162,14 +181,20 @@ class Harness:
         return _Call(self._portal, partial(_in_its_own_run, runner, job_list(jobs)))
 
 
-async def _until(event: threading.Event) -> None:
+async def _until(event: threading.Event, most: float | None = None) -> bool:
     """With a limiter of its own, as any number of calls may be waiting."""
-    await anyio.to_thread.run_sync(event.wait, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+    return await anyio.to_thread.run_sync(
+        event.wait, most, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+    )
 
 
 @contextmanager
 def open_harness(
-    config: pytest.Config, marked: list[pytest.Item], on_signal: Callable[[int], object]
+    config: pytest.Config,
+    by_name: Mapping[str, pytest.Item],
+    together: Sequence[pytest.Item],
+    clock: Clock,
+    on_signal: Callable[[int], object],
 ) -> Iterator[tuple[Harness, MarkedTests]]:
     """While it is open, SIGTERM and SIGHUP interrupt pytest as Ctrl-C does. Leaving cancels what is left."""
     stopping = False
@@ -194,7 +219,10 @@ def open_harness(
                 handle(number, interrupt)
         with anyio.from_thread.start_blocking_portal() as portal:
             try:
-                yield Harness(portal, runs, chosen, shared), MarkedTests(portal, shared, marked)
+                yield (
+                    Harness(portal, runs, chosen, shared, clock),
+                    MarkedTests(portal, shared, clock, by_name, together),
+                )
             finally:
                 # Cancelling takes a few seconds at most, and another signal must not cut it short.
                 stopping = True

@@ -1,14 +1,17 @@
 """The jobs of a session's marked tests: submitted together, and awaited one test at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import wait
 
 import anyio.from_thread
 import pytest
 
 from executors.config.source.problems import Problems
 from executors.journal.replay import JobState
+from executors.model.jobs import JobSpec
 from executors.model.states import State
 from executors.pytest_plugin import markers
+from executors.pytest_plugin.clock import LOOK_EVERY, Clock
 from executors.pytest_plugin.failures import failure
 from executors.pytest_plugin.session_run import SessionRun
 from executors.runner.results import Result
@@ -16,12 +19,23 @@ from executors.runner.results import Result
 
 class MarkedTests:
     def __init__(
-        self, portal: anyio.from_thread.BlockingPortal, shared: SessionRun, collected: Sequence[pytest.Item]
+        self,
+        portal: anyio.from_thread.BlockingPortal,
+        shared: SessionRun,
+        clock: Clock,
+        by_name: Mapping[str, pytest.Item],
+        together: Sequence[pytest.Item],
     ) -> None:
         self._portal = portal
         self._shared = shared
-        self._by_name = {markers.job_name(item): item for item in collected}
-        self._jobs: dict[pytest.Item, JobState] = {}
+        self._clock = clock
+        self._by_name = by_name
+        self._together = together
+        self._specs: dict[pytest.Item, JobSpec] = {}
+        self._jobs: dict[pytest.Item, JobState] = {}  # the latest of each test
+        self._names: dict[str, str] = {}  # of those jobs in the run, by the names of their specs
+        self._results: dict[pytest.Item, Result] = {}  # of the test that is under way
+        self._spent: set[pytest.Item] = set()  # tests that have had their job's result, and have ended
 
     def submit(self, chosen: Sequence[pytest.Item]) -> None:
         """Raises ConfigError, with every mistake, before any of them is submitted."""
@@ -30,21 +44,59 @@ class MarkedTests:
         for item in items:
             with problems:
                 drafts.append(markers.draft_of(item, problems))
-        specs = self._shared.resolve(drafts, problems)
-        jobs = self._portal.call(self._shared.add, specs, [draft.name for draft in drafts])
+        asked = set(chosen)
+        for item, spec in zip(items, self._shared.resolve(drafts, problems), strict=True):
+            if item not in asked and not markers.will_run(item):
+                spec = spec._replace(unsupported="its test is skipped", needs=(), after=())
+            self._specs[item] = spec
+        self._add([item for item in items if item not in self._jobs])
+
+    def _add(self, items: Sequence[pytest.Item]) -> None:
+        specs, names = [self._specs[item] for item in items], list(map(markers.job_name, items))
+        jobs = self._portal.call(self._shared.add, specs, names, self._names)
         self._jobs.update(zip(items, jobs, strict=True))
+        self._names.update((spec.name, job.name) for spec, job in zip(specs, jobs, strict=True))
+
+    def _renew(self, item: pytest.Item) -> None:
+        """Submits a job again if it was skipped, and one that it needs has been run again since."""
+        if (job := self._jobs[item]).state is State.SKIPPED and (needs := self._specs[item].needs):
+            for other in markers.with_needs([item], self._by_name)[1:]:
+                if self._specs[other].name in needs:
+                    self._renew(other)
+            if tuple(self._names[name] for name in needs) != job.spec.needs:
+                self._add([item])
 
     def result(self, item: pytest.Item) -> Result:
-        if item not in self._jobs:  # under pytest-xdist, a worker learns which tests are its own one by one
-            self.submit([item])
-        return self._portal.call(self._shared.result, self._jobs[item], markers.job_name(item))
+        if item in self._results:
+            return self._results[item]
+        with self._clock.uncounted():
+            if item not in self._jobs:
+                self.submit(self._together if item in self._together else [item])
+            elif item in self._spent:  # the test is being run again, as by pytest-rerunfailures
+                self._spent.remove(item)
+                self._add([item])
+            self._renew(item)
+            job = self._jobs[item]
+            future = self._portal.start_task_soon(self._shared.result, job, markers.job_name(item))
+            with self._clock.waiting(lambda: job.state is State.RUNNING):
+                while not wait([future], LOOK_EVERY).done:
+                    self._clock.look()
+        result = self._results[item] = future.result()
+        return result
 
     def check(self, item: pytest.Item) -> None:
         __tracebackhide__ = True
         result = self.result(item)
+        for attempt in result.attempts:
+            if attempt.started and attempt.ended:
+                self._clock.count((attempt.ended - attempt.started).total_seconds())
         if not markers.keys_of(item).get("check", True):
             return
         if error := failure(self._shared.run, [self._jobs[item]], {result.name: result}):
             raise error
         if result.state is State.SKIPPED:
             pytest.skip(result.detail)
+
+    def ended(self, item: pytest.Item) -> None:
+        if self._results.pop(item, None):
+            self._spent.add(item)

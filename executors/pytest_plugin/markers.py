@@ -1,8 +1,9 @@
 """Turns the `runjobs` markers of collected tests into jobs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
+from unittest import TestCase
 
 import pytest
 from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
@@ -26,12 +27,26 @@ def keys_of(item: pytest.Item) -> dict[str, Any]:
 def job_name(item: pytest.Item) -> str:
     callspec = getattr(item, "callspec", None)
     if (name := keys_of(item).get("name")) is None:
-        return item.nodeid
+        # Under `--dist loadgroup`, pytest-xdist adds the group's name to the id.
+        return item.nodeid.rpartition("@")[0] if _has_group_in_id(item) else item.nodeid
     return f"{name}[{callspec.id}]" if callspec else str(name)
+
+
+def _has_group_in_id(item: pytest.Item) -> bool:
+    return "@" in item.nodeid.rpartition(item.name)[2] and bool(item.get_closest_marker("xdist_group"))
+
+
+def skipped_by_unittest(item: pytest.Item) -> bool:
+    owners = [getattr(item, "obj", None)]
+    if (cls := getattr(item, "cls", None)) and issubclass(cls, TestCase):
+        owners.append(cls)
+    return any(getattr(owner, "__unittest_skip__", False) for owner in owners)
 
 
 def will_run(item: pytest.Item) -> bool:
     """A test that pytest is going to skip must not cost node time."""
+    if skipped_by_unittest(item):
+        return False
     try:
         expected_failure = evaluate_xfail_marks(item)
         return not evaluate_skip_marks(item) and not (expected_failure and not expected_failure.run)
@@ -39,14 +54,29 @@ def will_run(item: pytest.Item) -> bool:
         return False
 
 
-def with_needs(chosen: Iterable[pytest.Item], by_name: dict[str, pytest.Item]) -> list[pytest.Item]:
+def _named(item: pytest.Item, key: str, by_name: Mapping[str, pytest.Item]) -> list[pytest.Item]:
+    value = keys_of(item).get(key, ())
+    values = value if isinstance(value, list | tuple | set) else [value]
+    names = (each.name if isinstance(each, Job) else str(each) for each in values)
+    return [by_name[name] for name in names if name in by_name]
+
+
+def linked(by_name: Mapping[str, pytest.Item]) -> set[pytest.Item]:
+    """The tests whose jobs have to be in one run with others."""
+    found: set[pytest.Item] = set()
+    for item in by_name.values():
+        if any(map(keys_of(item).get, ("needs", "after", "locks"))):
+            found.update([item], _named(item, "needs", by_name), _named(item, "after", by_name))
+    return found
+
+
+def with_needs(chosen: Iterable[pytest.Item], by_name: Mapping[str, pytest.Item]) -> list[pytest.Item]:
     """A job runs for the tests that need it, even if its own test was not selected."""
     items = list(chosen)
     seen = set(items)
     for item in items:  # it grows as we go
-        needs = keys_of(item).get("needs", ())
-        for name in [needs] if isinstance(needs, str) else needs:
-            if (other := by_name.get(name)) and other not in seen:
+        for other in _named(item, "needs", by_name):
+            if other not in seen:
                 seen.add(other)
                 items.append(other)
     return items

@@ -51,8 +51,13 @@ class SessionRun:
         chosen = config.read_options(**{**options, **self._chosen})
         return config.Resolver(self._site, chosen, TYPES, self._base).resolve_drafts(drafts, problems)
 
-    async def add(self, specs: Sequence[JobSpec], names: Sequence[str]) -> list[JobState]:
-        """`names` are for the jobs, in order. One that the run already has gets a number."""
+    async def add(
+        self, specs: Sequence[JobSpec], names: Sequence[str], earlier: Mapping[str, str]
+    ) -> list[JobState]:
+        """`names` are for the jobs, in order. One that the run already has gets a number.
+
+        `earlier` has the names in the run of other jobs that these may need.
+        """
         if self._live is None:
             spec = naming.new_spec("pytest", self._base, self._site.executors.values(), (), self._options)
             spec = naming.with_history(spec, self._site, self._options, str(self._runs))
@@ -64,7 +69,9 @@ class SessionRun:
             for index, (spec, name) in enumerate(zip(specs, names, strict=True))
         }
         lists = {
-            each: tuple(new[name] for name in each) for spec in specs for each in (spec.needs, spec.after)
+            each: tuple(new.get(name) or earlier[name] for name in each)
+            for spec in specs
+            for each in (spec.needs, spec.after)
         }
         return self._live.add(
             [s._replace(name=new[s.name], needs=lists[s.needs], after=lists[s.after]) for s in specs]

@@ -1,0 +1,76 @@
+"""Keeps the wait in the queue out of a test's time, and out of its limit under pytest-timeout."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pytest
+
+LOOK_EVERY = 0.05
+
+
+class Clock:
+    """It stands still while the test waits for jobs, none of which is running."""
+
+    def __init__(self) -> None:
+        self._waits: list[Callable[[], bool]] = []
+        self._stopped_at: float | None = None
+        self._correction = 0.0
+        self._timer: tuple[pytest.Item, Any] | None = None  # with pytest-timeout's settings
+        self._deadline = 0.0
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
+        self._timer, self._deadline = (item, settings), time.monotonic() + settings.timeout
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_cancel_timer(self) -> None:
+        self._timer = None
+
+    @contextmanager
+    def waiting(self, is_running: Callable[[], bool]) -> Iterator[None]:
+        """Inside, call `look` often."""
+        self._waits.append(is_running)
+        try:
+            self.look()
+            yield
+        finally:
+            self._waits.remove(is_running)
+            self.look()
+
+    def look(self) -> None:
+        if threading.current_thread() is not threading.main_thread():  # the test itself may be going on
+            return
+        now, waits = time.monotonic(), self._waits[:]
+        queued = bool(waits) and not any(is_running() for is_running in waits)
+        if queued and self._stopped_at is None:
+            self._stopped_at = now
+            if timer := self._timer:
+                timer[0].ihook.pytest_timeout_cancel_timer(item=timer[0])
+                self._timer = timer
+        elif not queued and self._stopped_at is not None:
+            stopped_at, self._stopped_at = self._stopped_at, None
+            self._correction -= now - stopped_at
+            if self._timer and self._deadline > stopped_at:
+                item, settings = self._timer
+                rest = settings._replace(timeout=round(self._deadline - stopped_at + 0.005, 2) or 0.01)
+                item.ihook.pytest_timeout_set_timer(item=item, settings=rest)
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """Leaves the whole block out of the test's time."""
+        correction, began = self._correction, time.monotonic()
+        try:
+            yield
+        finally:
+            self._correction = correction - (time.monotonic() - began)
+
+    def count(self, seconds: float) -> None:
+        self._correction += seconds
+
+    def corrected(self, duration: float) -> float:
+        """For the phase of the test that has just ended."""
+        correction, self._correction = self._correction, 0.0
+        return max(duration + correction, 0.0)
