@@ -11,7 +11,7 @@ import platform
 import signal
 import sys
 
-from benchmarks import allocations, cases, history, suites, table, tools
+from benchmarks import allocations, cases, history, logs, suites, table, tools
 from benchmarks.process import STOP_SIGNALS
 from benchmarks.rounds import Settings, Unavailable
 
@@ -24,6 +24,7 @@ CASES = cases.CASES | {
         suites.ctest_scale,
         history.history,
         history.longest_first,
+        logs.logs,
     )
 }
 METHOD = """\

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import anyio
@@ -17,16 +18,29 @@ import anyio.lowlevel
 from executors.ctest.patterns import for_python
 from executors.model.errors import Unreachable
 from executors.model.words import duration, one_line
-from executors.runtime import matcher
+from executors.runtime import automaton, log_text, matcher, windows
+from executors.runtime.windows import Outcome
 from executors.threads import in_thread
 from executors.transport.base import Transport
 
 T = TypeVar("T")
 
 SMALL = 1 << 16
-CPU_SECONDS = 120.0  # for one search; time that it spends waiting for a busy machine does not count
+CPU_SECONDS = 120.0  # time that a search spends waiting for a busy machine does not count
 _NO_ANSWER = 1800.0  # after this, the file system is taken to hang
 _MOST_WORKERS = 4
+# A worker is sent its source, so it starts quickly and needs no file of ours.
+_MODULES = [
+    (each.__name__, Path(str(each.__file__)).read_text("utf-8"))
+    for each in (log_text, automaton, windows, matcher)
+]
+_START = """
+import json, sys
+for name, source in json.loads(sys.stdin.readline()):
+    module = sys.modules[name] = type(sys)(name)
+    exec(source, vars(module))
+module.serve()
+"""
 
 
 class _TooCostly(Exception):
@@ -37,8 +51,9 @@ class _Worker:
     """A process that runs `matcher.py`. It serves many searches, and ends when its input closes."""
 
     def __init__(self) -> None:
+        self._unsent: list[object] = [_MODULES]
         self._process = subprocess.Popen(
-            [sys.executable, "-IS", matcher.__file__],
+            [sys.executable, "-ISc", _START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -53,7 +68,8 @@ class _Worker:
         """Blocks, so it is called in a thread."""
         assert self._process.stdin and self._process.stdout
         with suppress(OSError, ValueError):
-            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+            lines, self._unsent = [*self._unsent, request], []
+            self._process.stdin.writelines(json.dumps(each).encode() + b"\n" for each in lines)
             self._process.stdin.flush()
             reply: object = json.loads(self._process.stdout.readline())
             return reply
@@ -82,34 +98,30 @@ def _close_idle() -> None:
         _idle.pop().close()
 
 
-async def unmet(here: Transport, path: str, patterns: Sequence[str]) -> str | None:
+async def unmet(
+    here: Transport, path: str, needed: Sequence[str], forbidden: Sequence[str] = ()
+) -> str | None:
     """What is wrong with the output, as the end of a sentence. Raises Unreachable for our own trouble."""
-    try:
-        missing = await _ask(here, path, matcher.first_missing, patterns, patterns) if patterns else None
-    except _TooCostly:
-        return _too_costly()
-    return None if missing is None else f"has no match for `{patterns[missing]}`"
-
-
-async def forbidden(here: Transport, path: str, patterns: Sequence[str]) -> str | None:
-    """As `unmet`, for patterns that must not be found."""
-    try:
-        found = await _ask(here, path, matcher.first_found, patterns, patterns) if patterns else None
-    except _TooCostly:
-        return _too_costly()
-    return found and f"matches {_quoted(patterns, *found)}"
+    patterns = [*forbidden, *needed]
+    if isinstance(found := await _find(here, path, matcher.find_each, patterns, patterns), str):
+        return found
+    for pattern in forbidden:
+        if (line := found[pattern].line) is not None:
+            return f"matches {_quoted(pattern, line)}"
+    missing = (each for each in needed if found[each] == Outcome())
+    return next((f"has no match for `{each}`" for each in missing), None) or _in_doubt(found)
 
 
 async def as_ctest_finds(here: Transport, path: str, lists: Sequence[Sequence[str]]) -> list[str] | str:
     """For each list of CMake's patterns, the first that is found, with its line; or why none can be."""
-    if not any(lists):
-        return [""] * len(lists)
-    translated = [[for_python(pattern).decode("latin-1") for pattern in each] for each in lists]
-    try:
-        found = await _ask(here, path, matcher.first_of_each, translated, list(chain.from_iterable(lists)))
-    except _TooCostly:
-        return _too_costly()
-    return [_quoted(patterns, *each) if each else "" for patterns, each in zip(lists, found, strict=True)]
+    patterns = list(chain.from_iterable(lists))
+    translated = [for_python(each).decode("latin-1") for each in patterns]
+    if isinstance(found := await _find(here, path, matcher.find_each_as_ctest, translated, patterns), str):
+        return found
+    return _in_doubt(found) or [
+        next((_quoted(each, line) for each in some if (line := found[each].line) is not None), "")
+        for some in lists
+    ]
 
 
 async def figures(here: Transport, path: str, patterns: Sequence[str]) -> list[str | None] | str:
@@ -120,12 +132,38 @@ async def figures(here: Transport, path: str, patterns: Sequence[str]) -> list[s
         return _too_costly()
 
 
-def _quoted(patterns: Sequence[str], index: int, line: str) -> str:
-    return f"`{patterns[index]}`: {one_line(line, 200)}"
+async def _find(
+    here: Transport,
+    path: str,
+    search: Callable[[Any, bytes], list[Outcome]],
+    for_python: Sequence[str],
+    patterns: Sequence[str],
+) -> dict[str, Outcome] | str:
+    """By the patterns as they were written; or why they cannot be searched for."""
+    try:
+        found = await _ask(here, path, search, for_python, patterns) if patterns else []
+    except _TooCostly:
+        return _too_costly()
+    return {pattern: Outcome(*each) for pattern, each in zip(patterns, found, strict=True)}
+
+
+def _in_doubt(found: dict[str, Outcome]) -> str | None:
+    for pattern, outcome in found.items():
+        if not outcome.certain:
+            return (
+                f"is too long to be searched for `{pattern}`, which may reach over more than "
+                f"{windows.REACH:,} characters; write it without lookarounds and back-references"
+            )
+    return None
+
+
+def _quoted(pattern: str, line: str) -> str:
+    return f"`{pattern}`: {one_line(line, 200)}"
 
 
 def _too_costly() -> str:
-    return f"could not be searched within {duration(CPU_SECONDS)}; simplify the pattern"
+    limit = f"{duration(CPU_SECONDS)} for each {matcher.MEGABYTES} MB"
+    return f"could not be searched within {limit}; simplify the pattern"
 
 
 async def _ask(

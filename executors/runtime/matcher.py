@@ -1,79 +1,72 @@
-"""A program that searches text for regular expressions, one request after another.
+"""A program that searches logs for regular expressions, one request after another.
 
-A search cannot be interrupted and may take for ever, so it runs here and not in the runner. Each
-line of input is a JSON request, which names a `first_` or `last_` function. Each line of output is a JSON
-reply: that function's result, or the text of an error. This file imports nothing of ours.
+A search cannot be interrupted and may take for ever, so it runs here and not in the runner. Each line of
+input is a JSON request, which names a function. Each line of output is a JSON reply: that function's
+result, or the text of an error. Of our modules, the program has only those that `expect.py` sends it.
 """
 
 import json
-import mmap
+import os
 import re
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
 
-# Without these bytes, a pattern in ASCII means the same for the bytes as for the decoded text.
-_NOT_PLAIN = bytes([*range(0x1C, 0x20), *range(0x80, 0x100)])
-_STEP = 1 << 22
-_BLOCK = 1 << 16
-_AROUND = 100  # how much of a line is quoted on each side of a match's start
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+from executors.runtime.log_text import PIECE, Log, as_ctest_keeps, as_shown, as_written, spans_from_the_end
+from executors.runtime.windows import AROUND, Outcome, Pattern, search, windows
+
+MEGABYTES = 100  # a search gets its CPU time anew for each so many
 # A comma is taken for part of a number only before any point; `1.5,2.5` is a list.
 _NUMBER = re.compile(
     r"(?:(?<![\w)-])[+-])?(?:[0-9]+(?:,[0-9]+)*(?:\.[0-9]+|\.(?=[edqEDQ]))?|(?<![\w.])\.[0-9]+)"
     r"(?:[edqEDQ][+-]?[0-9]+)?"
 )
-_Data = bytes | mmap.mmap
 
 
 def is_literal(pattern: str) -> bool:
     return pattern.isascii() and set(pattern).isdisjoint(".^$*+?{}[]\\|()")
 
 
-def first_missing(patterns: list[str], data: _Data) -> int | None:
-    return next((index for index, line in enumerate(_lines_found(patterns, data)) if line is None), None)
+def find_each(patterns: list[str], log: Log) -> list[Outcome]:
+    """A pattern that asks for a CR or an escape is also tried on the text that still has them."""
+    found = search(patterns, lambda: as_shown(log))
+    again = [each for each in patterns if found[each].line is None and Pattern(each).names("\r\x1b")]
+    for pattern, outcome in search(again, lambda: as_written(log)).items():
+        if outcome != Outcome():
+            found[pattern] = outcome
+    return [found[each] for each in patterns]
 
 
-def first_found(patterns: list[str], data: _Data) -> tuple[int, str] | None:
-    """Which pattern, and the line on which its match begins."""
-    return next(((i, line) for i, line in enumerate(_lines_found(patterns, data)) if line is not None), None)
+def find_each_as_ctest(patterns: list[str], log: Log) -> list[Outcome]:
+    """The patterns have one character for each byte."""
+    found = search(patterns, lambda: as_ctest_keeps(log))
+    return [
+        Outcome(line and line.encode("latin-1").decode(errors="replace"), certain)
+        for line, certain in map(found.__getitem__, patterns)
+    ]
 
 
-def first_of_each(lists: list[list[str]], data: _Data) -> list[tuple[int, str] | None]:
-    """As `first_found`, for patterns on bytes, in the output as ctest keeps it."""
-    text = data[:].replace(b"\0", b"\n")
-    if b"\r\n" in text:
-        text = re.sub(rb"(?<!\r)\r+\n", b"\n", text)
-    if text and not text.endswith(b"\n"):
-        text += b"\n"
-    if b"<CTest" in text:
-        text = re.sub(rb"(?m)^.*<(CTestDetails|CTestLabel)>.*</\1>.*\n", b"", text)
+def last_of_each(patterns: list[str], log: Log) -> list[str | None]:
+    """For each pattern, its group in the last line that it matches; or its whole match, if it has none.
 
-    def first(patterns: list[str]) -> tuple[int, str] | None:
-        matches = (re.search(pattern.encode("latin-1"), text) for pattern in patterns)
-        return next(
-            ((index, _line_at(text, found.start())) for index, found in enumerate(matches) if found), None
-        )
-
-    return [first(patterns) for patterns in lists]
-
-
-def last_of_each(patterns: list[str], data: _Data) -> list[str | None]:
-    """For each pattern, its group in the last line that it matches; or its whole match, if it has none."""
-    return [_last(re.compile(pattern), data) for pattern in patterns]
-
-
-def _last(pattern: re.Pattern[str], data: _Data) -> str | None:
-    """Reads from the end, a block at a time, since results are mostly printed last."""
-    end = len(data)
-    while end > 0:
-        start = data.rfind(b"\n", 0, max(end - _BLOCK, 0)) + 1
-        for line in reversed(_COLOUR.sub("", data[start:end].decode(errors="replace")).splitlines()):
-            if found := pattern.search(line):
-                return _whole_number(found)[: 2 * _AROUND]
-        end = start
-    return None
+    It reads from the end, since results are mostly printed last.
+    """
+    left = {each: re.compile(each) for each in patterns}
+    figures: dict[str, str] = {}
+    for start, end in spans_from_the_end(log):
+        for window in windows(as_shown(log, start, end)):
+            is_short = end - start <= PIECE
+            lines = window.text.splitlines()[::-1] if is_short else []
+            line = window._replace(text=window.text.removesuffix("\n"))
+            for name, pattern in list(left.items()):
+                found = (
+                    next(filter(None, map(pattern.search, lines)), None) if is_short else line.search(pattern)
+                )
+                if found:
+                    figures[name] = _whole_number(found)[: 2 * AROUND]
+                    del left[name]
+            if not left:
+                return list(map(figures.get, patterns))
+    return list(map(figures.get, patterns))
 
 
 def _whole_number(found: re.Match[str]) -> str:
@@ -81,7 +74,7 @@ def _whole_number(found: re.Match[str]) -> str:
     start, end = found.span(min(found.re.groups, 1))
     if start == end:
         return ""
-    for number in _NUMBER.finditer(found.string, max(start - _AROUND, 0), end + _AROUND):
+    for number in _NUMBER.finditer(found.string, max(start - AROUND, 0), end + AROUND):
         if number.start() < start < number.end() and start == found.start():
             start = number.start()
         if number.start() < end < number.end() and end == found.end():
@@ -89,56 +82,43 @@ def _whole_number(found: re.Match[str]) -> str:
     return found.string[start:end]
 
 
-def _lines_found(patterns: list[str], data: _Data) -> Iterator[str | None]:
-    """The text is decoded only where that could change the answer, which spares a large log's memory."""
-    text, plain = None, None
-    for pattern in patterns:
-        if is_literal(pattern):
-            yield _line_at(data, at) if (at := data.find(pattern.encode(), 0)) >= 0 else None
-            continue
-        plain = _is_plain(data) if plain is None else plain
-        if plain and (for_bytes := _for_bytes(pattern)):
-            yield _line_at(data, found.start()) if (found := for_bytes.search(data)) else None
-            continue
-        text = str(data, "utf-8", "replace") if text is None else text
-        if in_text := re.search(pattern, text, re.MULTILINE):
-            before = text[max(in_text.start() - _AROUND, 0) : in_text.start()].encode()
-            yield _line_at(before + text[in_text.start() : in_text.start() + _AROUND].encode(), len(before))
-        else:
-            yield None
+class _File:
+    """It is read and not mapped, since some file systems refuse that, and mapped pages count as ours."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._size = os.fstat(descriptor).st_size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, part: slice) -> bytes:
+        data = b""
+        while len(data) < (size := part.stop - part.start):
+            if not (more := os.pread(self._descriptor, size - len(data), part.start + len(data))):
+                raise OSError("it shrank while it was read")
+            data += more
+        return data
 
 
-def _line_at(data: _Data, at: int) -> str:
-    before, after = data[max(at - _AROUND, 0) : at], data[at : at + _AROUND]
-    return (before.rpartition(b"\n")[2] + after.partition(b"\n")[0]).decode(errors="replace")
+def _answer(name: str, patterns: list[str], path: str, content: str | None, cpu_seconds: float) -> object:
+    def within_its_time(log: Log) -> object:
+        seconds = cpu_seconds * max(len(log) / 1e6 / MEGABYTES, 1)
+        signal.setitimer(signal.ITIMER_PROF, seconds)  # its signal ends this process
+        return globals()[name](patterns, log)
 
-
-def _is_plain(data: bytes | mmap.mmap) -> bool:
-    pieces = (data[first : first + _STEP] for first in range(0, len(data), _STEP))
-    return all(len(piece.translate(None, _NOT_PLAIN)) == len(piece) for piece in pieces)
-
-
-def _for_bytes(pattern: str) -> re.Pattern[bytes] | None:
-    with suppress(re.error, UnicodeEncodeError):
-        return re.compile(pattern.encode("ascii"), re.MULTILINE)
-    return None
-
-
-def _answer(name: str, patterns: object, path: str, content: str | None, cpu_seconds: float) -> object:
-    search = globals()[name]
-    signal.setitimer(signal.ITIMER_PROF, cpu_seconds)  # its signal ends this process
     try:
         if content is not None:
-            return search(patterns, content.encode("latin-1"))
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return search(patterns, data)
+            return within_its_time(content.encode("latin-1"))
+        with open(path, "rb", buffering=0) as file:
+            return within_its_time(_File(file.fileno()))
     except (OSError, ValueError, MemoryError) as error:
         return str(error) or "memory ran out"
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-if __name__ == "__main__":
+def serve() -> None:
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for request in sys.stdin:

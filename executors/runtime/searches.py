@@ -31,8 +31,7 @@ async def _check_patterns(
         ("stdout", f"{files}.out", wanted.stdout, wanted.not_stdout),
         ("stderr", f"{files}.err", wanted.stderr, wanted.not_stderr),
     ):
-        wrong = await expect.forbidden(here, path, forbidden)
-        if wrong := wrong or await expect.unmet(here, path, needed):
+        if wrong := await expect.unmet(here, path, needed, forbidden):
             complete = findings.complete and bool(await here.collect([path]))
             return findings._replace(complete=complete, unmet=f"{name} {wrong}")
     return findings
