@@ -11,6 +11,7 @@ from typing import Never
 from executors.config.jobs.draft import read_draft
 from executors.config.source.problems import Problems
 from executors.config.source.tree import Node, from_python
+from executors.config.syntax.templates import as_data
 from executors.config.syntax.values import any_text
 
 Path = str | PathLike[str]
@@ -94,7 +95,8 @@ class Job:
                 nodes_by_key[key] = from_python(_plain(key, value), file, line, key)
         problems.check()
         name = any_text(from_python(name, file, line, "name"))
-        self.draft = read_draft(name, Node(nodes_by_key, file, line), problems)
+        node = Node(nodes_by_key, file, line)
+        self.draft = read_draft(name, _with_data(node), problems)
         problems.check()
 
     @property
@@ -103,6 +105,18 @@ class Job:
 
     def __repr__(self) -> str:
         return f"Job({self.name!r})"
+
+
+def _with_data(job: Node) -> Node:
+    """With no matrix, `${{ x }}` names nothing, so `args` and `env` keep it."""
+    if not isinstance(job.value, dict) or "matrix" in job.value:
+        return job
+    keys = dict(job.value)
+    if (sites := keys.get("sites")) and isinstance(sites.value, dict):
+        if any(isinstance(each.value, dict) and "matrix" in each.value for each in sites.value.values()):
+            return job
+        keys["sites"] = sites.holding({name: _with_data(each) for name, each in sites.value.items()})
+    return job.holding(keys | {key: as_data(keys[key]) for key in ("args", "env") if key in keys})
 
 
 def _plain(key: str, value: object) -> object:

@@ -16,6 +16,8 @@ class Node(NamedTuple):
     line: int
     key: str = ""  # the key that this value, or its list, belongs to
     bare: bool = False  # text without quotes, where `null` means no value
+    is_data: bool = False  # only `${{ vars.NAME }}` and `${{ env.NAME }}` have a meaning in it
+    parts: tuple[str, ...] = ()  # once `${{ }}` is filled in: what was written and the values, in turn
 
     def error(self, cause: str) -> ConfigError:
         """An error in this value, which names its key."""

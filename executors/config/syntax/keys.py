@@ -5,7 +5,7 @@ import re
 
 from executors.config.source.problems import shown
 from executors.config.source.tree import Node
-from executors.config.syntax import matrix, tables, templates, values
+from executors.config.syntax import matrix, tables, templates, values, words
 from executors.config.syntax.allocation import ALLOCATION
 from executors.config.syntax.limits import LIMITS
 from executors.config.syntax.metrics import METRICS
@@ -87,16 +87,9 @@ def _pack(node: Node) -> Pack:
     return Pack(**found)
 
 
-def _args(node: Node) -> tuple[str, ...]:
-    """An item of a list is one argument. Text is split as a shell would split it."""
-    if isinstance(node.value, list):
-        return values.each(node.value, values.any_text)
-    return tuple(values.COMMAND.read(node.holding(f"script {values.any_text(node)}"))[1:])
-
-
 _CTEST = {
     "dir": Key(PATH, "The build folder."),
-    "args": Key(Kind(_args, many(TEXT).schema), "Arguments for ctest, such as [-L, unit, -C, Release]."),
+    "args": Key(words.ARGS, "Arguments for ctest, such as [-L, unit, -C, Release]."),
 }
 
 
@@ -172,9 +165,7 @@ OWN = {
         "In place of run: a CMake build folder, each of whose tests becomes a job.",
     ),
     "generates": Key(PATH, "A job file that this job writes. Its jobs join the run."),
-    "args": Key(
-        Kind(_args, many(TEXT).schema), "Arguments for the script or the text, which finds them in $1, $2..."
-    ),
+    "args": Key(words.ARGS, "Arguments for the script or the text, which finds them in $1, $2..."),
     "needs": Key(many(TEXT), "Jobs that must pass first."),
     "after": Key(many(TEXT), "Jobs that must have ended first, in any way."),
     "matrix": Key(matrix.MATRIX, "One job for each combination of these values, or for each row."),
@@ -182,7 +173,7 @@ OWN = {
 }
 # Keys that any level may set.
 SHARED = {
-    "shell": Key(values.COMMAND, "What runs the text. Default: bash -e -o pipefail."),
+    "shell": Key(words.COMMAND, "What runs the text. Default: bash -e -o pipefail."),
     "cwd": Key(PATH, "The folder in which the job starts. Default: the job file's."),
     "env": Key(values.ENV, "Variables to set, as typed."),
     "pass_env": Key(many(values.VARIABLE_GLOB), "Names or globs of variables to forward from the submitter."),
@@ -205,7 +196,7 @@ SHARED = {
     "queue": Key(WORD, "The queue, or Slurm partition."),
     "qos": Key(WORD, "The quality of service."),
     "account": Key(WORD, "The account or project to charge."),
-    "options": Key(values.ARGUMENTS, "Raw arguments for the submit command."),
+    "options": Key(words.OPTIONS, "Raw arguments for the submit command."),
     "time": Key(or_none(duration(bare_seconds=False)), "Limit on run time, such as 10m or 01:30:00."),
     "max_pend_time": Key(duration(), "Limit on each attempt's wait in the queue. Default 24h."),
     "silence_timeout": Key(or_none(duration()), "Limit on running with no new output."),
@@ -243,14 +234,14 @@ JOB = with_sites(OWN | _OF_ANY_JOB, "a job")
 
 # Keys that say how a scheduler is reached and driven.
 DRIVING = {
-    "launcher": Key(values.COMMAND, "The submit command."),
+    "launcher": Key(words.COMMAND, "The submit command."),
     "bin": Key(PATH, "The folder of the scheduler's clients."),
     "mpirun": Key(
         Kind(_mpirun, {"type": "string"}),
         "The value of RUNJOBS_MPIRUN. May hold ${{ tasks }} and ${{ nodes }}.",
         templated=False,
     ),
-    "step_options": Key(values.ARGUMENTS, "Further flags for the parallel launcher, inside an allocation."),
+    "step_options": Key(words.OPTIONS, "Further flags for the parallel launcher, inside an allocation."),
     "max_jobs": Key(_COUNT, "Scheduler jobs of ours in the queue at once. For local, CPU slots."),
     "max_jobs_total": Key(_COUNT, "The same limit, over all executors that reach this scheduler."),
     "array_size": Key(_COUNT, "The most jobs in one job array. 1 turns arrays off."),

@@ -15,6 +15,7 @@ from executors.model.sharing import Pool
 ENV_PREFIX, VARS_PREFIX = "env.", "vars."
 Given = Mapping[str, Any]  # a cell's matrix values by name, and `vars` by names such as `vars.big`
 _PLACEHOLDER = re.compile(r"\$\{\{\s*((?:env\.|vars\.)?" + IDENTIFIER + r")\s*\}\}")
+_PLACEHOLDER_IN_DATA = re.compile(r"\$\{\{\s*((?:env|vars)\." + IDENTIFIER + r")\s*\}\}")
 
 
 class Template:
@@ -71,7 +72,7 @@ class Template:
             return node.holding({key: self._fill(item, given) for key, item in node.value.items()})
         if "${{" not in node.value:
             return node
-        parts = _PLACEHOLDER.split(node.value)
+        parts = _placeholder(node).split(node.value)
         lists = [name for name in parts[1::2] if isinstance(given[name], tuple)]
         if lists and parts != ["", lists[0], ""]:
             raise node.error(f"{lists[0]} is a list, so it cannot be part of a longer text")
@@ -79,13 +80,15 @@ class Template:
         self._made += sum(len(part) + 1 for part in parts[1]) if lists else sum(map(len, parts))
         if self._made > limits.MADE_TEXT:
             raise node.error(f"${{{{ }}}} expands to more than {limits.MADE_TEXT:,} characters")
-        return node.holding([node.holding(text) for text in parts[1]] if lists else "".join(parts))
+        if lists:
+            return node.holding([node.holding(text)._replace(parts=("", text, "")) for text in parts[1]])
+        return Node("".join(parts), node.file, node.line, node.key, parts=tuple(parts))
 
     @staticmethod
     def _explain(root: Node, variables: Given) -> None:
         problems = Problems()
         for node, text in _texts(root):
-            for name in dict.fromkeys(_PLACEHOLDER.findall(text)):
+            for name in dict.fromkeys(_placeholder(node).findall(text)):
                 try:
                     _look_up(name, variables)
                 except KeyError as error:
@@ -134,8 +137,8 @@ def read(node: Node, kind: Kind) -> Any:
         return kind.read(node)
     names: dict[str, None] = {}
     for each, text in _texts(node):
-        found = _PLACEHOLDER.findall(text)
-        if len(found) != text.count("${{"):
+        found = _placeholder(each).findall(text)
+        if len(found) != text.count("${{") and not each.is_data:
             rest = _PLACEHOLDER.sub("", text)
             wrong = "".join(rest[rest.find("${{") :].partition("}}")[:2])
             right = "${{ name }}, ${{ vars.NAME }} or ${{ env.NAME }}"
@@ -146,6 +149,25 @@ def read(node: Node, kind: Kind) -> Any:
 
 def filled(value: Any, variables: Given) -> Any:
     return value.value(variables) if type(value) is Template else value
+
+
+def as_data(node: Node) -> Node:
+    """For a program's own text, in which `${{ x }}` may stand for itself."""
+    if isinstance(node.value, list):
+        return node.holding(list(map(as_data, node.value)))
+    if isinstance(node.value, dict):
+        return node.holding({key: as_data(item) for key, item in node.value.items()})
+    return node._replace(is_data=True)
+
+
+def variables_in(node: Node) -> Iterator[str]:
+    """Those that a file reads anywhere, even in keys that do not count here, by names such as `vars.big`."""
+    texts = (text for each, text in _texts(node) if each.key not in ("run", "setup"))
+    return (name for text in texts for name in _PLACEHOLDER.findall(text) if name.startswith(VARS_PREFIX))
+
+
+def _placeholder(node: Node) -> re.Pattern[str]:
+    return _PLACEHOLDER_IN_DATA if node.is_data else _PLACEHOLDER
 
 
 def _texts(node: Node) -> Iterator[tuple[Node, str]]:

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import shlex
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -166,34 +165,6 @@ def _pattern(node: Node) -> str:
     return found
 
 
-def _split(node: Node) -> tuple[str, ...]:
-    if len(text(node)) > limits.ONE_VALUE:
-        raise node.error(f"is longer than {limits.ONE_VALUE:,} characters")
-    return tuple(_parsed(node, shlex.split))
-
-
-def _command(node: Node) -> tuple[str, ...]:
-    words = each(node.value, any_text) if isinstance(node.value, list) else _split(node)
-    if not (words and words[0]):
-        raise node.error("names no command")
-    return words
-
-
-def _arguments(node: Node) -> tuple[str, ...]:
-    """An item of a list is one argument, unless it is a flag, a space and the flag's value."""
-
-    def words(item: Node) -> tuple[str, ...]:
-        return _split(item) if re.match(r"--?[\w-]+\s", any_text(item)) else (any_text(item),)
-
-    if isinstance(node.value, list):
-        found = tuple(one for some in each(node.value, words) for one in some)
-    else:
-        found = _split(node)
-    if found and not found[0].startswith("-"):  # the submit command would take it for the script
-        raise node.error(f"{shown(found[0])} is not an option; it needs its leading - or --")
-    return found
-
-
 def _env(node: Node) -> tuple[tuple[str, str], ...]:
     def pair(value: Node) -> tuple[str, str]:
         return variable(value.key, value), any_text(value)
@@ -236,8 +207,6 @@ LOCAL_PATH = Kind(_local_path, {"type": "string"})
 FLAG = Kind(_flag, {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no", "on", "off"]}, _TEMPLATE]})
 MEMORY = Kind(lambda node: _parsed(node, parse_memory), {"type": "string"})
 PATTERN = Kind(_pattern, SCALAR)
-COMMAND = Kind(_command, many(TEXT).schema)
-ARGUMENTS = Kind(_arguments, many(TEXT).schema)
 HOSTS = Kind(_hosts, many(WORD).schema)
 VARIABLE_GLOB = Kind(_variable_glob, {"type": "string"})
 ENV = Kind(
