@@ -51,7 +51,7 @@ examples:
   runjobs run --help                   a command's options and examples
 
 exit codes: 0 all passed; 1 a job failed; 2 bad input, nothing submitted;
-3 none failed, but some have no verdict; 128+n stopped by signal n.
+3 none failed, but some have no verdict or nothing was tested; 128+n stopped by signal n.
 """
 
 

@@ -32,6 +32,7 @@ class Options(NamedTuple):
     exclude_tag: tuple[str, ...] = ()
     stacks: bool | None = None
     history: str | None = None
+    allow_empty: bool = False
 
 
 _FOR_JOBS = ("executor", "account", "max_pend_time", "retries", "allocation", "stacks")
@@ -45,6 +46,7 @@ _KINDS = {
     "exclude_tag": values.many(values.WORD),
     "var": VAR_OPTION,
     "fail_fast": values.FLAG,
+    "allow_empty": values.FLAG,
     "deadline": values.duration(),
     "supersede": values.TEXT,
     "history": values.TEXT,
@@ -63,6 +65,7 @@ def read_options(
     only: str | Iterable[str] | None = (),
     tag: str | Iterable[str] | None = (),
     fail_fast: bool = False,
+    allow_empty: bool = False,
     deadline: str | float | timedelta | None = None,
     supersede: str | None = None,
     allocation: str | Mapping[str, object] | None = None,

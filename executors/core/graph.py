@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from executors.journal.replay import JobState, Run
-from executors.model.states import Reason, State
+from executors.model.states import State
 
 
 class WaitList:
@@ -13,12 +13,13 @@ class WaitList:
     A name in it stands for that job and for all that the job generates.
     """
 
-    __slots__ = ("blocker", "jobs", "must_pass", "names", "open")
+    __slots__ = ("blocker", "jobs", "must_pass", "names", "open", "skips")
 
     def __init__(self, names: tuple[str, ...], must_pass: bool) -> None:
         self.names = names
         self.must_pass = must_pass
         self.open = 0
+        self.skips = False  # one of its jobs was skipped without harm to the exit code
         self.blocker: JobState | None = None
         self.jobs: list[JobState] = []
 
@@ -44,6 +45,7 @@ class Graph:
                 for other in self._members(names):
                     self._watching[other.number].append(wait)
                     wait.open += not other.final
+                    wait.skips |= other.harmless
                 self._find_blocker(wait)
             wait.names = names
             wait.jobs.append(job)
@@ -61,7 +63,7 @@ class Graph:
         return self._run.with_generated(map(self._run.by_name.__getitem__, names))
 
     def blocker(self, job: JobState) -> JobState | None:
-        """A job that this one needs, and that did not pass."""
+        """A job that this one needs, and that keeps it from running by not having passed."""
         return self._needs[job.number].blocker if job.spec.needs else None
 
     def ready(self, job: JobState) -> bool:
@@ -86,21 +88,33 @@ class Graph:
             blocks = wait.must_pass and _blocks(job) and wait.blocker is None
             if blocks:
                 wait.blocker = job
+            wait.skips |= job.harmless
+            if wait.skips and not (wait.open or wait.blocker):
+                self._find_blocker(wait)
             if blocks or not wait.open:
                 yield from wait.jobs
 
     def reopened(self, job: JobState) -> None:
         for wait in self._watching.get(job.number, ()):
             wait.open += 1
-            if wait.blocker is job:
+            if wait.blocker and (wait.blocker is job or wait.blocker.harmless):
                 self._find_blocker(wait)
 
     def _find_blocker(self, wait: WaitList) -> None:
-        wait.blocker = next(filter(_blocks, self._members(wait.names if wait.must_pass else ())), None)
+        names = wait.names if wait.must_pass else ()
+        wait.blocker = next(filter(_blocks, self._members(names)), None)
+        if wait.skips and not (wait.open or wait.blocker):
+            skipped = (job for group in self._run.groups(names) for job in skipped_as_a_whole(group))
+            wait.blocker = next(skipped, None)
+
+
+def skipped_as_a_whole(group: Sequence[JobState]) -> list[JobState]:
+    """The skipped jobs of one of `Run.groups`, unless another of its jobs has run."""
+    if any(job.spec.may_skip or not (job.harmless or job.spec.generates) for job in group):
+        return []
+    return [job for job in group if job.harmless]
 
 
 def _blocks(job: JobState) -> bool:
-    """Whether the jobs that need this one will never run."""
-    return job.final and not (
-        job.state is State.PASSED or (job.spec.may_skip and job.reason is Reason.BY_JOB)
-    )
+    """Whether the jobs that need this one will never run, whatever becomes of the others that they need."""
+    return job.final and not (job.state is State.PASSED or job.harmless)

@@ -228,6 +228,8 @@ class Core:
                 cut_off=allocation.shared and was_cut_off(verdict, evidence),
                 generated=generated,
                 metrics=ending.metrics,
+                found=ending.generated.found,
+                passed_before=ending.generated.passed_before and not verdict.reason,
             )
         )
         added = self._jobs.register_generated(attempt.job) if generated else []

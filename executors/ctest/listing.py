@@ -29,7 +29,7 @@ class Listing(NamedTuple):
     unlisted: tuple[str, ...]  # properties that some test has, and that this ctest does not show
 
 
-def read(output: bytes, config: str) -> Listing:
+def read(output: bytes, config: str, allow_empty: bool = False) -> Listing:
     """Raises ValueError, with the cause, unless the list is whole and has tests. `config` is that of -C."""
     head, brace, rest = output.decode(errors="surrogateescape").partition("\n{\n")
     facts: dict[str, list[str]] = {}
@@ -48,7 +48,7 @@ def read(output: bytes, config: str) -> Listing:
         raise ValueError(
             f"{missing} of the tests in {folder} {cause}; name one with ctest's -C, as in -C Release"
         )
-    if not tests:
+    if not (tests or allow_empty):
         raise ValueError(f"ctest finds no tests in {folder}, or none that its arguments choose")
     timeout = re.match(r"[0-9]+", first.get("timeout", ""))
     return Listing(

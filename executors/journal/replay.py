@@ -235,6 +235,8 @@ class Run:
         self.allocations: dict[str, StoredAllocation] = {}  # by token
         self.adjustments: list[ev.Adjusted] = []
         self.failed_launches: dict[int, int] = {}  # by job: how many in a row ended without starting
+        self.found: set[tuple[str, str]] = set()  # each `--only` and `--tag` that a generated job matched
+        self.passed_before = self.spec.passed_before
         self._shared: dict[Any, Any] = {}  # one copy of each index, node list and verdict, for a million jobs
 
     @property
@@ -250,6 +252,32 @@ class Run:
         """As the command's. Jobs that have not ended count as having no verdict."""
         if self.signal:
             return 128 + self.signal
+        return self._code_of_jobs() or (3 if self._why_untested() else 0)
+
+    @property
+    def untested(self) -> str:
+        """Why a run that has ended is not green, if no job is the cause."""
+        return "" if self.ended is None or self.signal or self._code_of_jobs() else self._why_untested()
+
+    @property
+    def unmatched(self) -> list[tuple[str, str]]:
+        """Each `--only` and `--tag` that matched no job, though all that could add such a job have passed."""
+        sought: dict[tuple[str, str], bool] = {}
+        for job in self.jobs:
+            for choice in job.spec.generates.sought if job.spec.generates else ():
+                sought[choice] = sought.get(choice, choice not in self.found) and job.state is State.PASSED
+        return [choice for choice, missing in sought.items() if missing]
+
+    def _why_untested(self) -> str:
+        if self.spec.allow_empty:
+            return ""
+        if unmatched := self.unmatched:
+            return "no job matches " + " or ".join(f"{flag} {value!r}" for flag, value in unmatched)
+        if self.passed_before or any(job.state is State.PASSED and job.spec.is_test for job in self.jobs):
+            return ""
+        return "nothing was tested, as none of the chosen jobs ran and passed"
+
+    def _code_of_jobs(self) -> int:
         states = {job.state for job in self.jobs if not (job.spec.allow_failure or job.harmless)}
         if State.FAILED in states:
             return 1
@@ -265,6 +293,13 @@ class Run:
             yield job
             if numbers := self.generated.get(job.number):
                 yield from self.with_generated(self.jobs[number] for number in numbers)
+
+    def groups(self, names: Iterable[str]) -> Iterable[list[JobState]]:
+        """The jobs behind a `needs` list. A matrix's cells and the jobs that they generate are one group."""
+        groups: dict[str, list[JobState]] = {}
+        for job in map(self.by_name.__getitem__, names):
+            groups.setdefault(job.spec.written_name, []).extend(self.with_generated([job]))
+        return groups.values()
 
     def apply(self, event: ev.Event) -> None:
         if handler := _HANDLERS.get(type(event)):
@@ -378,6 +413,8 @@ class Run:
             )
         self.failed_launches.pop(event.job, None)
         self._move(job, State.WAITING, event.detail)
+        self.found.update(event.found)
+        self.passed_before |= event.passed_before
         if event.generated:
             numbers = self.generated[job.number] = range(
                 len(self.jobs), len(self.jobs) + len(event.generated)

@@ -168,6 +168,8 @@ class Judged(NamedTuple):
     # The jobs that it adds to the run. They are on the line of its pass, so a kill cannot part the two.
     generated: Sequence[JobSpec] = ()
     metrics: Mapping[str, float] = MappingProxyType({})
+    found: tuple[tuple[str, str], ...] = ()  # these two are as in `Generated`
+    passed_before: bool = False
 
 
 class Rejudged(NamedTuple):

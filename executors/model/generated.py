@@ -14,3 +14,5 @@ class Generated(NamedTuple):
     jobs: Sequence[JobSpec] = ()
     notes: tuple[str, ...] = ()  # what the user should know before they run
     mistake: str = ""  # which fails the job
+    found: tuple[tuple[str, str], ...] = ()  # those of the job's `Generates.sought` that a job matches
+    passed_before: bool = False  # as in `RunSpec`

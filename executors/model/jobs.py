@@ -3,6 +3,7 @@
 Durations are seconds and memory is MiB. All of it is hashable, so that equal plans are shared.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from executors.model import references
@@ -146,6 +147,8 @@ class Generates(NamedTuple):
     only: tuple[str, ...] = ()  # what `--only` and `--tag` have yet to choose among its jobs
     tags: tuple[str, ...] = ()
     must_match: bool = False  # they have chosen nothing else
+    adds_all: bool = False  # another job needs it, so it also adds the jobs that they do not choose
+    sought: tuple[tuple[str, str], ...] = ()  # each such flag, with its value, that has matched no job so far
     exclude: tuple[str, ...] = ()  # what `--exclude` and `--exclude-tag` have yet to leave out
     exclude_tags: tuple[str, ...] = ()
     offers: tuple[Offer, ...] = ()  # those of the plans' executors
@@ -173,6 +176,21 @@ class JobSpec(NamedTuple):
     suite: str = ""  # a `serial` job runs only while no other job of its suite does
     serial: bool = False
     cost: float = 0  # CTest's COST, which stands in for its past run time in the order of jobs
+    only_needed: bool = False  # it was not chosen, and is in the run for the sake of a job that was
+
+    @property
+    def written_name(self) -> str:
+        """For a cell, the name of its matrix."""
+        return self.name.removesuffix(cell_name("", self.variables)) if self.variables else self.name
+
+    @property
+    def is_test(self) -> bool:
+        """Whether its pass shows that something which the user chose has run."""
+        return not (self.only_needed or self.generates)
+
+
+def cell_name(job: str, cell: Iterable[tuple[str, str]]) -> str:
+    return f"{job}[{','.join(map('='.join, cell))}]"
 
 
 class Ssh(NamedTuple):
@@ -225,3 +243,5 @@ class RunSpec(NamedTuple):
     history: str | None = None
     site: str | None = None
     commit: str = ""  # the one that `base` had checked out at the start
+    allow_empty: bool = False
+    passed_before: bool = False  # `--failed` has left out a chosen job, because it is known to have passed

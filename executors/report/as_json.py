@@ -21,6 +21,7 @@ def write_json(run: Run, stream: TextIO) -> None:
         "name": run.spec.name,
         "dir": run.folder,
         "exit_code": None if run.ended is None else run.exit_code,
+        "untested": run.untested or None,
         "started": _iso(run.started),
         "ended": _iso(run.ended),
         "commit": run.spec.commit or None,

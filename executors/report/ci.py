@@ -65,6 +65,8 @@ def detect(environ: Mapping[str, str]) -> Log:
 
 
 def _annotations(run: Run) -> Iterator[str]:
+    if run.untested:
+        yield f"::error title=runjobs::{_message(inert(facts.meaning(run)))}"
     broken = [job for job in facts.troubled(run) if job.state in (State.FAILED, State.DEAD)]
     errors = [job for job in broken if not job.spec.allow_failure]
     warnings = [job for job in broken if job.spec.allow_failure] + [job for job in run.jobs if job.flaky]

@@ -71,7 +71,11 @@ def meaning(run: Run) -> str:
     """What the exit code says, in words."""
     if run.ended is None:
         return "the run has not ended"
+    if untested := run.untested:
+        return f"{untested} (--allow-empty permits that)"
     code = run.exit_code
+    if code == 0 and not run.counts[State.PASSED]:
+        return "the other jobs have passed before" if run.passed_before else "nothing was tested"
     fine = "all jobs passed" if run.counts[State.PASSED] == len(run.jobs) else "all required jobs passed"
     if code == 3 and (mistakes := {mistake(job) for job in run.jobs if not allowed(job)} - {""}):
         others = (job for job in run.jobs if job.state in (State.DEAD, State.CANCELLED) and not allowed(job))

@@ -20,11 +20,12 @@ _OUTPUTS = {"stdout": "system-out", "stderr": "system-err"}
 def write_junit(run: Run, stream: TextIO) -> None:
     now = run.ended or time.time()
     failures, errors = run.counts[State.FAILED], run.counts[State.DEAD]
+    untested = run.untested
     totals = {
         "name": run.spec.name,
-        "tests": len(run.jobs),
+        "tests": len(run.jobs) + bool(untested),
         "failures": failures,
-        "errors": errors,
+        "errors": errors + bool(untested),
         "time": f"{max(now - run.started, 0):.3f}",
     }
     skipped = len(run.jobs) - run.counts[State.PASSED] - failures - errors
@@ -35,6 +36,9 @@ def write_junit(run: Run, stream: TextIO) -> None:
     budget = TailBudget(run)
     for job in run.jobs:
         stream.write("".join(_case(run, job, budget, now)))
+    if untested:  # a reader of this file alone would otherwise find nothing wrong
+        stream.write(_open("testcase", name="(the run)", classname=run.spec.name, time="0.000"))
+        stream.write(_element("error", [untested], message=untested, type="untested") + "</testcase>\n")
     stream.write("</testsuite>\n</testsuites>\n")
 
 

@@ -20,7 +20,7 @@ from executors.report.files import KINDS, obstacle
 from executors.runner import naming
 from executors.runner.generating import with_their_executors
 from executors.runner.live import BY_CALLER, Live
-from executors.runner.results import Event, Result, result_of
+from executors.runner.results import Event, Result, Results, result_of
 from executors.schedulers import TYPES
 
 _Duration = str | float | timedelta
@@ -41,6 +41,7 @@ class RunOptions(TypedDict, total=False):
     retries: int | None
     stacks: bool | None
     fail_fast: bool
+    allow_empty: bool
     deadline: _Duration | None
     supersede: str | None
     history: _Path | None
@@ -90,13 +91,21 @@ class Runner:
         spec = naming.new_spec(
             any_text(from_python(name, "", 0, "name")), base, site.executors.values(), _globs(upload), chosen
         )
-        self._spec = naming.with_history(spec, site, chosen)._replace(reports=reports)
+        self._spec = naming.with_history(spec, site, chosen)._replace(
+            reports=reports, allow_empty=chosen.allow_empty
+        )
         self._folder = naming.folder_for(self._spec, _path("run_dir", run_dir))
         self._live: Live | None = None
 
     @property
     def run_dir(self) -> Path:
         return Path(self._folder)
+
+    @property
+    def exit_code(self) -> int | None:
+        """As the command's; None until the run has ended."""
+        run = self._live.driver.run if self._live else None
+        return None if run is None or run.ended is None else run.exit_code
 
     async def __aenter__(self) -> Self:
         if self._live:
@@ -141,7 +150,7 @@ def run(
     exclude: str | Sequence[str] = (),
     exclude_tag: str | Sequence[str] = (),
     **options: Unpack[RunOptions],
-) -> dict[str, Result]:
+) -> Results:
     """Runs jobs, or a job file, to the end. The results are by name, in the jobs' order."""
     chosen, reports = _read(options, only=only, tag=tag, exclude=exclude, exclude_tag=exclude_tag)
     if isinstance(jobs, str | os.PathLike):
@@ -155,14 +164,21 @@ def run(
         spec = naming.new_spec("run", os.getcwd(), resolver.executors, (), chosen)
         spec = naming.with_history(spec, site, chosen)
     spec = with_their_executors(spec, site, specs)
-    spec = spec._replace(upload=(*spec.upload, *_globs(upload)), reports=reports)
+    spec = spec._replace(
+        upload=(*spec.upload, *_globs(upload)), reports=reports, allow_empty=chosen.allow_empty
+    )
     folder = naming.folder_for(spec, _path("run_dir", run_dir))
 
-    async def work() -> dict[str, Result]:
+    async def work() -> Results:
         live = Live(spec, folder)
         live.add(specs)
         await live.leave(cancel=False)
-        return {job.name: result_of(live.driver.run, job) for job in live.driver.run.jobs}
+        ended = live.driver.run
+        if ended.unmatched and ended.untested:  # known only now, since the jobs were generated
+            raise ConfigError(f"{ended.untested}; the run is in {ended.folder}")
+        results = Results({job.name: result_of(ended, job) for job in ended.jobs})
+        results.exit_code = ended.exit_code
+        return results
 
     # In a thread of its own, the loop needs no signal handler, and does not mind a loop in this one.
     # A KeyboardInterrupt here cancels `work`, and waits while it cancels the jobs.

@@ -57,6 +57,12 @@ class Result:
         return self.attempts[-1].artifacts if self.attempts else ()
 
 
+class Results(dict[str, Result]):
+    """Each job's `Result` by name, and the exit code that the command would have given."""
+
+    exit_code: int
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     """A job has changed its state or its reason to wait. A notice about the whole run has no job or state."""

@@ -97,7 +97,7 @@ def test_jobs_left_in_the_queue_are_named(build):
 
 def test_a_run_with_no_jobs(build):
     build.end()
-    assert shown(build)[-1].startswith("0 jobs, in 0s. Exit code 0")
+    assert shown(build)[-1].startswith("0 jobs, in 0s. Exit code 3: nothing was tested")
 
 
 def test_a_jobs_text_is_harmless(build):

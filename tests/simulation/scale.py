@@ -6,11 +6,10 @@ import time
 from itertools import islice, product
 from random import Random
 
-from executors.config.syntax.matrix import cell_name
 from executors.journal.replay import Run
 from executors.journal.writer import JournalFile
 from executors.model import events as ev
-from executors.model.jobs import ExecutorSpec, JobSpec, Plan, RunSpec
+from executors.model.jobs import ExecutorSpec, JobSpec, Plan, RunSpec, cell_name
 from executors.runtime.engine import Engine
 from executors.runtime.recorder import Recorder
 from tests.simulation.clock import VirtualLoop

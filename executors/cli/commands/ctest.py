@@ -46,7 +46,8 @@ def main(args: argparse.Namespace) -> int:
     resolver = config.Resolver(site, options, TYPES, os.getcwd())
     keys = from_python({"ctest": {"dir": args.folder, "args": args.after_dashes}}, "", 0)
     [lister] = resolver.resolve_drafts([read_draft(_NAME, keys, problems)], problems)
-    tests = tests_of(lister, anyio.run(_list, lister, site.executors[lister.plans[0].executor]), "")
+    listed = anyio.run(_list, lister, site.executors[lister.plans[0].executor])
+    tests = tests_of(lister, listed, "", options.allow_empty)
     with printing_warnings():
         jobs = config.select(tests.jobs, options)
     for note in tests.notes:

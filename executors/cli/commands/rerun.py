@@ -17,6 +17,7 @@ from executors.cli.common.terminal import complain
 from executors.cli.running import driving
 from executors.journal.reader import Reader
 from executors.model.errors import RunjobsError
+from executors.model.states import State
 from executors.runner import naming
 from executors.runner.driver import OpenJournal
 
@@ -35,8 +36,8 @@ def main(args: argparse.Namespace) -> int:
         )
     jobs = not_passed(run) if args.failed else every_job(run)
     if not jobs:
-        complain("every job passed, so there is nothing to run again")
-        return 0 if present(run, Reports(args)) else 3
+        complain("every job passed or was skipped, so there is nothing to run again")
+        return 0 if present(run, Reports(args)) and not run.untested else 3
     check_environment(jobs)
     with suppress(OSError):
         if run.spec.file and os.path.getmtime(run.spec.file) > run.started:
@@ -46,4 +47,8 @@ def main(args: argparse.Namespace) -> int:
             )
     first = run.spec.first or (run.spec.id, run.folder)
     spec = naming.with_commit(naming.renamed(run.spec._replace(first=first, reports=asked_for(args))))
+    if args.failed:
+        passed = (job for job in run.jobs if job.state is State.PASSED and job.spec.is_test)
+        again = {job.name for job in run.with_generated(run.by_name[job.name] for job in jobs)}
+        spec = spec._replace(passed_before=run.passed_before or any(job.name not in again for job in passed))
     return driving.drive(args, lambda: OpenJournal.create(spec, naming.folder_for(spec, None)), jobs)

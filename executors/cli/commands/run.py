@@ -15,6 +15,7 @@ from executors.cli.common import loading, reports
 from executors.cli.common.hints import notes_on_generating, stays_on_this_machine
 from executors.cli.common.terminal import complain
 from executors.cli.running import driving
+from executors.config.jobs.selection import leaves_out_a_test
 from executors.model.jobs import JobSpec, RunSpec
 from executors.runner import naming
 from executors.runner.driver import OpenJournal
@@ -54,10 +55,13 @@ def main(args: argparse.Namespace) -> int:
 
 def start(args: argparse.Namespace, spec: RunSpec, jobs: Sequence[JobSpec]) -> int:
     """For a command that has `start_arguments`."""
-    if args.failed:
+    spec = spec._replace(allow_empty=args.allow_empty)
+    if args.failed and jobs:
         from executors.cli.common.last_time import not_passed_last_time
 
-        spec, jobs = not_passed_last_time(spec, jobs)
+        chosen = jobs
+        spec, jobs = not_passed_last_time(spec, chosen)
+        spec = spec._replace(passed_before=leaves_out_a_test(chosen, jobs))
         if not jobs:
             complain("--failed: all of these jobs that ran last time passed, so there is nothing to run")
             return 0

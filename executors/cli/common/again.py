@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
+from executors.core.graph import skipped_as_a_whole
 from executors.journal.replay import JobState, Run
 from executors.model.errors import ConfigError
 from executors.model.jobs import JobSpec
@@ -46,7 +47,7 @@ def not_passed(run: Run) -> list[JobSpec]:
     waiters: dict[int, list[str]] = {}  # for each list of names, the jobs that wait for it
     clean_ups: dict[int, list[str]] = {}  # of those, the ones that have run `after` it
     for job in run.jobs:
-        if job.spec.may_skip:
+        if job.plan.expect.ctest:
             continue
         for names in filter(None, (job.spec.needs, job.spec.after)):
             waiters.setdefault(number(names), []).append(job.name)
@@ -65,13 +66,18 @@ def not_passed(run: Run) -> list[JobSpec]:
         return [number(each.spec.needs) for each in (job, *_generators(run, job))]
 
     unfinished = (job.name for job in run.jobs if not (job.state is State.PASSED or job.harmless))
-    again = _reach(unfinished, lists_of, waiters)
+    unmatched = set(run.unmatched)
+    seeking = (
+        job.name for job in run.jobs if job.spec.generates and unmatched & {*job.spec.generates.sought}
+    )
+    again = _reach([*unfinished, *seeking], lists_of, waiters)
     cleaned_up = {name for key in clean_ups for name in lists[key]}
     again |= _reach(again & cleaned_up, needs_of, lists)
     again |= _reach(again, lists_of, clean_ups)
     # What a job needs has to pass first, even if it only skipped itself.
+    groups = {key: run.groups(names) for key, names in written.items()}
     skipped = {
-        key: [name for name in members if run.by_name[name].harmless] for key, members in lists.items()
+        key: [job.name for group in each for job in skipped_as_a_whole(group)] for key, each in groups.items()
     }
     again = _reach(again, needs_of, skipped)
     again = _reach(again, lambda name: [number(run.by_name[name].spec.brings)], lists)
@@ -91,12 +97,29 @@ def not_passed(run: Run) -> list[JobSpec]:
     def kept(key: int) -> Names:
         return tuple(name for name in lists[key] if name in again)
 
+    # The new run does not see the rest of such a group, so one skip must not pass for that of all.
+    parts = {
+        job.name
+        for each in groups.values()
+        for group in each
+        if any(job.name not in again for job in group) and not skipped_as_a_whole(group)
+        for job in group
+    }
     return [
-        spec._replace(
-            needs=kept(number(spec.needs)), after=kept(number(spec.after)), brings=kept(number(spec.brings))
+        _still_seeking(spec, run)._replace(
+            needs=kept(number(spec.needs)),
+            after=kept(number(spec.after)),
+            brings=kept(number(spec.brings)),
+            may_skip=spec.may_skip or spec.name in parts,
         )
         for spec in (job.spec for job in run.jobs if job.name in again)
     ]
+
+
+def _still_seeking(spec: JobSpec, run: Run) -> JobSpec:
+    if not (rule := spec.generates):
+        return spec
+    return spec._replace(generates=rule._replace(sought=tuple(c for c in rule.sought if c not in run.found)))
 
 
 def _lists_of(spec: JobSpec) -> tuple[Names, Names, Names]:

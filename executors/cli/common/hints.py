@@ -50,7 +50,7 @@ def notes_on_skipping(jobs: Sequence[JobSpec]) -> tuple[list[str], set[str]]:
     for job in jobs:
         if job.unsupported:
             by_cause.setdefault(job.unsupported, []).append(job.name)
-    skipped = with_dependants([name for names in by_cause.values() for name in names], jobs)
+    skipped = with_dependants([name for names in by_cause.values() for name in names], jobs, by_matrix=True)
     if dependants := [job.name for job in jobs if job.name in skipped and not job.unsupported]:
         by_cause["it needs a job that is skipped"] = dependants
     return [f"{some(names)}: skipped, as {cause}." for cause, names in by_cause.items()], skipped

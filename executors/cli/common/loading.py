@@ -29,6 +29,7 @@ def option_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tag", action="append", default=[], help="only jobs with this tag, and what they need")
     add("--exclude", metavar="GLOB", action="append", default=[], help="not these jobs, nor what needs them")
     add("--exclude-tag", metavar="TAG", action="append", default=[], help="not the jobs with this tag")
+    add("--allow-empty", action="store_true", help="exit with 0 even if no job is chosen, or all are skipped")
     add("--fail-fast", action="store_true", help="cancel the rest when a job has failed")
     history_argument(parser)
 

@@ -1,5 +1,6 @@
 """Leaves jobs out of a run, together with those that need them."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cache
 
@@ -7,8 +8,13 @@ from executors.model.jobs import JobSpec
 from executors.model.sharing import Numbering
 
 
-def with_dependants(names: Collection[str], jobs: Sequence[JobSpec]) -> set[str]:
-    """These jobs, those that need them, and so on. A list that many jobs share is read once."""
+def with_dependants(names: Collection[str], jobs: Sequence[JobSpec], by_matrix: bool = False) -> set[str]:
+    """These jobs, those that need them, and so on. A list that many jobs share is read once.
+
+    With `by_matrix`, a job follows only when all the cells that it needs of one matrix are among them.
+    """
+    matrix_of = {job.name: job.written_name for job in jobs} if by_matrix and names else {}
+    left = Counter[tuple[int, str]]()
     number = Numbering()
     waiters: dict[int, list[str]] = {}
     lists_with: dict[str, list[int]] = {}
@@ -16,10 +22,14 @@ def with_dependants(names: Collection[str], jobs: Sequence[JobSpec]) -> set[str]
         if (key := number(job.needs)) not in waiters:
             for name in job.needs:
                 lists_with.setdefault(name, []).append(key)
+                left[key, matrix_of.get(name, name)] += 1
         waiters.setdefault(key, []).append(job.name)
-    found, todo = set(names), list(names)
+    found, todo = set(names), list(set(names))
     while todo:
-        new = {name for key in lists_with.get(todo.pop(), ()) for name in waiters.pop(key, ())} - found
+        gone = todo.pop()
+        groups = [(key, matrix_of.get(gone, gone)) for key in lists_with.get(gone, ())]
+        left.subtract(groups)
+        new = {name for group in groups if not left[group] for name in waiters.pop(group[0], ())} - found
         found |= new
         todo += new
     return found

@@ -9,7 +9,7 @@ from executors.config.jobs.cautions import JobWarning
 from executors.config.jobs.cycles import cycles
 from executors.config.jobs.queue_limits import fitted
 from executors.config.jobs.resolver import Resolver
-from executors.config.jobs.selection import select_generated
+from executors.config.jobs.selection import leaves_out_a_test, select_generated, select_names, unmatched
 from executors.config.jobs.workflow import read_jobs
 from executors.config.options import Options
 from executors.config.site.loading import Site, Types
@@ -35,30 +35,44 @@ def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated
     assert job.generates
     rule = job.generates
     try:
-        made = _from_file(run, job, rule, data, types) if rule.file else tests_of(job, data, f"{job.name}/")
+        if rule.file:
+            made = _from_file(run, job, rule, data, types)
+        else:
+            made = tests_of(job, data, f"{job.name}/", run.allow_empty)
     except ConfigError as error:
         more = len(error.problems) - _MISTAKES_SHOWN
         return Generated(
             mistake="; ".join(error.problems[:_MISTAKES_SHOWN]) + f"; and {more} more" * (more > 0)
         )
-    if chosen := select_generated(made.jobs, rule):
-        return made._replace(jobs=chosen)
+    chosen = select_generated(made.jobs, rule)
+    if job.only_needed:
+        chosen = [each._replace(only_needed=True) for each in chosen]
+    kept = select_names(chosen, rule.names) if rule.names else chosen
+    missing = unmatched(rule.sought, made.jobs)
+    found = tuple(choice for choice in rule.sought if choice not in missing)
+    made = made._replace(found=found, passed_before=leaves_out_a_test(chosen, kept))
+    if kept or not made.jobs:
+        return made._replace(jobs=kept)
     if rule.names:
-        return Generated(notes=("it no longer has any of the jobs that did not pass last time",))
+        return made._replace(jobs=(), notes=("it no longer has any of the jobs that did not pass last time",))
     nothing = (
         "none of its jobs matches --only and --tag" if rule.only or rule.tags else "its jobs are excluded"
     )
-    return Generated(mistake=nothing) if rule.must_match else Generated(notes=(nothing,))
+    if rule.must_match and not run.allow_empty:
+        return Generated(mistake=nothing)
+    return made._replace(jobs=(), notes=(nothing,))
 
 
-def tests_of(job: JobSpec, output: bytes, prefix: str) -> Generated:
+def tests_of(job: JobSpec, output: bytes, prefix: str, allow_empty: bool = False) -> Generated:
     """From what a `ctest` job printed. Raises ConfigError."""
+    if job.unsupported and allow_empty:
+        return Generated(notes=(f"no test can run: {job.unsupported}",))
     if job.unsupported:
         raise ConfigError(f"no test can run: {job.unsupported}")
     assert job.generates
     given = arguments.read(job.generates.ctest_args)
     try:
-        suite = Suite(listing.read(output, given.config), given, job.generates.plans)
+        suite = Suite(listing.read(output, given.config, allow_empty), given, job.generates.plans)
     except ValueError as error:
         raise ConfigError(str(error)) from None
     jobs = suite.jobs(job, prefix)

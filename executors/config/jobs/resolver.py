@@ -15,12 +15,12 @@ from executors.config.site.loading import Site, Types
 from executors.config.source import limits
 from executors.config.source.problems import Problems, shown
 from executors.config.syntax import tables
-from executors.config.syntax.matrix import MATRIX, Cell, Matrix, cell_name
+from executors.config.syntax.matrix import MATRIX, Cell, Matrix
 from executors.config.syntax.overrides import applied
 from executors.config.syntax.tables import Layer
 from executors.config.syntax.templates import Given, Template, filled
 from executors.model.errors import ConfigError
-from executors.model.jobs import ExecutorSpec, JobSpec
+from executors.model.jobs import ExecutorSpec, JobSpec, cell_name
 from executors.model.sharing import Pool
 
 _BAD_CELLS = 10  # after these, a job's other cells would only repeat the mistakes

@@ -8,11 +8,12 @@ from executors.config.jobs.cautions import warn_of_option
 from executors.config.jobs.exclusion import with_dependants, without
 from executors.config.options import Options
 from executors.config.source.problems import Problems, shown, suggestion
-from executors.config.syntax.matrix import cell_name
 from executors.model.errors import ConfigError
 from executors.model.jobs import Generates, JobSpec
 from executors.model.sharing import Numbering, distinct
 from executors.model.words import plural
+
+Choice = tuple[str, str]  # a flag that chooses jobs, and its value
 
 
 def select(jobs: Sequence[JobSpec], options: Options) -> list[JobSpec]:
@@ -23,34 +24,79 @@ def select(jobs: Sequence[JobSpec], options: Options) -> list[JobSpec]:
     """
     if not (options.only or options.tag or options.exclude or options.exclude_tag):
         return list(jobs)
-    problems = Problems()
-    generators = [job for job in jobs if job.generates]
-    for flag, pattern in _flags("--only", options.only) + _flags("--exclude", options.exclude):
-        if not (
-            any(map(_matcher(pattern), jobs)) or any(_may_match_below(pattern, job) for job in generators)
-        ):
-            hint = suggestion(pattern, dict.fromkeys(map(_written_name, jobs)), "the jobs are")
-            problems.add(ConfigError(f"{flag}: no job matches {shown(pattern)}{hint}"))
-    tags = {tag: None for each in distinct(job.tags for job in jobs) for tag in each}
-    for flag, tag in _flags("--tag", options.tag) + _flags("--exclude-tag", options.exclude_tag):
-        if tag not in tags and not generators:
-            problems.add(
-                ConfigError(f"{flag}: no job has the tag {shown(tag)}{suggestion(tag, tags, 'the tags are')}")
-            )
-    problems.check()
-    if not (chosen := _choose(jobs, options.only, options.tag, must_match=True)):
+    sought = () if options.allow_empty else _flags("--only", options.only) + _flags("--tag", options.tag)
+    sought = unmatched(sought, jobs)
+    unwanted = _flags("--exclude", options.exclude) + _flags("--exclude-tag", options.exclude_tag)
+    _check_for_generators([*sought, *unmatched(unwanted, jobs)], jobs, jobs)
+    chosen = _choose(jobs, options.only, options.tag, must_match=True)
+    if not (chosen or options.allow_empty):
         raise ConfigError("no job matches both --only and --tag")
-    if not (options.exclude or options.exclude_tag):
-        return chosen
-    flag = "--exclude" if options.exclude else "--exclude-tag"
-    excluded = _matching(jobs, options.exclude, options.exclude_tag)
-    left_out = with_dependants(excluded, jobs)
-    if dependants := [job.name for job in chosen if job.name in left_out and job.name not in excluded]:
-        names = ", ".join(dependants[:5]) + ", ..." * (len(dependants) > 5)
-        warn_of_option(flag, f"this also leaves out {plural(len(dependants), 'dependent job')}: {names}")
-    if not (chosen := _choose(without(left_out, jobs), options.only, options.tag, must_match=True)):
-        raise ConfigError(f"{flag}: no job is left to run")
-    return [_excluding(job, options.exclude, options.exclude_tag) for job in chosen]
+    if unwanted:
+        flag = "--exclude" if options.exclude else "--exclude-tag"
+        excluded = _matching(jobs, options.exclude, options.exclude_tag)
+        left_out = with_dependants(excluded, jobs)
+        if dependants := [job.name for job in chosen if job.name in left_out and job.name not in excluded]:
+            names = ", ".join(dependants[:5]) + ", ..." * (len(dependants) > 5)
+            warn_of_option(flag, f"this also leaves out {plural(len(dependants), 'dependent job')}: {names}")
+        chosen = _choose(without(left_out, jobs), options.only, options.tag, must_match=True)
+        if not (chosen or options.allow_empty):
+            raise ConfigError(f"{flag}: no job is left to run")
+        chosen = [_excluding(job, options.exclude, options.exclude_tag) for job in chosen]
+    _check_for_generators(sought, chosen, jobs)
+    return _seeking(chosen, sought)
+
+
+def unmatched(choices: Sequence[Choice], jobs: Sequence[JobSpec]) -> tuple[Choice, ...]:
+    tags = _tags(jobs) if choices else {}
+    return tuple(
+        (flag, value)
+        for flag, value in choices
+        if not (value in tags if flag.endswith("tag") else any(map(_matcher(value), jobs)))
+    )
+
+
+def _check_for_generators(
+    choices: Sequence[Choice], among: Sequence[JobSpec], jobs: Sequence[JobSpec]
+) -> None:
+    """A choice that matches none of `jobs` is a mistake, unless one of `among` may generate a match."""
+    problems = Problems()
+    for flag, value in choices:
+        if any(_may_generate((flag, value), job) for job in among):
+            continue
+        if flag.endswith("tag"):
+            cause = f"no job has the tag {shown(value)}{suggestion(value, _tags(jobs), 'the tags are')}"
+        else:
+            names = dict.fromkeys(job.written_name for job in jobs)
+            cause = f"no job matches {shown(value)}{suggestion(value, names, 'the jobs are')}"
+        problems.add(ConfigError(f"{flag}: {cause}"))
+    problems.check()
+
+
+def _tags(jobs: Sequence[JobSpec]) -> dict[str, None]:
+    return {tag: None for each in distinct(job.tags for job in jobs) for tag in each}
+
+
+def _may_generate(choice: Choice, job: JobSpec) -> bool:
+    flag, value = choice
+    return bool(job.generates) and (flag.endswith("tag") or _may_match_below(value, job))
+
+
+def _seeking(jobs: Sequence[JobSpec], sought: Sequence[Choice]) -> list[JobSpec]:
+    """Tells each job that generates others which of these choices it may yet find a match for."""
+    return [
+        job._replace(
+            generates=job.generates._replace(sought=tuple(c for c in sought if _may_generate(c, job)))
+        )
+        if job.generates and sought
+        else job
+        for job in jobs
+    ]
+
+
+def leaves_out_a_test(chosen: Sequence[JobSpec], kept: Sequence[JobSpec]) -> bool:
+    """Whether `--failed`, which has kept only these of the chosen jobs, knows of a pass that counts."""
+    names = {job.name for job in kept}
+    return any(job.is_test and job.name not in names for job in chosen)
 
 
 def _excluding(job: JobSpec, patterns: tuple[str, ...], tags: tuple[str, ...]) -> JobSpec:
@@ -59,8 +105,8 @@ def _excluding(job: JobSpec, patterns: tuple[str, ...], tags: tuple[str, ...]) -
     return job._replace(generates=rule._replace(exclude=patterns, exclude_tags=tags)) if rule else job
 
 
-def _flags(flag: str, given: tuple[str, ...]) -> list[tuple[str, str]]:
-    return [(flag, each) for each in given]
+def _flags(flag: str, given: tuple[str, ...]) -> tuple[Choice, ...]:
+    return tuple((flag, each) for each in given)
 
 
 def _matching(jobs: Sequence[JobSpec], patterns: tuple[str, ...], tags: tuple[str, ...]) -> set[str]:
@@ -69,12 +115,14 @@ def _matching(jobs: Sequence[JobSpec], patterns: tuple[str, ...], tags: tuple[st
 
 
 def select_generated(jobs: Sequence[JobSpec], rule: Generates) -> list[JobSpec]:
+    """By all flags but `--failed`."""
+    sought = unmatched(rule.sought, jobs)
     if rule.exclude or rule.exclude_tags:
         jobs = without(with_dependants(_matching(jobs, rule.exclude, rule.exclude_tags), jobs), jobs)
         jobs = [_excluding(job, rule.exclude, rule.exclude_tags) for job in jobs]
     if rule.only or rule.tags:
-        jobs = _choose(jobs, rule.only, rule.tags, rule.must_match)
-    return select_names(jobs, rule.names) if rule.names else list(jobs)
+        jobs = _choose(jobs, rule.only, rule.tags, rule.must_match, rule.adds_all)
+    return _seeking(jobs, sought)
 
 
 def select_names(jobs: Sequence[JobSpec], names: Sequence[str]) -> list[JobSpec]:
@@ -95,7 +143,11 @@ def select_names(jobs: Sequence[JobSpec], names: Sequence[str]) -> list[JobSpec]
 
 
 def _choose(
-    jobs: Sequence[JobSpec], only: tuple[str, ...], tags: tuple[str, ...], must_match: bool
+    jobs: Sequence[JobSpec],
+    only: tuple[str, ...],
+    tags: tuple[str, ...],
+    must_match: bool,
+    keep_all: bool = False,
 ) -> list[JobSpec]:
     named = {job.name for pattern in only for job in filter(_matcher(pattern), jobs)}
     chosen: list[JobSpec] = []
@@ -110,7 +162,15 @@ def _choose(
             in_part[job.name] = job.generates._replace(
                 only=() if has_name else only, tags=() if has_tag else tags
             )
-    return _keep(chosen, jobs, in_part, must_match and len(chosen) == 1)
+    names, choosing = {job.name for job in chosen}, {} if keep_all else dict(in_part)
+    kept = _keep(list(jobs) if keep_all else chosen, jobs, choosing, must_match and len(chosen) == 1)
+    needed = {name: rule._replace(adds_all=True) for name, rule in in_part.items() if name not in choosing}
+    return [
+        job
+        if job.name in names and job.name not in needed
+        else job._replace(only_needed=job.name not in names, generates=needed.get(job.name, job.generates))
+        for job in kept
+    ]
 
 
 def _keep(
@@ -154,10 +214,6 @@ def _with_needs(chosen: list[JobSpec], jobs: Sequence[JobSpec]) -> list[JobSpec]
     return [job._replace(after=left[number(job.after)]) if job.after else job for job in kept]
 
 
-def _written_name(job: JobSpec) -> str:
-    return job.name.removesuffix(cell_name("", job.variables)) if job.variables else job.name
-
-
 def _matcher(pattern: str) -> Callable[[JobSpec], bool]:
     """Brackets are tried as part of a name and, unless they hold `=`, as a glob's set of characters."""
     head, bracket, selector = pattern.partition("[")
@@ -168,7 +224,7 @@ def _matcher(pattern: str) -> Callable[[JobSpec], bool]:
     wanted = [_glob(re.sub(r"\s*=\s*", "=", part.strip(), count=1)) for part in selector[:-1].split(",")]
 
     def matches(job: JobSpec) -> bool:
-        written = _written_name(job)
+        written = job.written_name
         if any(test(name) for test in (literal, as_set) for name in (job.name, written)):
             return True
         if not (of_cells and base(written)):

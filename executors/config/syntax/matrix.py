@@ -70,10 +70,6 @@ class Matrix(NamedTuple):
                     problems.add(node.error(f"{name} is never {shown(value)}{hint}"))
 
 
-def cell_name(job: str, cell: Cell) -> str:
-    return f"{job}[{','.join(map('='.join, cell))}]"
-
-
 def _length(pairs: Iterable[Pair]) -> int:
     return sum(len(name) + len(value) + 2 for name, value in pairs)
 
