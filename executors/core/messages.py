@@ -202,10 +202,10 @@ class InspectOutput(NamedTuple):
 
 
 class Download(NamedTuple):
-    """Fetch what the attempt's `download` names. Reply: the paths that came."""
+    """Fetch what `download` names, which is the same for these attempts. Reply: notes for the user."""
 
     target: str
-    attempt: AttemptSpec
+    attempts: Sequence[AttemptSpec]
 
 
 AgentEffect = ReadAgents | SendOrders

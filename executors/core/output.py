@@ -116,9 +116,8 @@ class OutputCollector:
             elif isinstance(answer.effect, InspectOutput):
                 self._inspected(ending, answer.effect, answer.result)
             else:
-                if not answer.result and ending is endings[0]:
-                    globs = ", ".join(ending.attempt.spec.plan.download)
-                    self._context.notice(f"{ending.attempt.job.name}: nothing matched `download` ({globs}).")
+                for note in answer.result if ending is endings[0] else ():
+                    self._context.notice(f"{ending.attempt.job.name}: download: {note}.")
                 self._done(ending)
 
     def _next_step(self, ending: Ending, fetched: bool) -> None:
@@ -215,17 +214,16 @@ class OutputCollector:
         return verdict
 
     def _download(self) -> None:
-        """Jobs that name the same files share one download."""
-        first = self._to_download[0].attempt.spec
-        same: list[Ending] = []
-        others: list[Ending] = []
-        for ending in self._to_download:
+        """Jobs that have passed and name the same files share one download."""
+
+        def request(ending: Ending) -> object:
             plan = ending.attempt.spec.plan
-            (same if (plan.cwd, plan.download) == (first.plan.cwd, first.plan.download) else others).append(
-                ending
-            )
-        self._to_download = others
-        self._begin(Download(self._info.connection, first), same)
+            return ending if ending.verdict.reason else (plan.cwd, plan.download)
+
+        first = request(self._to_download[0])
+        same = [ending for ending in self._to_download if request(ending) == first]
+        self._to_download = [ending for ending in self._to_download if request(ending) != first]
+        self._begin(Download(self._info.connection, [ending.attempt.spec for ending in same]), same)
 
     def _begin(self, call: OutputEffect, endings: list[Ending]) -> None:
         self._calls.append((call, endings))

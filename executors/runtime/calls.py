@@ -1,9 +1,11 @@
 """Makes the call that each of the core's effects stands for, and turns its outcome into an input."""
 
 import os
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
-from typing import Any
+from contextlib import nullcontext, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
@@ -22,6 +24,9 @@ from executors.runtime.recorder import Recorder
 from executors.runtime.run_directory import RunDirectory
 from executors.schedulers.base import Executor
 from executors.transport.base import File, Transport
+
+if TYPE_CHECKING:
+    from executors.runtime.transfers.downloads import Downloads
 
 Generate = Callable[[JobSpec, bytes], Generated]  # from a job, and the file or the list that it wrote
 
@@ -53,6 +58,7 @@ class Calls:
         self._connections: dict[ExecutorSpec, str] = {}
         self._executors: dict[str, Executor] = {}  # by executor; those on one connection share an object
         self._directories: dict[str, RunDirectory] = {}
+        self._uploading: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._handlers: dict[type, Callable[[Any], Awaitable[Any]]] = {
             m.Prepare: self._prepare,
             m.DescribeHost: self._describe_host,
@@ -124,7 +130,10 @@ class Calls:
 
     async def _prepare(self, effect: m.Prepare) -> NodeCapacity:
         directory = await self._directory(effect.target)
-        await directory.prepare(self._log.run.spec, effect.resumed)
+        # Executors that share a remote folder upload in turn, so that the second finds the work done.
+        is_uploading = self._infos[effect.target].remote and self._log.run.spec.upload
+        async with self._uploading[directory.paths.base] if is_uploading else nullcontext():
+            await directory.prepare(self._log.run)
         return NodeCapacity(directory.host.name, directory.host.cpus)
 
     async def _submit(self, effect: m.Submit) -> list[Outcome]:
@@ -301,7 +310,14 @@ class Calls:
 
     async def _download(self, effect: m.Download) -> list[str]:
         directory = await self._directory(effect.target)
-        return await directory.bring_downloads(effect.attempt, self._log.run.spec.base)
+        transport = self._executors[effect.target].transport
+        return await self._downloads.bring(transport, directory.paths, effect.attempts)
+
+    @cached_property
+    def _downloads(self) -> "Downloads":
+        from executors.runtime.transfers.downloads import Downloads  # most runs move no files
+
+        return Downloads(self._log.run)
 
 
 def describe(executor: Executor, connection: str) -> m.ExecutorInfo:

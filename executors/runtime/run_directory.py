@@ -2,14 +2,17 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from zlib import crc32
 
+from executors import privacy
 from executors.jobscript import agent_files, own_nodes, scripts
 from executors.jobscript.calls import attempt_call, forwards
-from executors.jobscript.paths import RunPaths, encode, under, working_folder
+from executors.jobscript.paths import RunPaths, encode, under
 from executors.jobscript.records import WITHDRAWN
+from executors.journal.replay import Run
 from executors.model import layout
 from executors.model.attempts import AllocationSize, AttemptSpec
 from executors.model.errors import Unreachable
@@ -18,6 +21,7 @@ from executors.model.jobs import ExecutorSpec, RunSpec
 from executors.model.submissions import Abilities, Submission
 from executors.model.words import one_line
 from executors.runtime.evidence import Keeper
+from executors.runtime.transfers import marks
 from executors.transport.base import TAIL, File, Host, Transport
 
 DEFAULT_WORKDIR = "~/.runjobs"
@@ -103,15 +107,21 @@ class RunDirectory:
         self._plain = plain_folder(paths)
         self._shards: set[int] = set()
         self._written: set[str] = set()  # the shared files
+        self._withheld = 0
 
-    async def prepare(self, run: RunSpec, again: bool) -> None:
-        """Before the first submit. A resumed run does not upload over what its jobs have since written."""
+    async def prepare(self, run: Run) -> None:
+        """Before the first submit."""
         paths, transport = self.paths, self._transport
-        done = f"{paths.folder}/uploaded"
-        if transport.remote and run.upload and not (again and await transport.collect([done])):
-            await transport.upload(run.base, run.upload, paths.base)
-            await transport.write([File(done, b"")])
-        await transport.write([scripts.wrapper(paths)], quick=self._quick)
+        files = [scripts.wrapper(paths)]
+        if transport.remote:
+            await self._restrict(privacy.withheld(run.spec.base) | privacy.withheld(run.folder))
+            if run.spec.upload:
+                from executors.runtime.transfers import uploads  # most runs move no files
+
+                await uploads.send(transport, paths, run)
+            if not any(attempt.executor == paths.spec.name for job in run.jobs for attempt in job.attempts):
+                files.append(File(marks.began(paths), b"\n", shared=True))
+        await transport.write(files, quick=self._quick)
         if self._plain != paths.folder:
             link = 'mkdir -p "${2%/*}" && { [ -h "$2" ] || ln -s "$1" "$2"; }'
             reply = await transport.run(["/bin/sh", "-c", link, "sh", paths.folder, self._plain], timeout=60)
@@ -121,6 +131,18 @@ class RunDirectory:
                     f"({one_line(reply.stderr)}); give --run-dir a plainer one",
                     permanent=True,
                 )
+
+    async def _restrict(self, bits: int) -> None:
+        """Hides a remote folder from those who cannot read, here, what it is about to be given."""
+        if bits & ~self._withheld:
+            change = 'mkdir -p "$1" && chmod "$2" "$1"'
+            who = "go-rwx" if bits & stat.S_IRWXG else "o-rwx"
+            reply = await self._transport.run(
+                ["/bin/sh", "-c", change, "sh", self.paths.base, who], timeout=60
+            )
+            if reply.code:
+                raise Unreachable(one_line(reply.stderr), permanent=True)
+            self._withheld |= bits
 
     async def tidy(self) -> None:
         if self._plain != self.paths.folder:
@@ -139,6 +161,8 @@ class RunDirectory:
         folders = (os.path.dirname(stem) for task in shards.values() for stem in (task.records, task.files))
         keep = [File(f"{self.paths.folder}/{folder}/.keep", b"") for folder in folders]
         keep += self.keeper.folders(tasks)
+        if self._transport.remote:
+            keep += (File(marks.submitted(self.paths, task), b"") for task in tasks if task.plan.download)
         new = {file.path: file for file in files if file.path not in self._written}
         if keep or new:
             await self._transport.write([*keep, *new.values()], quick=self._quick)
@@ -173,15 +197,6 @@ class RunDirectory:
             noted = [task for task in tasks if task.files + NOTES in came]
         notes = {task.files: await self.read(task, NOTES[1:], 0, TAIL) for task in noted}
         return {files: text.decode(errors="replace").splitlines() for files, text in notes.items()}
-
-    async def bring_downloads(self, task: AttemptSpec, base: str) -> list[str]:
-        """A job's results land where they would be, had it run here. Returns what came."""
-        cwd = task.plan.cwd
-        inside = not (cwd.startswith(("/", "~")) or ".." in cwd.split("/"))
-        target = os.path.join(base, cwd) if inside else base
-        return await self._transport.download(
-            working_folder(task.plan, self.paths), task.plan.download, target
-        )
 
     async def has_all(self, task: AttemptSpec, kind: str, size: int) -> bool:
         """Whether our copy of an output file is as long as the wrapper saw it."""

@@ -29,6 +29,15 @@ class File(NamedTuple):
     append: bool = False  # the data goes after what the file holds
 
 
+class Listed(NamedTuple):
+    """A remote file, folder or link, as `stat` describes it."""
+
+    mode: int
+    size: int
+    modified: int
+    changed: float  # its ctime, which no program can set back
+
+
 class Host(NamedTuple):
     name: str  # as `uname -n` prints it
     user: str
@@ -110,8 +119,17 @@ class Transport(ABC):
         """Removes those folders that are empty. Returns those that are still there."""
         return set()
 
-    async def upload(self, source: str, globs: Sequence[str], target: str) -> None:
-        """Copies what matches under the local folder `source` into the remote folder `target`."""
+    async def upload(
+        self,
+        source: str,
+        globs: Sequence[str],
+        target: str,
+        is_wanted: Callable[[str, str], bool] | None = None,
+    ) -> None:
+        """Copies what matches under the local folder `source` into the remote folder `target`.
+
+        `is_wanted` is asked, in a thread, with the relative name and the path of each file and folder.
+        """
         raise NotImplementedError("only a remote transport moves files")
 
     async def download(self, source: str, globs: Sequence[str], target: str) -> list[str]:
@@ -119,6 +137,17 @@ class Transport(ABC):
 
         Returns the relative paths that were written. A glob that matches nothing is no error.
         """
+        raise NotImplementedError("only a remote transport moves files")
+
+    async def list_files(self, source: str, globs: Sequence[str], others: Sequence[str]) -> dict[str, Listed]:
+        """At least what the globs cover under the remote `source`, and the folders above, by relative name.
+
+        `others` are further paths, which are listed as given. A link that a glob names is followed.
+        """
+        raise NotImplementedError("only a remote transport moves files")
+
+    async def fetch(self, source: str, files: Mapping[str, Listed], target: str) -> None:
+        """As `download`, for files that `list_files` gave."""
         raise NotImplementedError("only a remote transport moves files")
 
     @abstractmethod

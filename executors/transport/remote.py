@@ -5,11 +5,13 @@ import os
 import posixpath
 import re
 import secrets
+import stat
 import tarfile
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from importlib.resources import files as package_files
 from shlex import join, quote
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -20,7 +22,7 @@ from executors.model.errors import Unreachable
 from executors.model.jobs import Ssh
 from executors.model.words import duration, one_line
 from executors.threads import in_thread
-from executors.transport.base import TAIL, Completed, File, Host, Process, Transport
+from executors.transport.base import TAIL, Completed, File, Host, Listed, Process, Transport
 from executors.transport.ssh import archives
 from executors.transport.ssh.login import Login
 from executors.transport.ssh.shell import Sink, is_name, literal
@@ -142,10 +144,16 @@ class RemoteTransport(Transport):
         script += (f"[ ! -d {quote(path)} ] || echo {number}" for number, path in enumerate(paths))
         return {paths[int(number)] for number in (await self._call(script)).split()} if paths else set()
 
-    async def upload(self, source: str, globs: Sequence[str], target: str) -> None:
+    async def upload(
+        self,
+        source: str,
+        globs: Sequence[str],
+        target: str,
+        is_wanted: Callable[[str, str], bool] | None = None,
+    ) -> None:
         enter = [f"_folders {quote(target)}", f"cd {quote(target)} || exit", "unset TAR_OPTIONS"]
         with _spool() as archive:
-            await in_thread(archives.pack, source, archives.Globs(globs), archive)
+            await in_thread(archives.pack, source, archives.Globs(globs), archive, is_wanted)
             size = archive.tell()
             archive.seek(0)
             if size <= PIECE:
@@ -169,12 +177,45 @@ class RemoteTransport(Transport):
 
     async def download(self, source: str, globs: Sequence[str], target: str) -> list[str]:
         wanted = archives.Globs(globs)
+        return await self._receive(source, [f"-cf {_patterns(wanted.patterns)}"], wanted, target)
+
+    async def list_files(self, source: str, globs: Sequence[str], others: Sequence[str]) -> dict[str, Listed]:
+        wanted, gap = archives.Globs(globs), secrets.token_hex(12)
+        named = [quote(f"./{name}") for name in wanted.plain_names]
         script = [
-            f"[ -d {quote(source)} ] || exit 0",
-            f"cd {quote(source)} || exit",
-            f"_pack {' '.join(map(_pattern, wanted.patterns))} || exit",
-            'cat "$_call.err"',
+            f"_gap={gap}",
+            package_files(archives.__package__).joinpath("list.sh").read_text(encoding="utf-8"),
+            *_enter(source),
+            f"_describe_trees {_patterns(wanted.tops)}",
+            *(f"[ ! -h {name} ] || _describe_trees {name}/" for name in named),
+            f"_describe_targets . {join(others)} {_patterns(wanted.folders_above)} {' '.join(named)}",
+            f'printf %s {gap}; cat "$_call.err"',
         ]
+        _, *rows, said = os.fsdecode(await self._call(script) or (gap.encode())).split(gap)
+        # `**` passes by folders that the user may never have meant.
+        harmless = "No such file|Not a directory" + "|Permission denied" * wanted.is_deep
+        if complaints := [line for line in said.splitlines() if not re.search(harmless, line)]:
+            raise _failure(f"not all of {source} could be listed", "\n".join(complaints))
+        found: dict[str, Listed] = {}
+        for row in rows:
+            mode, size, modified, changed, path = row[1:-1].split(" ", 4)
+            name = path if path in others else posixpath.normpath(path)
+            listed = Listed(int(mode, 16), int(size), int(modified), float(changed))
+            if name in found and stat.S_ISLNK(found[name].mode) and stat.S_ISREG(listed.mode):
+                listed = listed._replace(mode=listed.mode & ~0o077)  # it may lie in a private folder
+            found[name] = listed
+        return found
+
+    async def fetch(self, source: str, files: Mapping[str, Listed], target: str) -> None:
+        packs = [
+            join([flags, *(f"./{name}" for name, each in files.items() if is_of_kind(each.mode))])
+            for flags, is_of_kind in (("-chf", stat.S_ISREG), ("-cf", stat.S_ISLNK))
+        ]
+        await self._receive(source, packs, archives.Globs(list(files), plain=True), target)
+
+    async def _receive(self, source: str, packs: list[str], wanted: archives.Globs, target: str) -> list[str]:
+        """`packs` has the arguments of each call of `_pack`."""
+        script = [*_enter(source), *(f"_pack {each} || exit" for each in packs), 'cat "$_call.err"']
         with _spool(target) as archive:
             await in_thread(lambda: os.makedirs(target, exist_ok=True))
             said = await self._call(script, sink=lambda piece: in_thread(archive.write, piece))
@@ -220,6 +261,15 @@ def _in_batches(command: str, paths: Sequence[str]) -> list[str]:
 
 def _make_folders(paths: Iterable[str]) -> list[str]:
     return _in_batches("_folders", sorted({posixpath.dirname(path) for path in paths}))
+
+
+def _enter(folder: str) -> list[str]:
+    """A folder that does not exist holds nothing."""
+    return [f"[ -d {quote(folder)} ] || exit 0", f"cd {quote(folder)} || exit"]
+
+
+def _patterns(globs: Iterable[str]) -> str:
+    return " ".join(map(_pattern, globs))
 
 
 def _pattern(glob: str) -> str:

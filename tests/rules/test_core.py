@@ -168,7 +168,7 @@ def test_trouble_with_one_jobs_files_is_no_failure_and_touches_no_other_job(call
     driven = Driven(*(job(name, download=(name,)) for name in "abc"), remote=True)
 
     def answer(effect):
-        attempts = effect.attempts if call is m.FetchLogs else [effect.attempt]
+        attempts = [effect.attempt] if call is m.InspectOutput else effect.attempts
         broken = any(each.spec.name == "a" for each in attempts)
         return (
             m.CallFailed(effect, "denied", permanent, isolated=True)

@@ -222,11 +222,17 @@ class Files(Transport):
 
     async def download(self, source, globs, target):
         def work():
-            if UNREADABLE in globs:
-                raise Unreachable("permission denied", permanent=True)
             found = {name: data for name in globs if (data := self._disk.seen(f"{source}/{name}"))}
             self._disk.files.update((f"{target}/{name}", data) for name, data in found.items())
             return list(found)
+
+        return await self._do(work)
+
+    async def list_files(self, source, globs, others):
+        def work():
+            if UNREADABLE in globs:
+                raise Unreachable("permission denied", permanent=True)
+            return {}
 
         return await self._do(work)
 
@@ -241,6 +247,13 @@ class Files(Transport):
 
     async def close(self):
         pass
+
+
+class Downloads:
+    """The real one works on this machine's files, in threads, which a simulation cannot have."""
+
+    async def bring(self, transport, paths, tasks):
+        return list(await transport.list_files(paths.base, tasks[0].plan.download, ()))
 
 
 class Journal:

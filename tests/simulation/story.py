@@ -28,7 +28,7 @@ from executors.runtime.recorder import Recorder
 from executors.schedulers.local import LocalExecutor
 from tests.simulation import machine
 from tests.simulation.clock import Spinning, Stalled, VirtualLoop
-from tests.simulation.ports import UNREADABLE, Files, Journal, Life, Scheduler, Service
+from tests.simulation.ports import UNREADABLE, Downloads, Files, Journal, Life, Scheduler, Service
 from tests.simulation.world import Behaviour, Faults, World
 
 FAULTS = [
@@ -283,6 +283,7 @@ class Story:
             past=self._past,
             only_cancel=what == "clean up",
         )
+        engine._calls._downloads = Downloads()
         log.emit(ev.Resumed(loop.now()))
         engine.take_over()
         timers, added_at = [], {}

@@ -112,14 +112,16 @@ _batch() {
     _tails "$_tail" "$_call.gap" "$@" || exit
 }
 
-# _pack PATH...: streams those that exist, as one tar archive or several in a row.
+# _pack TAR_FLAGS PATH...: streams those that exist, as one tar archive or several in a row.
 _pack() {
+    _flags=$1
+    shift
     for _each; do
         case $_each/ in */../* | ./*/./* | ././*) continue ;; esac
         if [ -e "$_each" ] || [ -h "$_each" ]; then printf '%s\000' "$_each"; fi
     done >"$_call.list"
     [ -s "$_call.list" ] || return 0
-    TAR_OPTIONS=--no-unquote COPYFILE_DISABLE=1 xargs -0 tar -cf - <"$_call.list" | while :; do
+    TAR_OPTIONS=--no-unquote COPYFILE_DISABLE=1 xargs -0 tar "$_flags" - <"$_call.list" | while :; do
         dd bs=16384 count=32 >"$_call.piece" 2>/dev/null && [ -e "$_call.sh" ] || exit
         [ -s "$_call.piece" ] || break
         _reply more "$_call.piece" /dev/null

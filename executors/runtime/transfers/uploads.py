@@ -1,0 +1,78 @@
+"""Sends a run's `upload`, and keeps a list of what was sent in the remote folder.
+
+A rerun works in the first run's folder. By that list it sends only what has changed here, and so leaves
+alone what jobs have since written there.
+"""
+
+import json
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from executors.jobscript.paths import RunPaths
+from executors.journal.reader import RUNS
+from executors.journal.replay import Run
+from executors.runtime.transfers import marks
+from executors.runtime.transfers.ledger import Ledger, digest
+from executors.transport.base import File, Transport
+
+_FORMAT = 1
+_LONGEST_LIST = 1 << 30  # bytes
+
+
+class Sent(NamedTuple):
+    size: int
+    modified: int
+    digest: str
+
+
+def first_id(run: Run) -> str:
+    return run.spec.first[0] if run.spec.first else run.spec.id
+
+
+def address(paths: RunPaths, path: str) -> str:
+    """Tells a remote file from those of other folders and other hosts."""
+    return f"{paths.spec.ssh.hosts[0] if paths.spec.ssh else ''}:{os.path.normpath(path)}"
+
+
+async def read_list(transport: Transport, paths: RunPaths) -> dict[str, Sent]:
+    """By their paths under the run's remote folder."""
+    with suppress(ValueError, TypeError, KeyError):
+        found = json.loads(await transport.read(marks.uploaded(paths), 0, _LONGEST_LIST))
+        if found["format"] == _FORMAT:
+            return {name: Sent(*each) for name, each in found["files"].items()}
+    return {}
+
+
+async def send(transport: Transport, paths: RunPaths, run: Run) -> None:
+    """Once for each run and remote folder, whatever executors share that, and also if the run resumes."""
+    done = f"{paths.folder}/uploaded"
+    if await transport.collect([done]):
+        return
+    base, ledger = run.spec.base, Ledger(run.spec.base)
+    sent = await read_list(transport, paths) if run.spec.first else {}
+    own = {os.path.relpath(folder, base) for folder in (run.folder, *(run.spec.first or ())[1:])} - {"."}
+
+    def came_from_there(name: str, content: str) -> bool:
+        if not ledger.files:
+            ledger.catch_up()
+        entry = ledger.files.get(name)
+        return bool(
+            entry and (entry.digest, entry.source) == (content, address(paths, f"{paths.base}/{name}"))
+        )
+
+    def is_wanted(name: str, path: str) -> bool:
+        if name in own or os.path.basename(name) == RUNS:
+            return False
+        if not (content := digest(path)):
+            return True
+        if (name in sent and sent[name].digest == content) or (sent and came_from_there(name, content)):
+            return False
+        found = os.lstat(path)
+        sent[name] = Sent(found.st_size, int(found.st_mtime), content)
+        return True
+
+    await transport.upload(base, run.spec.upload, paths.base, is_wanted)
+    listed = json.dumps({"format": _FORMAT, "files": sent}).encode()
+    await transport.write([File(marks.uploaded(paths), listed, 0o600)])
+    await transport.write([File(done, b"")])
