@@ -27,5 +27,8 @@ async def in_thread(work: Callable[..., T], *arguments: object) -> T:
                 future.set_exception(error)
 
     async with anyio.to_thread.current_default_thread_limiter():
-        Thread(target=run, name="runjobs worker", daemon=True).start()
+        try:
+            Thread(target=run, name="runjobs worker", daemon=True).start()
+        except RuntimeError:  # at the limit on processes, holding up the loop is the lesser harm
+            run()
         return await asyncio.wrap_future(future)

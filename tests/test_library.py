@@ -263,3 +263,55 @@ def test_a_value_of_the_wrong_type_is_bad_input(options):
 def test_what_is_not_a_job_is_bad_input(jobs):
     with pytest.raises(ConfigError, match="expected a Job"):
         run(jobs)
+
+
+def _signalled(ending, number):
+    def defaults():
+        for each in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(each, signal.SIG_DFL)
+
+    send = f"def send(): asyncio.run(started()); os.kill(os.getpid(), {int(number)})\n"
+    code = f"{ENDING}{send}threading.Thread(target=send).start()\n{ending}\nprint('went on', flush=True)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=100, preexec_fn=defaults)
+    assert [job["state"] for job in json.loads(Path("run.json").read_text())["jobs"]] == ["cancelled"]
+    stat = Path(f"/proc/{int(Path('pid').read_text())}/stat")
+    assert not stat.exists() or ") Z " in stat.read_text()
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "number"),
+    [
+        ("run(JOB, json='run.json')", signal.SIGTERM),
+        ("asyncio.run(harness())", signal.SIGHUP),
+        ("asyncio.run(beside(lambda: time.sleep(600)))", signal.SIGTERM),
+        ("t = threading.Thread(target=asyncio.run, args=[harness()]); t.start(); t.join()", signal.SIGTERM),
+    ],
+    ids=["run", "own loop", "blocked loop", "another thread"],
+)
+def test_a_signal_ends_the_program_and_its_jobs(ending, number):
+    assert _signalled(ending, number) == (-number, b"")
+
+
+def test_a_programs_own_handler_is_left_to_decide():
+    ending = "signal.signal(signal.SIGTERM, lambda *_: sys.exit(7)); run(JOB, json='run.json')"
+    assert _signalled(ending, signal.SIGTERM) == (7, b"")
+
+
+def test_a_forked_child_and_a_handler_that_is_set_during_a_run_are_not_disturbed():
+    code = """
+import multiprocessing
+
+async def main():
+    async with Runner() as runner:
+        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[600])
+        child.start(), child.terminate(), child.join()
+        signal.signal(signal.SIGHUP, lambda *_: print("handled", flush=True))
+        print(child.exitcode, (await (await runner.submit(Job("a", run="true")))).state)
+
+asyncio.run(main())
+signal.raise_signal(signal.SIGHUP)
+signal.raise_signal(signal.SIGTERM)
+"""
+    done = subprocess.run([sys.executable, "-c", ENDING + code], capture_output=True, text=True, timeout=100)
+    assert (done.returncode, done.stdout) == (-signal.SIGTERM, "-15 passed\nhandled\n")

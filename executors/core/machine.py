@@ -1,5 +1,7 @@
 """An executor with no queue. Its host is an allocation of one node, which is already running."""
 
+import math
+
 from executors.core.backlog import Selection
 from executors.core.messages import ExecutorInfo
 from executors.core.placement import Kind, Node, Nodes, WaitingJobs
@@ -13,6 +15,7 @@ from executors.model.needs import Need
 class Machine:
     def __init__(self, info: ExecutorInfo) -> None:
         self._max_jobs = info.spec.max_jobs
+        self._most_at_once = info.abilities.most_at_once or math.inf
         self._host: NodeCapacity | None = None
         self._has_details = False  # whether `_host` has its GPUs and memory, which cost a command to find
         self.needs_details = False
@@ -30,7 +33,10 @@ class Machine:
     def may_start_a_job(self) -> bool:
         if self._unsorted or self._nodes is None:
             return bool(self)
-        return bool(self._waiting) and any(node.cpus > 0 for node in self._nodes.by_name.values())
+        return bool(self._waiting) and any(map(self._has_room, self._nodes.by_name.values()))
+
+    def _has_room(self, node: Node) -> bool:
+        return node.cpus > 0 and len(self._held) < self._most_at_once
 
     def describe(self, host: NodeCapacity, with_details: bool) -> None:
         self._host, self._has_details, self._nodes = host, with_details, None
@@ -69,13 +75,13 @@ class Machine:
         usable: list[Node] = list(nodes.by_name.values())
         selections: list[Selection] = []
         for ready, _, shares in (
-            self._waiting.place(lambda kind: [(nodes, usable)]) if usable[0].cpus > 0 else ()
+            self._waiting.place(lambda kind: [(nodes, usable)]) if self._has_room(usable[0]) else ()
         ):
             self._held[ready.job.number] = shares
             plan = ready.plan  # a job that has only CPUs need not be told so, nor need the journal
             told = shares if plan.allocation or shares[0].gpus else ()
             selections.append(Selection([ready], AllocationSize(plan.request), shares=told))
-            if usable[0].cpus <= 0:
+            if not self._has_room(usable[0]):
                 break
         return selections
 

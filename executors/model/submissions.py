@@ -1,15 +1,14 @@
 """What passes between the engine and an executor."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from executors.model.attempts import Share
 from executors.model.jobs import Request
 from executors.model.states import Reason
-
-_T = TypeVar("_T")
 
 CLAIM_TAKEN = 199  # the exit code of a wrapper that finds its attempt claimed
 # Its exit codes when the job's end record or output cannot be written, by whether the job exited with 0.
@@ -92,6 +91,8 @@ class Abilities(NamedTuple):
     on_nodes: str = ""
     # Whether a token may begin with its job's name and a dot. `find` then has to look past that.
     labels_tokens: bool = False
+    # With no queue: how many jobs can run at once within the host's limits on open files and processes.
+    most_at_once: int | None = None
 
 
 class Submission(NamedTuple):
@@ -108,19 +109,8 @@ class Submission(NamedTuple):
     shared: bool = False  # an allocation that runs agents; it should outlive the death of one of its nodes
 
 
-def _same_outcome(one: Any, other: object) -> bool:
-    """Named tuples compare by their fields alone, which would make a refusal equal to a full queue."""
-    return type(other) in (type(one), tuple) and tuple.__eq__(one, other)
-
-
-def _compared_by_kind(kind: type[_T]) -> type[_T]:
-    kind.__eq__ = _same_outcome  # type: ignore[method-assign]
-    kind.__ne__ = lambda one, other: not _same_outcome(one, other)  # type: ignore[method-assign]
-    return kind
-
-
-@_compared_by_kind
-class Accepted(NamedTuple):
+@dataclass(frozen=True)
+class Accepted:
     ids: tuple[str, ...]  # one for each element
 
 
@@ -128,15 +118,15 @@ class Accepted(NamedTuple):
 NO_CLIENT = "was not found; put it on PATH, or name its folder as `bin` in the site file"
 
 
-@_compared_by_kind
-class Refused(NamedTuple):
+@dataclass(frozen=True)
+class Refused:
     """No job was made, and the same request would be refused again."""
 
     message: str
 
 
-@_compared_by_kind
-class QueueFull(NamedTuple):
+@dataclass(frozen=True)
+class QueueFull:
     """No job was made, but there may be room later."""
 
     message: str
@@ -147,15 +137,15 @@ class QueueFull(NamedTuple):
         return f"the queue {'takes no jobs for now' if self.closed else 'is full'} ({self.message})"
 
 
-@_compared_by_kind
-class Unclear(NamedTuple):
+@dataclass(frozen=True)
+class Unclear:
     """A job may have been made. Only its token can tell."""
 
     message: str
 
 
-@_compared_by_kind
-class Unavailable(NamedTuple):
+@dataclass(frozen=True)
+class Unavailable:
     """No job was made, because the scheduler could not be reached."""
 
     message: str

@@ -11,10 +11,15 @@ KINDS = {"json": ("as_json", "JSON"), "junit": ("junit", "JUnit XML"), "html": (
 STDOUT = "-"
 
 
-def write_report(kind: str, run: Run, path: str) -> None:
-    """Raises OSError."""
+def writer(kind: str) -> Callable[[Run, TextIO], None]:
     module = import_module(f"executors.report.{KINDS[kind][0]}")
     write: Callable[[Run, TextIO], None] = getattr(module, f"write_{kind}")
+    return write
+
+
+def write_report(kind: str, run: Run, path: str) -> None:
+    """Raises OSError."""
+    write = writer(kind)
     with opened(path) as stream:
         write(run, stream)
 

@@ -23,14 +23,14 @@ from executors.report.text import printable
 
 _OUTCOMES = {0: "passed", 1: "failed", 3: "dead"}
 _MOST_ALLOCATIONS, _MOST_NODES, _MOST_BARS = 20, 32, 1000  # that are drawn; the last is for each node
+_PAGE = [
+    (files("executors.report") / "page" / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
+]
 
 
 def write_html(run: Run, stream: TextIO) -> None:
     now = run.ended or time.time()
-    page, style, script = (
-        (files("executors.report") / "page" / f"page.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
-    )
+    page, style, script = _PAGE
     about = f"Run {run.spec.id} · started {clock(run.started)} · {duration(now - run.started)}"
     if run.ended is not None:
         about += f" · exit code {run.exit_code}"

@@ -20,6 +20,7 @@ class Background:
 
     def __init__(self) -> None:
         self.may_drop = True
+        self._has_thread = False
         self._tasks: queue.SimpleQueue[tuple[Callable[[], object], int] | None] = queue.SimpleQueue()
         self._given = self._done = 0  # each is changed by one thread only
 
@@ -29,6 +30,9 @@ class Background:
         return self._given - self._done
 
     def put(self, write: Callable[[], object], size: int = 1) -> None:
+        if not self._has_thread:
+            write()
+            return
         self._given += size
         self._tasks.put((write, size))
 
@@ -46,7 +50,9 @@ class Background:
     def writing(cls) -> Iterator["Background"]:
         """Inside, every outlet writes through the thread. Leaving does not wait for the backlog."""
         cls.current = background = cls()
-        threading.Thread(target=background._work, name="runjobs output", daemon=True).start()
+        with suppress(RuntimeError):  # at the limit on processes, the caller does the writing
+            threading.Thread(target=background._work, name="runjobs output", daemon=True).start()
+            background._has_thread = True
         try:
             yield background
         finally:
@@ -55,7 +61,7 @@ class Background:
 
 
 class Outlet:
-    # Whether the output of a command that only prints was lost, other than by its reader leaving.
+    # Whether output was lost, other than by its reader leaving.
     stdout_failed: ClassVar[bool] = False
 
     def __init__(self, stream: TextIO | None) -> None:
@@ -112,7 +118,7 @@ class Outlet:
         except (OSError, ValueError) as error:
             self._stream = None
             _discard(stream)
-            if stream is sys.stdout and not direct and not isinstance(error, BrokenPipeError):
+            if stream is sys.stdout and not isinstance(error, BrokenPipeError):
                 Outlet.stdout_failed = True
             if stream is not sys.stderr:
                 self._warn(f"cannot write the output ({error}); going on without it", direct)

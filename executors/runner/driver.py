@@ -23,13 +23,16 @@ from executors.model.generated import Generated
 from executors.model.jobs import JobSpec, RunSpec
 from executors.model.states import Reason, Verdict
 from executors.model.words import signal_name
+from executors.report.files import writer
 from executors.runner.connections import Connections
+from executors.runner.preload import load_the_rest
 from executors.runtime.engine import Engine
 from executors.runtime.recorder import Recorder
 from executors.schedulers import TYPES
 
 BY_COMMAND = Verdict(Reason.USER, "cancelled with `runjobs cancel`")
 _LOOK_FOR_REQUESTS = 0.5
+_SHORT_RUN = 0.5  # such a run does not pay for loading what it will not need
 _ASK_SCHEDULER_WITHIN = 1.0  # whether a SIGTERM is its own
 
 
@@ -79,6 +82,8 @@ class Driver:
         self._journal = journal
         self._enclosing = next((spec.name for spec in self.run.spec.executors if spec.current), None)
         self._terminated = anyio.Event()
+        for kind, _ in self.run.spec.reports:
+            writer(kind)  # loaded now, so that the reports are written even if the installation goes
         self._history = Recall(journal.run)
         self.engine = Engine(
             self.log,
@@ -128,6 +133,7 @@ class Driver:
         try:
             async with self.connections, anyio.create_task_group() as tasks:
                 tasks.start_soon(self._keep_house)
+                tasks.start_soon(self._load_the_rest)
                 if self._enclosing:
                     tasks.start_soon(self._stop_when_terminated, self._enclosing)
                 await self.engine.run()
@@ -141,6 +147,10 @@ class Driver:
                 self._journal.close()
             except StorageError as error:
                 self.log.failure = self.log.failure or error
+
+    async def _load_the_rest(self) -> None:
+        await anyio.sleep(_SHORT_RUN)
+        load_the_rest(self.run.spec)
 
     async def _keep_house(self) -> None:
         while True:

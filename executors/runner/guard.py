@@ -1,8 +1,8 @@
-"""Cancels a library run's jobs if its task or its event loop ends before the run does."""
+"""Cancels a library run's jobs if its task, its event loop or its program ends before the run does."""
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import anyio
@@ -11,7 +11,9 @@ from executors.journal.reader import Reader
 from executors.journal.replay import Run
 from executors.model.errors import StorageError
 from executors.model.states import Reason, Verdict
-from executors.runner.driver import Driver, OpenJournal
+from executors.report.files import write_report
+from executors.runner import termination
+from executors.runner.driver import Driver, OpenJournal, discard
 
 _PROGRAM_ENDED = Verdict(Reason.USER, "cancelled because the program that submitted it was ending")
 _CHECK_EVERY = 0.2
@@ -24,12 +26,14 @@ class Guard(threading.Thread):
     nothing that runs on the caller's loop can be relied on to do this.
     """
 
-    def __init__(self, journal: OpenJournal, task: "asyncio.Task[None]", conclude: Callable[[Run], None]):
+    def __init__(
+        self, journal: OpenJournal, task: "asyncio.Task[None]", on_failure: Callable[[StorageError], None]
+    ):
         super().__init__(name="runjobs guard", daemon=False)
         self.finished = False
         self._journal = journal
         self._task = task
-        self._conclude = conclude
+        self._on_failure = on_failure
         self._task_ended = threading.Event()
         task.add_done_callback(lambda task: self._task_ended.set())
 
@@ -42,6 +46,7 @@ class Guard(threading.Thread):
         try:
             loop = self._task.get_loop()
             while not (self._task_ended.wait(_CHECK_EVERY) or loop.is_closed()):
+                termination.check()
                 if _program_is_ending():
                     if not loop.is_running():
                         break
@@ -51,17 +56,45 @@ class Guard(threading.Thread):
                 with suppress(StorageError):
                     self._journal.close()
                 with suppress(StorageError):  # the folder is gone, or another process has taken over
-                    self._conclude(anyio.run(self._cancel))
+                    conclude(anyio.run(_cancel, self._journal.run.folder), self._on_failure)
         finally:
+            termination.release(self._journal)
             self.finished = True
 
-    async def _cancel(self) -> Run:
-        driver = Driver(OpenJournal.reopen(Reader(self._journal.run.folder)), only_cancel=True)
-        driver.take_over()
-        driver.engine.stop(_PROGRAM_ENDED)
-        driver.engine.close()
-        await driver.drive()
-        return driver.run
+
+def conclude(run: Run, on_failure: Callable[[StorageError], object]) -> None:
+    """Writes the reports that were asked for."""
+    if not run.jobs:
+        discard(run.folder)
+    for kind, path in run.spec.reports:
+        try:
+            write_report(kind, run, path)
+        except OSError as error:
+            on_failure(StorageError(f"cannot write {path}: {error.strerror}"))
+
+
+def cancel_and_die(signal: int, folders: Sequence[str]) -> None:
+    """All that is done by the process that takes the place of a program which got this signal."""
+
+    async def cancel(folder: str) -> None:
+        conclude(await _cancel(folder), lambda error: None)
+
+    async def cancel_all() -> None:
+        await asyncio.gather(*map(cancel, folders), return_exceptions=True)
+
+    try:
+        anyio.run(cancel_all)
+    finally:
+        termination.die(signal)
+
+
+async def _cancel(folder: str) -> Run:
+    driver = Driver(OpenJournal.reopen(Reader(folder)), only_cancel=True)
+    driver.take_over()
+    driver.engine.stop(_PROGRAM_ENDED)
+    driver.engine.close()
+    await driver.drive()
+    return driver.run
 
 
 def _program_is_ending() -> bool:

@@ -8,14 +8,14 @@ import anyio
 import anyio.from_thread
 
 from executors.core.run import EXIT_AFTER_SIGNAL
-from executors.journal.replay import JobState, Run
+from executors.journal.replay import JobState
 from executors.model import events as ev
 from executors.model.errors import ConfigError, RunjobsError, StorageError
 from executors.model.jobs import JobSpec, RunSpec
 from executors.model.states import Reason, Verdict
-from executors.report.files import write_report
+from executors.runner import termination
 from executors.runner.driver import Driver, OpenJournal, discard
-from executors.runner.guard import Guard
+from executors.runner.guard import Guard, conclude
 from executors.runner.results import Event, Result, moment, result_of
 
 BY_CALLER = Verdict(Reason.USER, "cancelled by the program that submitted it")
@@ -38,24 +38,26 @@ class Live:
         self.driver.log.listeners.append(self._on_event)
         self._ends: dict[int, asyncio.Event] = {}
         self._feeds: WeakSet[_Feed] = WeakSet()
-        self._task = asyncio.create_task(self._work())
+        self._task = asyncio.create_task(self._work(journal))
         self._task.add_done_callback(self._wake_all)
-        self._guard = Guard(journal, self._task, self._conclude)
-        self._guard.start()
+        self._guard = Guard(journal, self._task, self._on_failure)
+        try:
+            termination.protect(journal)
+            self._guard.start()
+        except (OSError, RuntimeError) as error:  # at the limit on open files, or on threads
+            self._task.cancel()
+            termination.release(journal)
+            journal.close()
+            discard(folder)
+            raise RunjobsError(f"cannot start a run: {error}") from error
 
-    async def _work(self) -> None:
+    async def _work(self, journal: OpenJournal) -> None:
         await self.driver.drive()
-        self._conclude(self.driver.run)
+        conclude(self.driver.run, self._on_failure)
+        termination.release(journal)
 
-    def _conclude(self, run: Run) -> None:
-        if not run.jobs:
-            discard(run.folder)
-        for kind, path in run.spec.reports:
-            try:
-                write_report(kind, run, path)
-            except OSError as error:
-                failure = StorageError(f"cannot write {path}: {error.strerror}")
-                self.driver.log.failure = self.driver.log.failure or failure
+    def _on_failure(self, error: StorageError) -> None:
+        self.driver.log.failure = self.driver.log.failure or error
 
     @property
     def loop_is_closed(self) -> bool:

@@ -5,6 +5,7 @@ run's name on its command line, so a later runner finds it, and never mistakes a
 that was given the same pid.
 """
 
+import os
 from collections.abc import Sequence
 from shlex import quote
 
@@ -19,10 +20,13 @@ from executors.model.submissions import (
     Submission,
     Survey,
     Ticket,
+    Unavailable,
 )
 from executors.model.words import signal_name
 from executors.schedulers.base import QUERY_TIMEOUT, Executor, no_answer, not_sent
 from executors.transport.base import Process, Transport
+from executors.transport.limits import room_for_jobs
+from executors.transport.local import LocalTransport
 
 # Prints `run/pid` for each of the user's wrapper shells. Small containers have /proc, but no `ps`.
 _SHELLS = r"""
@@ -69,6 +73,9 @@ class LocalExecutor(Executor):
 
     def __init__(self, spec: ExecutorSpec, transport: Transport) -> None:
         super().__init__(spec, transport)
+        if isinstance(transport, LocalTransport):
+            most = room_for_jobs(spec.max_jobs or os.cpu_count() or 1)
+            self.abilities = self.abilities._replace(most_at_once=most)  # type: ignore[misc]
         # By token, for the shells that are our own children.
         self._running: dict[str, Process] = {}
         self._statuses: dict[str, int] = {}
@@ -88,8 +95,9 @@ class LocalExecutor(Executor):
             )
         except Unreachable as error:
             return [not_sent(error)] * len(submissions)
-        self._running.update((s.token, p) for s, p in zip(submissions, started, strict=True) if p.stop)
-        return [Accepted((f"{process.pid}@{host.name}",)) for process in started]
+        self._running.update((s.token, p) for s, p in zip(submissions, started, strict=False) if p.stop)
+        later = [Unavailable("no more shells can be started")] * (len(submissions) - len(started))
+        return [*(Accepted((f"{process.pid}@{host.name}",)) for process in started), *later]
 
     def _ended(self) -> None:
         ended = {token: each.status for token, each in self._running.items() if each.status is not None}

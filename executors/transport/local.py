@@ -48,6 +48,7 @@ class LocalTransport(Transport):
     ) -> Completed:
         dropped = re.compile("|".join(map(translate, drop)) or "$^")
         environ = {k: v for k, v in os.environ.items() if k in keep or not dropped.match(k)} | dict(env or {})
+        process = None
         try:
             # Files, not pipes: a client may leave a daemon behind that holds its output open.
             # Its own session, so that Ctrl-C at the terminal does not cut a submit or a cancel short.
@@ -78,15 +79,22 @@ class LocalTransport(Transport):
                         with anyio.move_on_after(0.5, shield=True):
                             await process.wait()
         except OSError as error:
-            raise Unreachable(f"{argv[0]} could not be run: {error.strerror}", sent=True) from error
+            raise Unreachable(f"{argv[0]} could not be run: {error.strerror}", sent=bool(process)) from error
+        except RuntimeError as error:  # asyncio could not start the thread that waits for the process
+            raise Unreachable(f"{argv[0]} could not be waited for: {error}", sent=True) from error
 
     async def start(
         self, prelude: str, lines: Sequence[str], label: str, on_end: Callable[[], None]
     ) -> list[Process]:
+        """At a limit on processes or open files, only the first lines may be started."""
+        started: list[Process] = []
         try:
-            return [self._shells.start(prelude, line, label, on_end) for line in lines]
+            for line in lines:
+                started.append(self._shells.start(prelude, line, label, on_end))
         except OSError as error:
-            raise Unreachable(f"a shell could not be started: {error.strerror}", sent=True) from error
+            if not started:
+                raise Unreachable(f"a shell could not be started: {error.strerror}") from error
+        return started
 
     def refresh_environment(self) -> None:
         """Makes lines that start from now on see the changes to `os.environ`."""

@@ -20,10 +20,10 @@ def start(project, *words, stdout=subprocess.PIPE):
     )
 
 
-def test_a_command_that_only_prints_fails_on_a_full_disk_and_a_run_does_not(project):
+def test_a_command_whose_stdout_is_on_a_full_disk_says_so_in_its_exit_code(project):
     project.jobs({"a": {"run": "true"}})
     with open("/dev/full", "w") as full:
-        assert start(project, "jobs.yaml", stdout=full).wait() == 0
+        assert start(project, "jobs.yaml", stdout=full).wait() == 3
         for words in ("schema", "status", "why", "jobs.yaml --dry-run", "completion bash", "--help"):
             assert start(project, *words.split(), stdout=full).wait() == 3, words
 

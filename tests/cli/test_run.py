@@ -140,7 +140,7 @@ def test_a_broken_stdout_loses_no_job(project, redirection):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0
+    assert done.returncode == (3 if redirection == ">/dev/full" else 0)
     assert "output" in done.stderr
     assert "Traceback" not in done.stderr
     assert [job["state"] for job in project.report().values()] == ["passed"] * 2

@@ -7,15 +7,16 @@ import os
 import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from shlex import join
 from typing import TYPE_CHECKING
 
 import anyio
 
-from executors.cli.common import reports
+from executors.cli.common import crash, reports
 from executors.cli.common.reports import Reports
 from executors.cli.common.terminal import complain
+from executors.model.errors import RunjobsError
 from executors.model.jobs import JobSpec
 from executors.report.display import Display, TerminalDisplay, open_display
 from executors.report.files import STDOUT
@@ -48,7 +49,7 @@ def drive(
     passthrough: "type[Passthrough] | None" = None,
 ) -> int:
     """A new run is given its jobs; a resumed one has them. `exec` brings its own display."""
-    files = Reports(args)
+    files, no_verdict = Reports(args), 125 if passthrough else 3
     under_way: Callable[[str], None] | None = None
     if args.detach:
         from executors.cli.running.detach import fork
@@ -61,7 +62,14 @@ def drive(
         journal = open_journal()
         async with AsyncExitStack() as logins:
             await log_in(journal, logins)
-            return await run(Driver(journal), output)
+            try:
+                return await run(Driver(journal), output)
+            except Exception as error:
+                if isinstance(error, RunjobsError) and not journal.run.submissions:
+                    raise
+                _give_up(error, journal, files)
+                await _drain(output, anyio.Event())
+                return no_verdict
 
     async def run(driver: Driver, output: Background) -> int:
         signalled = catch_signals(driver)
@@ -94,6 +102,20 @@ def drive(
 
     with Background.writing() as output:
         return anyio.run(main, output)
+
+
+def _give_up(error: Exception, journal: OpenJournal, files: Reports) -> None:
+    """After an error of our own, the run is left as a killed runner leaves it, but with its reports."""
+    crash.explain(error)
+    if journal.run.live or journal.run.cancelling:
+        resume, cancel = (
+            join(["runjobs", verb, "--run-dir", journal.run.folder]) for verb in ("resume", "cancel")
+        )
+        complain(f"jobs may still be queued or running. To carry on: {resume}\nTo stop them: {cancel}")
+    with suppress(Exception):
+        files.write(journal.run)
+    with suppress(RunjobsError):
+        journal.close()
 
 
 async def log_in(journal: OpenJournal, logins: AsyncExitStack) -> None:
@@ -158,12 +180,7 @@ async def _watch(
 
             following = Following(driver, display)
             tasks.start_soon(following.run)
-        try:
-            await driver.drive()
-        except Exception:
-            command = join(["runjobs", "resume", "--run-dir", driver.run.folder])
-            complain(f"this is a bug in runjobs, and jobs may still be queued. To carry on: {command}")
-            raise
+        await driver.drive()
         if follow and not driver.signal:
             tasks.start_soon(show_the_rest)
             await signalled.wait()

@@ -29,6 +29,7 @@ KEEPALIVE = 15.0  # ours, not the client's: the keepalive of a user's ControlMas
 _MISSES = 3
 
 Sink = Callable[[bytes], Awaitable[object]]
+_SOURCE = files(__package__).joinpath("shell.sh").read_text()
 
 
 class Reply(NamedTuple):
@@ -167,8 +168,7 @@ def literal(data: bytes) -> str:
 
 def _first_line(mark: str) -> bytes:
     """Carries shell.sh in a variable, out of sight of `ps`, with nothing in it that tcsh would touch."""
-    source = files(__package__).joinpath("shell.sh").read_text()
-    code = re.sub(r"(?m)^ *(#.*\n|\n)?", "", source)
+    code = re.sub(r"(?m)^ *(#.*\n|\n)?", "", _SOURCE)
     escaped = re.sub(r"['!%\\\n]", lambda match: f"\\{ord(match[0]):03o}", code)
     folder = f"runjobs-{secrets.token_hex(6)}"
     start = """'eval "$(printf "$RUNJOBS_SHELL")"'"""
