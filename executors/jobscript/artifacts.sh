@@ -5,13 +5,22 @@
 #     FILES.artifacts/    the copies
 #     FILES.notes         a sentence for whatever was not kept; written last, so it also says "done"
 #
-# shellcheck shell=sh disable=SC2012,SC2086,SC2154
+# shellcheck shell=sh disable=SC2012,SC2016,SC2086,SC2154,SC3043
 
 rj_newline='
 '
 
 rj_note() {
     [ $((rj_noted += 1)) -gt 20 ] || printf '%s\n' "$*"
+}
+
+# rj_find TOP EXPRESSION...: as find, but it passes over the folders of any run. They grow with each job.
+rj_find() {
+    local top="$1"
+    shift
+    find "$top" \( -name .runjobs -o -name "*$rj_newline*" -o -type d \
+        \( -name jobs -o -name records -o -name batches -o -name scripts -o -name set-aside \) \
+        -exec test -f {}/../journal.jsonl \; \) -prune -o "$@"
 }
 
 # rj_expand GLOB: prints its matches in the current folder. `**/` stands for any number of folders.
@@ -21,7 +30,7 @@ rj_expand() {
     */'**'/*)
         rj_glob=/$1
         for rj_top in .${rj_glob%%/'**'/*}; do
-            find "$rj_top" -type d \( -name '.?*' ! -path "$rj_top" -o -name "*$rj_newline*" \) -prune -o -type d -print
+            rj_find "$rj_top" -name '.?*' ! -path "$rj_top" -prune -o -type d -print
         done | while read -r rj_folder; do rj_existing "$rj_folder"/${rj_glob#*/'**'/}; done
         ;;
     *) rj_existing ./$1 ;;
@@ -41,7 +50,7 @@ rj_walk() {
         if [ ! -d "$rj_path" ]; then
             printf '%s\n' "$rj_path"
         elif rj_is_own "$(cd -P "$rj_path" && pwd -P)/"; then
-            find "$rj_path/" \( -name .runjobs -o -name "*$rj_newline*" \) -prune -o \( -type f -o -type l \) -print
+            rj_find "$rj_path/" \( -type f -o -type l \) -print
         else
             printf '%s\n' "$rj_path"
         fi
@@ -58,14 +67,45 @@ rj_is_own() {
 rj_is_of_the_run() {
     [ "$rj_real_cwd" != "$rj_real_files.d" ] || return 1
     case ${1#"${rj_real_files%/*/*/*}"/} in
-    jobs/* | batches/* | records/* | scripts/* | wrappers/* | journal.jsonl) return 0 ;;
+    jobs/* | batches/* | records/* | scripts/* | wrappers/* | set-aside/* | journal.jsonl) return 0 ;;
     esac
     return 1
 }
 
+# rj_list_folders FOLDER: as `ls -l`, it and those above it, up to the first that holds the copies too.
+rj_list_folders() {
+    local folder="$1"
+    set --
+    while [ "${rj_real_files#"$folder"/}" = "$rj_real_files" ]; do
+        set -- "$@" "$folder"
+        folder=${folder%/*}
+    done
+    [ $# = 0 ] || ls -ldnq "$@"
+}
+
+# rj_describe FILE: sets rj_size, and rj_hidden_from to those who cannot read the file, as chmod calls them.
+rj_describe() {
+    local line IFS=' '
+    [ -r "$1" ] && line=$(ls -ldnq "$1") || return
+    [ "${1%/*}" = "$rj_listed" ] || rj_listed=${1%/*} rj_listing=$(rj_list_folders "${1%/*}")
+    case $rj_newline$line$rj_newline$rj_listing in
+    *"$rj_newline"-???-??-* | *"$rj_newline"d?????[!xs]??[!xt]*) rj_hidden_from=go ;;
+    *"$rj_newline"-??????-* | *"$rj_newline"d????????[!xt]*) rj_hidden_from=o ;;
+    *) rj_hidden_from='' ;;
+    esac
+    set -- ${line%%/*}
+    rj_size=$5
+}
+
+# rj_create FILE HIDDEN_FROM: makes it ready to be written. A folder's default ACL overrides the umask.
+rj_create() {
+    [ -d "${1%/*}" ] || mkdir -p "${1%/*}" || return
+    [ -z "$2" ] || { (umask "$2-rwx" && true >"$1") && chmod "$2-rwx" "$1"; }
+}
+
 # Reads the paths of files under the current folder, copies them, and prints the notes.
 rj_copy() {
-    rj_bytes=0 rj_count=0 rj_noted=0 rj_folder=''
+    rj_bytes=0 rj_count=0 rj_noted=0 rj_folder='' rj_listed=/
     while read -r rj_path; do
         rj_name=${rj_path#./}
         [ "${rj_path%/*}" = "$rj_folder" ] || rj_folder=${rj_path%/*} rj_real_folder=$(cd -P "${rj_path%/*}" && pwd -P)
@@ -78,14 +118,14 @@ rj_copy() {
         elif [ $rj_count -ge "$rj_most_files" ]; then
             echo "Only the first $rj_most_files files were kept."
             break
-        elif ! rj_size=$(wc -c <"$rj_real"); then
+        elif ! rj_describe "$rj_real"; then
             rj_note "$rj_name was not kept: it cannot be read."
-        elif [ $((rj_bytes + ${rj_size##* })) -gt "$rj_most_bytes" ]; then
+        elif [ $((rj_bytes + rj_size)) -gt "$rj_most_bytes" ]; then
             rj_note "$rj_name was not kept: an attempt keeps $((rj_most_bytes / 1048576)) MB at most."
         else
-            rj_copy=$rj_files.artifacts/$rj_name rj_size=${rj_size##* }
+            rj_copy=$rj_files.artifacts/$rj_name
             # The file may still be growing.
-            if { [ -d "${rj_copy%/*}" ] || mkdir -p "${rj_copy%/*}"; } &&
+            if rj_create "$rj_copy" "$rj_hidden_from" &&
                 { [ "$rj_size" = 0 ] || head -c "$rj_size" <"$rj_real"; } >"$rj_copy"; then
                 rj_bytes=$((rj_bytes + rj_size)) rj_count=$((rj_count + 1))
             else

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
-from executors.model.evidence import COPIES, JOB_DIR, MOST_FILES
+from executors.model.evidence import COPIES, JOB_DIR, NOTES
 
 _PIECE = 256 * 1024
 
@@ -15,8 +14,13 @@ def artifacts(files: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for folder in (files + COPIES, files + JOB_DIR):
         if os.access(folder, os.F_OK) and not os.path.islink(folder):
-            found |= {path: path[len(folder) + 1 :] for path in islice(_under(folder), MOST_FILES)}
+            found |= {path: path[len(folder) + 1 :] for path in _under(folder)}
     return found
+
+
+def notes(files: str) -> list[str]:
+    """A sentence for whatever was asked for and not kept."""
+    return head(files + NOTES, _PIECE).decode(errors="replace").splitlines()
 
 
 def _under(top: str) -> Iterator[str]:

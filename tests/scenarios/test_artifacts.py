@@ -130,6 +130,27 @@ def test_no_link_leads_out_and_the_run_s_own_files_stay(folder):
     assert set(refused) <= set(notes)
 
 
+def test_a_copy_is_as_private_as_its_file_was(folder):
+    modes = {"open": 0o644, "group": 0o640, "own": 0o600, "vault": 0o700, "team": 0o750}
+    folder.write("open", "group", "own", "vault/deep/file", "team/file")
+    (folder.cwd / "link").symlink_to("vault/deep/file")
+    for name, mode in modes.items():
+        (folder.cwd / name).chmod(mode)
+    before = os.umask(0o022)
+    try:
+        folder.keep(*modes, "link")
+    finally:
+        os.umask(before)
+    copies = {name: os.stat(path).st_mode & 0o777 for path, name in artifacts(folder.files).items()}
+    private = dict.fromkeys(("own", "vault/deep/file", "link"), 0o600)
+    assert copies == private | {"open": 0o644, "group": 0o640, "team/file": 0o640}
+
+
+def test_no_run_s_folder_is_searched(folder):
+    folder.write("ci/1/journal.jsonl", "ci/1/jobs/0/0-a.1.artifacts/a.log", "src/jobs/b.log", "ci/c.log")
+    assert folder.keep("**/*.log", "ci")[0] == ["ci/1/journal.jsonl", "ci/c.log", "src/jobs/b.log"]
+
+
 def test_the_limits(folder, monkeypatch):
     monkeypatch.setattr(evidence, "MOST_BYTES", 2**20)
     monkeypatch.setattr(evidence, "MOST_FILES", 3)
