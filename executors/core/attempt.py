@@ -522,12 +522,18 @@ def evidence(attempt: ActiveAttempt, timing: Timing, own_reason: Verdict | None 
     )
 
 
-def in_shared_allocation(evidence: Evidence, allocation_started: float) -> Evidence:
-    """Adds what tells a job that the allocation's end cut off from one that had nearly all of its time."""
+def in_shared_allocation(evidence: Evidence, allocation_started: float, cut_off_before: bool) -> Evidence:
+    """Adds what tells a job that the allocation's end cut off from one that had nearly all of its time.
+
+    A job that started too late for its own `time` gets one more allocation for that reason, and no more.
+    """
     assert evidence.plan.allocation
     time, start, end = evidence.plan.allocation.time, evidence.start, evidence.end
+    early, own = time * FRESH, evidence.plan.request.time
+    if own and own <= time and not cut_off_before:
+        early = min(early, time - own)
     return evidence._replace(
-        started_late=start is not None and start.time > allocation_started + max(time * FRESH, 5),
+        started_late=start is not None and start.time > allocation_started + max(early, 5),
         # Its launcher may have been killed first, so that it seems to have failed by itself.
         outlasted_allocation=end is not None and end.time >= allocation_started + time - 2,
     )

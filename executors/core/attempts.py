@@ -179,7 +179,8 @@ class Attempts:
     def _judge(self, attempt: ActiveAttempt, own_reason: Verdict | None, out_of_reach: bool) -> None:
         evidence = life_cycle.evidence(attempt, self._timing, own_reason)
         if stored := self._context.run.allocations.get(attempt.allocation.token):
-            evidence = life_cycle.in_shared_allocation(evidence, stored.started or 0)
+            cut_off_before = any(each.cut_off for each in attempt.job.attempts)
+            evidence = life_cycle.in_shared_allocation(evidence, stored.started or 0, cut_off_before)
         # Once it has started, neither a stop that did not reach it nor an unconfirmed exit code is a verdict.
         unknown = own_reason if out_of_reach and attempt.started_at is not None else None
         ending = Ending(attempt, unknown or judge(evidence), evidence, may_still_run=out_of_reach)

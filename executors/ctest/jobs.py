@@ -1,16 +1,19 @@
 """A job for each listed test, and the job that lists them."""
 
+import math
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from shlex import quote
 
-from executors.ctest import arguments, environment, order, patterns, resources
+from executors.ctest import arguments, custom, environment, order, patterns, resources
 from executors.ctest.launchers import launch_in
 from executors.ctest.listing import Listing, Test
 from executors.jobscript import source
-from executors.model.jobs import DEFAULT_SHELL, CTestRules, Expect, JobSpec, Plan, Request
+from executors.model.jobs import DEFAULT_SHELL, AllocationSpec, CTestRules, Expect, JobSpec, Plan, Request
+from executors.model.offers import Offer
+from executors.model.words import duration
 
 _SIGNALS = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
 _TIME_FOR_SETUP = 300.0  # where the test's own clock keeps its limit, the job's limit is this much longer
@@ -33,10 +36,14 @@ def _has_clock(plan: Plan) -> bool:
 
 def plan_for_listing(plan: Plan, folder: str, given: arguments.Arguments) -> Plan:
     """`plan` is what the job's keys ask for its tests."""
+    return _for_the_suite(plan)._replace(args=(folder, given.resource_file, *given.for_listing))
+
+
+def _for_the_suite(plan: Plan) -> Plan:
+    """For a job that serves the tests, and is none of them."""
     plain = _plain(plan)
     return plain._replace(
         request=plain.request._replace(gpus=None, exclusive=False),
-        args=(folder, given.resource_file, *given.for_listing),
         locks=(),
         retries=0,
         metrics=(),
@@ -58,10 +65,17 @@ def _plain(plan: Plan) -> Plan:
 class Suite:
     """Raises ValueError for a suite that cannot be run as ctest would run it. Lesser things go in `notes`."""
 
-    def __init__(self, listing: Listing, given: arguments.Arguments, plans: tuple[Plan, ...]) -> None:
+    def __init__(
+        self,
+        listing: Listing,
+        given: arguments.Arguments,
+        plans: tuple[Plan, ...],
+        offers: Sequence[Offer] = (),
+    ) -> None:
         self._listing = listing
         self._given = given
         self._plans = tuple(map(_plain, plans))
+        self._queues = {offer.executor: offer for offer in offers if offer.has_queue}
         self._resource_file = None if listing.resources is None else resources.ResourceFile(listing.resources)
         self._most_groups = 9 if listing.version < (3, 26) else patterns.MOST_GROUPS
         self.notes: dict[str, None] = {}
@@ -74,8 +88,6 @@ class Suite:
             self._note("this ctest does not list TIMEOUT_SIGNAL_NAME, so tests that run out of time get TERM")
         if any(test.properties.get("PROCESSOR_AFFINITY") for test in listing.tests):
             self._note("PROCESSOR_AFFINITY is not supported, so no test is pinned to CPUs")
-        for name in listing.custom_commands:
-            self._note(f"{name} is not supported: it runs at most when the tests are listed; make it a job")
 
     def _note(self, text: str) -> None:
         self.notes[text] = None
@@ -89,7 +101,7 @@ class Suite:
         has_serial = any(test.properties.get("RUN_SERIAL") for test in tests)
         jobs = []
         for test, name, link in zip(tests, names, links, strict=True):
-            delegated = not test.command and bool(link.needs or link.after)
+            delegated = not test.command and bool(link.needs or link.after or self._listing.pre_test)
             # What a test leaves running may be a server for those that come after it.
             plans = self._plans_of(test, delegated, keep_processes=name in awaited)
             job = JobSpec(
@@ -108,7 +120,11 @@ class Suite:
                 cost=test.properties.get("COST", 0),
             )
             jobs.append(job)
-        return sorted(jobs, key=lambda job: -job.cost)
+        plans = tuple(map(_for_the_suite, self._plans))
+        step = JobSpec("", "", plans, tags=like.tags, allow_failure=like.allow_failure)
+        step = step._replace(may_skip=True, only_needed=True)
+        jobs.sort(key=lambda job: -job.cost)
+        return custom.around(jobs, step, prefix, self._listing, self._given.config)
 
     def _plans_of(self, test: Test, delegated: bool, keep_processes: bool) -> tuple[Plan, ...]:
         skip_code = test.properties.get("SKIP_RETURN_CODE")
@@ -135,6 +151,7 @@ class Suite:
                     request=request._replace(gpus=held.gpus) if held.gpus else request,
                     args=args,
                     piped=piped,
+                    allocation=self._allocation(test, plan),
                     expect=expect,
                     skip_codes=() if skip_code is None or delegated else (skip_code,),
                     locks=tuple(dict.fromkeys((*plan.locks, *test.items("RESOURCE_LOCK"), *held.locks))),
@@ -198,6 +215,22 @@ class Suite:
             return float(own) if own > 0 else None
         return min(filter(None, (self._listing.timeout, plan.request.time)), default=None)
 
+    def _allocation(self, test: Test, plan: Plan) -> AllocationSpec | None:
+        """One that is long enough for the test's limit, as far as the queue allows.
+
+        The project's default limit says nothing of this test, so the allocation's own `time` outranks it.
+        """
+        spec, queue = plan.allocation, self._queues.get(plan.executor)
+        is_own = "TIMEOUT" in test.properties or self._given.timeout is not None
+        if not (spec and queue) or spec.current or (spec.time_named and not is_own):
+            return spec
+        longest = max((each.time or math.inf for each in queue.limits), default=math.inf)
+        if (time := min(self._limit(test, plan) or 0, longest)) <= spec.time:
+            return spec
+        if spec.time_named:
+            self._note(f"tests with a TIMEOUT of {duration(time)} get an allocation of that length")
+        return spec._replace(time=time)
+
     def _clock(self, test: Test, plan: Plan) -> tuple[str, float | None]:
         """The settings for clock.sh, if the test needs that, and the job's own time limit."""
         limit, settings = self._limit(test, plan), dict[str, str]()
@@ -223,7 +256,7 @@ class Suite:
     def _delegating_args(self, test: Test) -> tuple[str, ...]:
         given, listing = self._given, self._listing
         return (
-            f"rj_prepare() {{ cd {quote(listing.folder)}; }}",
+            f"rj_prepare() {{ cd {quote(listing.quiet_folder)}; }}",
             *(listing.program, "-V", "-FA", ".*", "-R", f"^{patterns.escaped(test.name)}$"),
             *(("-C", given.config) if given.config else ()),
             *(("--timeout", _seconds(given.timeout)) if given.timeout else ()),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from executors.model.words import one_line
@@ -25,7 +25,9 @@ class Listing(NamedTuple):
     version: tuple[int, ...]
     timeout: float | None  # the project's default
     resources: Mapping[str, Mapping[str, int]] | None  # from the resource file: by type and id, the slots
-    custom_commands: tuple[str, ...]  # the variables of CTestCustom.cmake that name commands
+    pre_test: tuple[str, ...]  # the commands of CTEST_CUSTOM_PRE_TEST
+    post_test: tuple[str, ...]
+    quiet_folder: str  # where ctest finds the same tests, and runs no such command
     unlisted: tuple[str, ...]  # properties that some test has, and that this ctest does not show
 
 
@@ -58,9 +60,15 @@ def read(output: bytes, config: str, allow_empty: bool = False) -> Listing:
         tuple(map(int, re.findall(r"[0-9]+", version)[:2])),
         (float(timeout[0]) or None) if timeout else None,
         _resources(first["resources"]) if "resources" in first else None,
-        tuple(dict.fromkeys(facts.get("custom", ()))),
+        _commands(facts.get("PRE_TEST", ())),
+        _commands(facts.get("POST_TEST", ())),
+        first.get("quiet", folder),
         tuple(facts.get("unlisted", ())),
     )
+
+
+def _commands(lines: Iterable[str]) -> tuple[str, ...]:
+    return tuple(line.replace("\x01", "\n") for line in lines if line)
 
 
 def _test(listed: Mapping[str, Any]) -> Test:

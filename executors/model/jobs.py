@@ -87,6 +87,7 @@ class AllocationSpec(NamedTuple):
     at_once: int = 1  # the key `count`
     idle: float = 60
     current: bool = False  # the one in which runjobs was started
+    time_named: bool = False  # if not, `time` is raised to that of the longest job
 
 
 class Plan(NamedTuple):
@@ -154,6 +155,8 @@ class Generates(NamedTuple):
     offers: tuple[Offer, ...] = ()  # those of the plans' executors
     site_names: tuple[str, ...] = ()  # for the file's `sites`
     variables: tuple[tuple[str, tuple[str, ...]], ...] = ()  # for its `${{ vars.NAME }}`
+    unknown_variables: tuple[str, ...] = ()  # of `--var`, which no file so far declares or reads
+    is_last_reader: bool = False  # no other job writes a file that could read them
     names: tuple[str, ...] = ()  # the only ones of its jobs that `--failed` wants
 
 

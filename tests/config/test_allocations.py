@@ -18,9 +18,9 @@ def outside_any_allocation(monkeypatch):
         (
             "{nodes: 4, time: 2h, count: 2, idle: 0, memory: 1G}",
             None,
-            AllocationSpec(4, None, None, 1024, 7200, 2, 0),
+            AllocationSpec(4, None, None, 1024, 7200, 2, 0, time_named=True),
         ),
-        ("{nodes: 4}", "nodes=2, cpus=8,time=00:30:00", AllocationSpec(2, 8, time=1800)),
+        ("{nodes: 4}", "nodes=2, cpus=8,time=00:30:00", AllocationSpec(2, 8, time=1800, time_named=True)),
         ("{nodes: 4}", "none", None),
         ("none", None, None),
     ],

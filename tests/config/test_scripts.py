@@ -99,7 +99,6 @@ def test_jobs_from_python_get_warnings_too():
     ("directive", "allocation", "shares", "text"),
     [
         ("--signal=B:USR1@110", "{nodes: 1}", False, "--signal=B:USR1@110 is submitted outside"),
-        ("--time=2:00:00", "{nodes: 1}", True, "can run for at most 1h"),
         ("--mail-type END", "{nodes: 1}", True, "no mail is sent"),
         ("--signal=USR1 --export=ALL,FOO=bar", "current", True, "ignores --signal, --export; set variables"),
     ],

@@ -119,10 +119,10 @@ def test_mistakes_have_a_file_and_a_line(text, message):
         (["sites:", "  fronteir: {time: 5m}"], "jobs.yaml:5: sites: no site named 'fronteir' .* 'frontier'"),
         (["sites:", "  ourz:", "    time: 5m"], "jobs.yaml:5: sites: no site named 'ourz' .* 'ours'"),
         (
-            ["requires:", "- gpu", "- gpus"],
-            "jobs.yaml:6: requires: no known site has the feature 'gpus'.* 'gpu'",
+            ["requires:", "- gpu", "- amd-gpus"],
+            "jobs.yaml:6: requires: no known site has the feature 'amd-gpus'.* 'amd-gpu'",
         ),
-        (["requires: gpu", "executor: acelerated"], "jobs.yaml:5: there is no executor .* 'accelerated'"),
+        (["requires: gpu", "executor: accelerator"], "jobs.yaml:5: there is no executor .* 'accelerated'"),
         (["sites: {ours: {run: 'echo ${{ vars.big }}'}}"], "jobs.yaml:4: `run` is never templated"),
     ],
 )
@@ -131,9 +131,9 @@ def test_what_may_be_meant_is_a_warning(lines, message):
     assert re.match(message, warning)
 
 
-def test_a_misspelt_option_variable_is_a_warning():
-    [warning] = warned("vars: {large: 1}\n" + one_job(), var="lareg=2")
-    assert warning == "--var:0: nothing reads the variable 'lareg'; did you mean 'large'?"
+def test_a_misspelt_option_variable_is_a_mistake():
+    [problem] = refused("vars: {large: 1}\n" + one_job(), var="lareg=2")
+    assert problem == "--var: nothing declares or reads the variable 'lareg'; did you mean 'large'?"
     with pytest.raises(ConfigError, match="--var: 'large' has no value"):
         read_options(var="large")
 
@@ -231,9 +231,8 @@ def test_a_list_passes_over_the_queues_that_the_job_does_not_fit(lines, fitting)
     assert executors("executor: ${{ vars.queues }}", *lines) == fitting
 
 
-def test_in_an_allocation_a_job_s_own_time_does_not_choose_the_queue():
-    with pytest.warns(JobWarning, match="can run for at most 1h"):
-        assert executors("executor: ${{ vars.queues }}", "allocation: {nodes: 1}", "time: 9h") == ["small"]
+def test_an_allocation_that_takes_its_time_from_a_job_goes_to_a_queue_that_allows_it():
+    assert executors("executor: ${{ vars.queues }}", "allocation: {}", "time: 2h") == ["wide"]
 
 
 def test_a_job_that_fits_no_queue_is_a_mistake_unless_it_is_left_out():

@@ -195,6 +195,19 @@ def test_a_job_that_is_cut_off_goes_on_for_nothing_unless_it_had_nearly_all_the_
     assert driven.reasons("a") == reasons
 
 
+def test_a_job_that_started_too_late_for_its_own_time_gets_one_more_allocation():
+    driven = Shared(job("a", allocation=TWO, time=590, infra_retries=0))
+    for number in "1", "2":
+        driven.begin(number)
+        driven.wait(40)
+        driven.write("a")
+        driven.wait(560)
+        driven.set(number, Phase.ENDED, cause=Reason.TIMEOUT)
+        driven.write("a", 143, signal="TERM")
+        driven.wait(5)
+    assert driven.reasons("a") == [Reason.PREEMPTED, Reason.TIMEOUT]
+
+
 def test_a_job_that_is_not_expected_to_fit_waits_for_the_next_allocation():
     driven = Shared(job("first", allocation=TWO), job("long", ("first",), allocation=TWO, time=400))
     driven.begin("1")

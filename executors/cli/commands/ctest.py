@@ -43,6 +43,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     options, problems = loading.options(args), Problems()
     site = config.load_site(options, TYPES)
+    site.variables.refuse_unknown(name for name, _ in options.var)
     resolver = config.Resolver(site, options, TYPES, os.getcwd())
     keys = from_python({"ctest": {"dir": args.folder, "args": args.after_dashes}}, "", 0)
     [lister] = resolver.resolve_drafts([read_draft(_NAME, keys, problems)], problems)

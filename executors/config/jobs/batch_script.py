@@ -1,6 +1,7 @@
 """`script`: an existing batch script, with its `#!` line and its directives."""
 
 import os
+import re
 from typing import NamedTuple
 
 from executors.config.site.loading import ExecutorType
@@ -9,6 +10,8 @@ from executors.config.source.problems import Problems
 from executors.config.source.tree import Node, from_python
 from executors.config.syntax import keys, tables
 from executors.config.syntax.tables import Layer, Setting
+
+DIRECTIVES = {"slurm": "#SBATCH", "cobalt": "#COBALT", "pbs": "#PBS", "flux": "#flux:"}
 
 
 class BatchScript(NamedTuple):
@@ -26,9 +29,21 @@ class BatchScript(NamedTuple):
             hint = "; for shell text, use `run`" if len(path.split()) > 1 else ""
             raise named_at.error(f"cannot read {whole[:300]!r}: {error.strerror}{hint}") from None
 
+    @classmethod
+    def heading(cls, run: Setting) -> "BatchScript | None":
+        """The comments at the top of `run`, less a `#!` line, if there are directives among them."""
+        top = re.match(r"(?:#!.*\n)?((?:[ \t]*(?:#.*)?\n)*)", run.value)
+        found = cls("", top[1] if top else "", run.node, run.node.file)
+        return found if found.schedulers else None
+
+    @property
+    def schedulers(self) -> list[str]:
+        """The types for which it has directives."""
+        return [kind for kind, mark in DIRECTIVES.items() if f"\n{mark}" in f"\n{self.text}"]
+
     def layer(self, scheduler: ExecutorType) -> Layer:
         """What the script itself asks of this scheduler."""
-        here = self.named_at._replace(key=f"script {self.path}")
+        here = self.named_at._replace(key=f"script {self.path}" if self.path else "run")
         try:
             found = scheduler.directives(self.text)
         except ValueError as error:

@@ -10,16 +10,14 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from executors.config.jobs.batch_script import BatchScript
+from executors.config.jobs.batch_script import DIRECTIVES, BatchScript
 from executors.config.source.tree import Node
 from executors.config.syntax.tables import Layer, Setting
 from executors.model.jobs import ExecutorSpec, Plan
 from executors.model.submissions import Abilities
-from executors.model.words import duration
 
 _MOST = 20
 _MOST_OF_A_KIND = 5
-_DIRECTIVES = {"slurm": "#SBATCH", "cobalt": "#COBALT", "pbs": "#PBS", "flux": "#flux:"}
 _REOPENS_OUTPUT = (
     r"^[^#\n]*?((?<!>)>\|?[ \t]*|\btee[ \t]+)[\"']?/(dev/std(err|out)|(dev|proc/self)/fd/[12])\b",
     "the job's output is a file, which this empties; write `>&2`, `>>/dev/stderr` or `tee -a /dev/stderr`",
@@ -76,7 +74,7 @@ class Cautions:
                 for word in filter(re.compile(abilities.unpackable).search, setting.value):
                     self.warn_at(setting.node, f"a job with {word} is not packed, so that this is its own")
             if not (script and setting.node.key.startswith("script ")):
-                line = " ".join([_DIRECTIVES.get(spec.type, ""), *setting.value])
+                line = " ".join([DIRECTIVES.get(spec.type, ""), *setting.value])
                 for pattern, sentence in abilities.cautions:
                     if re.search(pattern, line):
                         self.warn_at(setting.node, sentence)
@@ -93,9 +91,6 @@ class Cautions:
             folder = os.path.join(self._base, os.path.expanduser(plan.cwd))
             if not os.path.isdir(folder):
                 self.warn_at(job.get("cwd", named_at).node, f"the `cwd`, {folder[:300]}, does not exist here")
-        for name in filter(re.compile(", ").search, plan.locks):
-            sentence = f"{name!r} is one lock; for several, write `locks: [{name}]`"
-            self.warn_at(job.get("locks", named_at).node, sentence)
         if any("**" in each for each in plan.download):
             sentence = "in `download`, ** matches one level only; name a folder to get all that is in it"
             self.warn_at(job.get("download", named_at).node, sentence)
@@ -109,11 +104,6 @@ class Cautions:
                 f"`allocation: current` submits nothing, so it ignores {', '.join(dict.fromkeys(flags))}; "
                 f"{instead}give the job `allocation: none`",
             )
-
-    def check_time(self, plan: Plan, node: Node) -> None:
-        if plan.allocation and (plan.request.time or 0) > plan.allocation.time:
-            limit = duration(plan.allocation.time)
-            self.warn_at(node, f"the job can run for at most {limit}, which is the `time` of its allocation")
 
     def may_share(self, plan: Plan, abilities: Abilities, node: Node) -> bool:
         """False, with a warning, if the job needs a scheduler job of its own in place of an allocation."""
@@ -148,13 +138,10 @@ def _patterns(
     yield _REOPENS_OUTPUT
     yield from abilities.cautions
     # A script may serve several schedulers.
-    is_at_home = is_script and spec.type in _DIRECTIVES and _DIRECTIVES[spec.type] in text
-    for kind, mark in _DIRECTIVES.items():
-        if not is_script:
-            yield (
-                f"^{mark}",
-                f"{mark} lines do nothing in `run`; put the text in a file, and make it `script`",
-            )
+    is_at_home = spec.type in DIRECTIVES and DIRECTIVES[spec.type] in text
+    for kind, mark in DIRECTIVES.items():
+        if not (is_script or BatchScript.heading(job["run"])):
+            yield f"^{mark}", f"{mark} lines count only above the first command, as in a `script`"
         elif not is_at_home:
             yield f"^{mark}", f"{mark} lines do nothing on {spec.name}; for them, set `executor: {kind}`"
     if is_script:

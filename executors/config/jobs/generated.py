@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.jobs.cautions import JobWarning
 from executors.config.jobs.cycles import cycles
 from executors.config.jobs.queue_limits import fitted
 from executors.config.jobs.resolver import Resolver
 from executors.config.jobs.selection import leaves_out_a_test, select_generated, select_names, unmatched
-from executors.config.jobs.workflow import read_jobs
+from executors.config.jobs.workflow import read_jobs, with_variables_checked
 from executors.config.options import Options
 from executors.config.site.loading import Site, Types
 from executors.config.source import document, files
@@ -72,7 +73,9 @@ def tests_of(job: JobSpec, output: bytes, prefix: str, allow_empty: bool = False
     assert job.generates
     given = arguments.read(job.generates.ctest_args)
     try:
-        suite = Suite(listing.read(output, given.config, allow_empty), given, job.generates.plans)
+        suite = Suite(
+            listing.read(output, given.config, allow_empty), given, job.generates.plans, job.generates.offers
+        )
     except ValueError as error:
         raise ConfigError(str(error)) from None
     jobs = suite.jobs(job, prefix)
@@ -83,7 +86,7 @@ def tests_of(job: JobSpec, output: bytes, prefix: str, allow_empty: bool = False
         # A test that fits no executor keeps them all, so that it alone is rejected.
         fit = cache(lambda plans: fitted(plans, offers)[0])
         jobs = [test._replace(plans=fit(test.plans)) for test in jobs]
-    return Generated(jobs, tuple(suite.notes))
+    return Generated(AllocationTimes().agreed(jobs), tuple(suite.notes))
 
 
 def _from_file(run: RunSpec, job: JobSpec, rule: Generates, data: bytes, types: Types) -> Generated:
@@ -95,11 +98,12 @@ def _from_file(run: RunSpec, job: JobSpec, rule: Generates, data: bytes, types: 
         values.mapping(root, "jobs: {build: {run: make}}")
         top = tables.read(tables.without_anchors(root), keys.GENERATED_FILE, problems, "a generated job file")
         defaults, drafts = read_jobs(root, top, problems)
-        resolver = Resolver(_site(run, job, rule, top), _options(rule), types, run.base, defaults)
-        jobs = resolver.resolve_drafts(drafts, problems)
+        site = _site(run, job, rule, top)
+        jobs = Resolver(site, _options(rule), types, run.base, defaults).resolve_drafts(drafts, problems)
+        jobs = with_variables_checked(jobs, rule.unknown_variables, site.variables, rule.is_last_reader)
     problems.check()
     notes = tuple(f"{each.filename}:{each.lineno}: {each.message}" for each in caught or ())
-    return Generated(_renamed(jobs, f"{job.name}/"), notes)
+    return Generated(_renamed(AllocationTimes().agreed(jobs), f"{job.name}/"), notes)
 
 
 def _site(run: RunSpec, job: JobSpec, rule: Generates, top: Layer) -> Site:
@@ -109,6 +113,7 @@ def _site(run: RunSpec, job: JobSpec, rule: Generates, top: Layer) -> Site:
     layers = {plan.executor: (common, *_layers(plan, node)) for plan in rule.plans}
     executors = {spec.name: spec for spec in run.executors if spec.name in (*layers, enclosing.EXECUTOR)}
     variables = Variables()
+    variables.note(top)
     variables.update(top["vars"].value if "vars" in top else ())
     variables.update((name, one_or_many(texts)) for name, texts in rule.variables)
     offers = {offer.executor: offer for offer in rule.offers}

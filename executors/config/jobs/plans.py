@@ -4,11 +4,14 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
+from executors.config.jobs.allocation_time import lengthened
 from executors.config.jobs.batch_script import BatchScript
 from executors.config.jobs.cautions import Cautions
+from executors.config.jobs.cluster_requests import asking_for_a_cluster, queues_in_reach
 from executors.config.jobs.fitting import why_it_cannot_fit
 from executors.config.jobs.queue_limits import fitted
 from executors.config.jobs.requirements import Requirements
@@ -24,8 +27,10 @@ from executors.model import enclosing
 from executors.model.errors import ConfigError
 from executors.model.jobs import Generates, Plan, Request
 from executors.model.submissions import Abilities
+from executors.model.words import duration
 
 _SIZES = ("nodes", "tasks", "tasks_per_node", "cpus_per_task", "gpus", "memory")
+_RANKS = frozenset({"nodes", "tasks", "tasks_per_node"})
 _LIMITED = ("nodes", "time", "gpus", "tasks", "executor")  # where a job that is outside `limits` is reported
 # The keys that a job hands on to those that it generates: on any executor, and on its own.
 _HANDED_ON = ("cwd", "env", "pass_env", "setup", "allocation")
@@ -40,7 +45,7 @@ class Planned(NamedTuple):
     allow_failure: bool
     generates: Generates | None = None
     unsupported: str = ""
-    too_large: str = ""  # the mistake, if it is over every executor's limits; one only if the job is chosen
+    mistake: str = ""  # one that counts only if the job is chosen, such as being over every executor's limits
 
 
 class _Recipe(NamedTuple):
@@ -65,6 +70,8 @@ class Planner:
         self._shared_names = _names([*self._default_levels, *chain.from_iterable(site.layers.values())])
         self._scripts: dict[str, BatchScript] = {}
         self._directives: dict[tuple[str, str], Layer] = {}
+        # Keys for all jobs have asked for a cluster. That is a mistake if no job goes to one.
+        self.unmet_request = ""
         self._cautions = Cautions(base, site.variables.far)
         self.requirements = Requirements(site, base, self._cautions.warn_at)
         for layer in (defaults, *chain.from_iterable(site.layers.values())):
@@ -110,7 +117,53 @@ class Planner:
             planned = _listing_tests(planned, *filled(job["ctest"].value, variables))
         elif "generates" in job:
             planned = planned._replace(generates=self._generates(job, variables, names))
-        return self._within_limits(planned, job)
+        mistake = self._on_the_login_node(plans[0], job, script) or self._cut_short(plans, job, script)
+        planned = self._within_limits(planned, job)
+        return planned._replace(mistake=mistake) if mistake else planned
+
+    @cached_property
+    def _queues(self) -> list[str]:
+        return queues_in_reach(self._site, self._types)
+
+    def _on_the_login_node(self, plan: Plan, job: Layer, script: BatchScript | None) -> str:
+        """The mistake, if the job asks for a cluster that is in reach, and gets `local` by default."""
+        if plan.executor != "local" or self._site.offers["local"].has_queue:
+            return ""
+        if self._site.executors["local"].ssh or any("executor" in each for each in self._layers("", job)):
+            return ""
+
+        def mistake(setting: Setting | None) -> str:
+            if not (setting and self._queues):
+                return ""
+            cause = (
+                "this asks for a cluster, but no executor is named, so the job would run on this machine; "
+                f"name {' or '.join(self._queues[:3])} with `executor` or --executor, or name local"
+            )
+            return str(setting.node.error(cause))
+
+        for layer in (self._command_line, self._defaults):
+            self.unmet_request = self.unmet_request or mistake(asking_for_a_cluster(plan, layer))
+        text = script or _heading(job)
+        has_directives = text and text.schedulers
+        return mistake(job.get("script") or job["run"] if has_directives else asking_for_a_cluster(plan, job))
+
+    def _cut_short(self, plans: tuple[Plan, ...], job: Layer, script: BatchScript | None) -> str:
+        """The mistake, if the job's `time` is longer than its allocation's. A site's default may be."""
+        for plan in plans:
+            spec, time = plan.allocation, plan.request.time
+            if not (spec and time and time > spec.time and self._site.offers[plan.executor].has_queue):
+                continue
+            directives = self._directives_of(
+                script or _heading(job), self._site.executors[plan.executor].type
+            )
+            at = next((each["time"] for each in (job, directives, self._defaults) if "time" in each), None)
+            if at and not spec.current:
+                cause = (
+                    f"the job may take {duration(time)}, but its allocation lasts {duration(spec.time)}; "
+                    "shorten the job's `time`, or leave out the allocation's"
+                )
+                return str(at.node.error_here(cause))
+        return ""
 
     def _layers(self, executor: str, job: Layer) -> tuple[Layer, ...]:
         """The strongest first. The executor need not exist."""
@@ -135,7 +188,7 @@ class Planner:
             asking = (layer[key] for layer in layers for key in (*shared, *_LIMITED) if key in layer)
             node = next(chain(asking, job.values())).node
             why = str(node.error_here(f"the job is outside the `limits` of its executors: {why}"))
-        return planned._replace(plans=plans, generates=rule, too_large=why)
+        return planned._replace(plans=plans, generates=rule, mistake=why)
 
     def _generates(self, job: Layer, variables: Given, names: list[str]) -> Generates:
         """Its jobs may use any executor that needs no further login, and that the job's keys suit."""
@@ -176,9 +229,7 @@ class Planner:
             raise min(sizes, key=lambda each: each.line, default=node).error_here(
                 f"the job can never run: {why}"
             )
-        if (limited := job.get("time") or job.get("script")) and spec.type != "local":
-            self._cautions.check_time(plan, limited.node)
-        return plan
+        return plan if plan.allocation.time_named else lengthened(plan, plan.request.time or 0)
 
     def _script(self, setting: Setting, variables: Given) -> BatchScript:
         path = filled(setting.value, variables)
@@ -211,22 +262,50 @@ class Planner:
             return able, ""
         return names, self.requirements.why_unsupported(lacking, setting.node if setting else None)
 
+    def _directives_of(self, script: BatchScript | None, kind: str) -> Layer:
+        if script is None:
+            return {}
+        if not script.path:  # each job has its own `run`, so nothing is saved by keeping it
+            return script.layer(self._types[kind])
+        if (script.path, kind) not in self._directives:
+            self._directives[script.path, kind] = script.layer(self._types[kind])
+        return self._directives[script.path, kind]
+
+    def _check_other_directives(self, executor: str, script: BatchScript | None, layers: list[Layer]) -> None:
+        """A size that only another scheduler's directives give would be lost."""
+        if not (script and self._site.offers[executor].has_queue):
+            return
+        if self._site.executors[executor].type in script.schedulers or any(
+            _RANKS & each.keys() for each in layers
+        ):
+            return
+        for kind in script.schedulers:
+            try:
+                asked = self._directives_of(script, kind)
+            except ConfigError:
+                continue  # they are not for this scheduler, so their mistakes do not count
+            if any(asked[key].value > 1 for key in _RANKS & asked.keys()):
+                raise script.named_at.error(
+                    f"its size is in directives for {kind}, which {executor} does not read; "
+                    f"give the job `nodes` or `tasks`, or an executor of type {kind}"
+                )
+
     def _recipe(self, executor: str, job: Layer, script: BatchScript | None, problems: Problems) -> _Recipe:
         weaker = [*self._site.layers[executor], *self._default_levels]
         layers = [*weaker, *overrides.levels(job, self._site.names), self._command_line]
         kind = self._site.executors[executor].type
         abilities = self._types[kind].abilities if kind in self._types else Abilities(frozenset(), "")
-        if script:
-            if (script.path, kind) not in self._directives:
-                self._directives[script.path, kind] = script.layer(self._types[kind])
-            layers.insert(len(weaker), self._directives[script.path, kind])
+        directives = self._directives_of(script or _heading(job), kind)
+        layers.insert(len(weaker), directives)
+        self._check_other_directives(
+            executor, script or _heading(job), layers[len(weaker) - len(self._default_levels) :]
+        )
         fixed: dict[str, list[Setting]] = {}
         for layer in layers:
             for key, setting in layer.items():
                 if key in keys.SHARED or key == "args":
                     fixed[key] = [*fixed.get(key, ()), setting] if key in ADDING else [setting]
         _settle_memory(fixed, layers, abilities)
-        directives = self._directives[script.path, kind] if script else {}
         implied = _env_sources(fixed.get("env", []), job)
         implied["cwd_from_script"] = "cwd" in directives and "cwd" not in job
         implied["from_script"] = script is not None
@@ -270,6 +349,10 @@ class Planner:
                     self._types[self._site.executors[executor].type].check_options(words)
             except ValueError as error:
                 raise level.node.error(str(error)) from None
+
+
+def _heading(job: Layer) -> BatchScript | None:
+    return BatchScript.heading(job["run"]) if "run" in job else None
 
 
 def _only(names: tuple[str, ...], job: Layer) -> Layer:

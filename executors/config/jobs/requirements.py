@@ -1,10 +1,14 @@
-"""Compares a job's `requires` with the executors' `features`, and warns of names that no site has."""
+"""Compares a job's `requires` with the executors' `features`, and checks for names that no site has.
+
+Such a name may be that of a site which only someone else has, so it gets a warning. It is a mistake if it
+is a slip for a name that counts here, since the job would be skipped, or lose its keys, and the run be green.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 
 from executors.config.site.known import KnownSites
 from executors.config.site.loading import Site
-from executors.config.source.problems import shown, suggestion
+from executors.config.source.problems import shown, slip_for, suggestion
 from executors.config.source.tree import Node
 from executors.config.syntax import values
 from executors.config.syntax.overrides import NO_SITE
@@ -23,10 +27,12 @@ class Requirements:
         self._hints: dict[tuple[str, str], str | None] = {}
 
     def check_site_names(self, layer: Layer) -> None:
-        """The name may be that of a site which only someone else has, so this is a warning."""
         by_site: Mapping[str, Setting] = layer["sites"].value if "sites" in layer else {}
         for name, setting in by_site.items():
             if name not in (*self._site.names, NO_SITE) and (hint := self._hint("site", name)) is not None:
+                if meant := slip_for(name, self._site.names):
+                    cause = f"sites: no site named {shown(name)} is known here; did you mean {shown(meant)}?"
+                    raise setting.node.error_here(cause)
                 sentence = f"sites: no site named {shown(name)} is known here, so these keys are not used"
                 self._warn(setting.node, sentence + hint)
 
@@ -55,6 +61,8 @@ class Requirements:
         ]
         for name in lacking:
             if able and named_at and name not in self._site.executors:
+                if meant := slip_for(name, able):
+                    raise named_at.error(f"there is no executor {shown(name)}; did you mean {shown(meant)}?")
                 hint = suggestion(name, able, "these offer what it requires")
                 self._warn(named_at, f"there is no executor {shown(name)}, so the job is skipped{hint}")
         where = " or ".join(lacking) + (f" at site {self._site.name}" if self._site.name else "")
@@ -69,6 +77,8 @@ class Requirements:
             raise node.error(
                 f"{shown(feature)} is a job, not a feature of a site; to wait for it, use `needs`"
             )
+        if meant := slip_for(feature, sorted(self._offered)):
+            raise node.error(f"no known site has the feature {shown(feature)}; did you mean {shown(meant)}?")
         self._warn(node, f"requires: no known site has the feature {shown(feature)}{hint}")
 
     def _hint(self, kind: str, name: str) -> str | None:

@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 
+from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.jobs.cycles import cycles
 from executors.config.jobs.draft import Draft
 from executors.config.jobs.exclusion import with_dependants
@@ -35,10 +36,11 @@ class Resolver:
     ) -> None:
         self._site = site
         self._options = options
-        self._too_large: dict[str, str] = {}  # mistakes, by job
+        self._mistakes: dict[str, str] = {}  # by job: those that count only if it is chosen
         self._planner = Planner(site, options, types, base, defaults or {})
         self._directory = Directory()
         self._pool = Pool()
+        self._times = AllocationTimes()
         self._used: dict[str, None] = {}
 
     @property
@@ -50,15 +52,17 @@ class Resolver:
         for job in jobs:
             if not isinstance(job, Job):
                 raise ConfigError(f"expected a Job, found a {type(job).__name__}")
-        return self.resolve_drafts([job.draft for job in jobs], Problems())
+        return self._times.agreed(self.resolve_drafts([job.draft for job in jobs], Problems()))
 
     def resolve_drafts(self, drafts: Sequence[Draft], problems: Problems) -> list[JobSpec]:
         """Raises the `problems` found before, together with its own."""
         self._planner.forget_scripts()
-        self._too_large.clear()
+        self._mistakes.clear()
+        self._planner.unmet_request = ""
         for draft in drafts:
             self._planner.requirements.job_names.add(draft.name)
-            self._planner.requirements.check_site_names(draft.layer)
+            with problems:
+                self._planner.requirements.check_site_names(draft.layer)
         drafts = [self._at_this_site(draft) for draft in drafts]
         variables = self._site.variables
         directory = self._directory.branch()
@@ -73,18 +77,20 @@ class Resolver:
         jobs = [job for each in expanded for job in self._jobs(*each, directory, problems)]
         _refuse_cycles(jobs, expanded, problems)
         problems.check()
-        if self._too_large:
-            self._refuse_too_large(jobs, problems)
+        if self._mistakes:
+            self._refuse_if_chosen(jobs, problems)
+        if self._planner.unmet_request and {*self._used, *executors_used(jobs)} == {"local"}:
+            raise ConfigError(self._planner.unmet_request)
         self._directory.merge(directory)
         self._used.update(executors_used(jobs))
         return jobs
 
-    def _refuse_too_large(self, jobs: list[JobSpec], problems: Problems) -> None:
-        """A job that no queue takes is a mistake only if it would be submitted."""
+    def _refuse_if_chosen(self, jobs: list[JobSpec], problems: Problems) -> None:
+        """A job that no queue takes, for one, is a mistake only if it would be submitted."""
         skipped = with_dependants([job.name for job in jobs if job.unsupported], jobs)
         for job in select(jobs, self._options):
-            if job.name in self._too_large and job.name not in skipped:
-                problems.add(ConfigError(self._too_large[job.name]))
+            if job.name in self._mistakes and job.name not in skipped:
+                problems.add(ConfigError(self._mistakes[job.name]))
         problems.check()
 
     def _at_this_site(self, draft: Draft) -> Draft:
@@ -127,9 +133,9 @@ class Resolver:
                         awaited[key], bad = (), bad + 1
                 if bad >= _BAD_CELLS:
                     return
-            script, plans, tags, allow_failure, generates, unsupported, too_large = planned
-            if too_large:
-                self._too_large[name] = too_large
+            script, plans, tags, allow_failure, generates, unsupported, mistake = planned
+            if mistake:
+                self._mistakes[name] = mistake
             needs, after = awaited["needs"], awaited["after"]
             yield JobSpec(
                 name, script or run, plans, cell, needs, after, tags, allow_failure, generates, unsupported

@@ -89,6 +89,8 @@ def load_site(
         path = None if name == NO_SITE else search.find(name, named_at) if name else search.by_hostname()
         files = _read(path, named_at, problems, (), variables) if path else []
     variables.update([*(pair for file in files for pair in _variables(file.top)), *options.var])
+    for top in (job_file, *(file.top for file in files)):
+        variables.note(top)
     variables.far = only_checking and _is_far(files)
     names = tuple({each: None for file in files for each in (_stem(file.path), file.name)}) or (NO_SITE,)
     defaults = tuple(level for file in files for level in levels(file.defaults, names))

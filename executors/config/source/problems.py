@@ -47,6 +47,29 @@ def shown(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
+def slip_for(word: str, known: Iterable[str]) -> str | None:
+    """The known word from which this one differs only by a slip of the keyboard.
+
+    Words that differ in a digit, such as avx and avx2, or short ones in a letter, as cpu and gpu, are apart.
+    """
+
+    def plain(text: str) -> str:
+        return re.sub(r"[-_]", "", text[:100].lower())
+
+    def shortened(text: str) -> set[str]:
+        return {text[:at] + text[at + 1 :] for at, each in enumerate(text) if not each.isdigit()}
+
+    def is_slip(one: str, other: str) -> bool:
+        is_alike = len(one) > 5 or sorted(one) == sorted(other)
+        return (
+            one in (other, *shortened(other))
+            or other in shortened(one)
+            or (is_alike and not shortened(one).isdisjoint(shortened(other)))
+        )
+
+    return next((each for each in known if each != word and is_slip(plain(word), plain(each))), None)
+
+
 def suggestion(word: str, known: Iterable[str], listed_as: str = "") -> str:
     """The end of a sentence about an unknown word: the nearest known one or, failing that, a list."""
     from difflib import get_close_matches

@@ -12,7 +12,7 @@ _KEYS = {
     "cpus": Key(whole(1), "CPUs on each node. Default: the whole node."),
     "gpus": Key(whole(0, 1024), "GPUs on each node. Default: the whole node's."),
     "memory": Key(values.MEMORY, "Memory on each node. Default: the whole node's."),
-    "time": Key(duration(bare_seconds=False), "Its time limit. Default 1h."),
+    "time": Key(duration(bare_seconds=False), "Its time limit. Default: 1h, or the longest job's."),
     "count": Key(whole(1), "How many there may be at once. Default 1."),
     "idle": Key(duration(zero=True), "How long it is kept with nothing to run. Default 1m."),
 }
@@ -33,7 +33,7 @@ def _read(node: Node) -> AllocationSpec:
         prefix = "" if node.file else f"{node.key} "
         node = node.holding({key: Node(value, node.file, node.line, prefix + key) for key, _, value in pairs})
     found = tables.record(node, _KEYS, "`allocation`" if node.file else node.key)
-    return AllocationSpec(at_once=found.pop("count", 1), **found)
+    return AllocationSpec(at_once=found.pop("count", 1), time_named="time" in found, **found)
 
 
 ALLOCATION = or_none(Kind(_read, {"anyOf": [{"type": "string"}, tables.schema(_KEYS)]}))

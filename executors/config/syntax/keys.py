@@ -116,6 +116,12 @@ def _memory(node: Node) -> tuple[int, ...]:
     return amounts
 
 
+def _lock(node: Node) -> str:
+    if ", " in (found := values.text(node)):
+        raise node.error(f"{shown(found)} would be one lock; for several, write a list: [{found[:80]}]")
+    return found
+
+
 def _artifact(node: Node) -> str:
     glob = re.sub(r"^\$\{RUNJOBS_JOB_DIR\}/", IN_JOB_DIR, values.word(node))
     inside = glob.removeprefix(IN_JOB_DIR)
@@ -213,7 +219,10 @@ SHARED = {
         "How many ready jobs with the same request share one allocation.",
     ),
     "allocation": Key(ALLOCATION, "Share allocations with other jobs: their size, or `current`."),
-    "locks": Key(many(TEXT), "Jobs that have one of these names in common never run at the same time."),
+    "locks": Key(
+        many(Kind(_lock, TEXT.schema)),
+        "Jobs that have one of these names in common never run at the same time.",
+    ),
     "alone": Key(FLAG, "Share no job array and no pack with other jobs."),
     "keep_processes": Key(FLAG, "Do not end what the job leaves running, such as a server for later jobs."),
     "requires": Key(_FEATURES, "Features that the job needs. Where no executor has them, it is skipped."),

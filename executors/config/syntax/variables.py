@@ -1,10 +1,11 @@
 """The key `vars` and the flag `--var`, whose values other keys read as `${{ vars.NAME }}`."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from executors.config.source.problems import Problems, shown
+from executors.config.source.problems import Problems, shown, suggestion
 from executors.config.source.tree import Node
 from executors.config.syntax import tables, templates, values
 from executors.config.syntax.templates import ENV_PREFIX, VARS_PREFIX
@@ -13,14 +14,14 @@ from executors.model.errors import ConfigError
 
 
 class Variables(dict[str, Any]):
-    """By names such as `vars.big`. It remembers which were read.
+    """By names such as `vars.big`.
 
     For a site that is `far`, an environment variable that is not set here reads as `$NAME`.
     """
 
     def __init__(self, far: bool = False) -> None:
         self.far = far
-        self.used: set[str] = set()
+        self.known: set[str] = set()  # those that a file declares or reads
         self.unset: dict[str, None] = {}
 
     def stored(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
@@ -34,9 +35,20 @@ class Variables(dict[str, Any]):
                 found.append((name, (value,) if isinstance(value, str) else value))
         return tuple(found)
 
-    def __getitem__(self, name: str) -> Any:
-        self.used.add(name)
-        return super().__getitem__(name)
+    def note(self, top: tables.Layer) -> None:
+        """Takes note of what a file declares or reads, from its top-level keys."""
+        declared = top["vars"].node.value if "vars" in top else ()
+        self.known.update(VARS_PREFIX + name for name in declared if isinstance(name, str))
+        self.known.update(name for each in top.values() for name in templates.variables_in(each.node))
+
+    def refuse_unknown(self, given: Iterable[str]) -> None:
+        """A `--var` that nothing declares or reads would leave the run on its default."""
+        problems = Problems()
+        known = sorted(name.removeprefix(VARS_PREFIX) for name in self.known)
+        for name in (each.removeprefix(VARS_PREFIX) for each in given if each not in self.known):
+            hint = suggestion(name, known) or "; if it is meant, list it under `vars`"
+            problems.add(ConfigError(f"--var: nothing declares or reads the variable {shown(name)}{hint}"))
+        problems.check()
 
     def __missing__(self, name: str) -> str:
         if not (self.far and name.startswith(ENV_PREFIX)):
