@@ -1,6 +1,8 @@
 import os
 import shutil
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -102,3 +104,13 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.section(f"{len(skipped)} TESTS WERE NOT RUN", "!", red=True, bold=True)
         for cause in causes:
             terminalreporter.line(f"  {cause}", red=True)
+
+
+@pytest.fixture
+def public():
+    """A folder that anyone may enter, which pytest's own are not."""
+    before = os.umask(0o022)
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+    os.umask(before)

@@ -20,7 +20,7 @@ def artifacts(files: str) -> dict[str, str]:
 
 def notes(files: str) -> list[str]:
     """A sentence for whatever was asked for and not kept."""
-    return head(files + NOTES, _PIECE).decode(errors="replace").splitlines()
+    return list(dict.fromkeys(head(files + NOTES, 16_000).decode(errors="replace").splitlines()))
 
 
 def _under(top: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.states import Verdict
-from executors.report.artifacts import artifacts
+from executors.report.artifacts import artifacts, notes
 
 FORMAT = 1
 _NO_VERDICT = Verdict(None)
@@ -46,6 +46,7 @@ def _job(run: Run, job: JobState) -> dict[str, object]:
         "stdout": attempts[-1]["stdout"] if attempts else None,
         "stderr": attempts[-1]["stderr"] if attempts else None,
         "artifacts": attempts[-1]["artifacts"] if attempts else [],
+        "artifact_notes": attempts[-1]["artifact_notes"] if attempts else [],
         "flaky": job.flaky,
         "allow_failure": job.spec.allow_failure,
         "metrics": dict(job.metrics),
@@ -73,6 +74,7 @@ def _attempt(attempt: Attempt, files: str) -> dict[str, object]:
         "stdout": files + ".out",
         "stderr": files + ".err",
         "artifacts": list(artifacts(files)),
+        "artifact_notes": notes(files),
         "evidence": attempt.evidence,
         "record": dict(attempt.record),
     }

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from executors.journal.replay import Attempt, JobState, Run
-from executors.model.evidence import COMMAND, NOTES, OUT_OF_TIME, STACKS
+from executors.model.evidence import COMMAND, OUT_OF_TIME, STACKS
 from executors.model.jobs import Plan
 from executors.model.states import Reason, State
 from executors.report import facts
-from executors.report.artifacts import artifacts, head, pieces
+from executors.report.artifacts import artifacts, head, notes, pieces
 from executors.report.tails import STREAMS, Tail
 from executors.report.text import printable, shorten
 
@@ -35,8 +35,8 @@ def clues(
     if attempt.state in (State.FAILED, State.DEAD):
         found += [*_command(job, attempt, files), *_errors(files, shown, searched)]
         found += _stacks(job, attempt, files)
-    if notes := _text(files + NOTES, 16_000).splitlines():
-        found.append(Clue("artifacts that were not kept", list(dict.fromkeys(notes))))
+    if not_kept := notes(files):
+        found.append(Clue("artifacts that were not kept", not_kept))
     return [Clue(_fit(heading), list(map(_fit, lines)), path) for heading, lines, path in found if lines]
 
 

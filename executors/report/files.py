@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import TextIO
 
+from executors import privacy
 from executors.journal.replay import Run
+from executors.model import layout
 
 KINDS = {"json": ("as_json", "JSON"), "junit": ("junit", "JUnit XML"), "html": ("html", "a web page")}
 STDOUT = "-"
@@ -21,7 +24,17 @@ def write_report(kind: str, run: Run, path: str) -> None:
     """Raises OSError."""
     write = writer(kind)
     with opened(path) as stream:
+        if path != STDOUT and os.path.isfile(path):
+            with suppress(PermissionError):  # another user's file, or a file system with no modes
+                privacy.restrict(path, withheld_from_reports(run))
         write(run, stream)
+
+
+def withheld_from_reports(run: Run) -> int:
+    """A report quotes the jobs' texts, so it is as private as the journal was made for their sake."""
+    with suppress(OSError):
+        return privacy.withheld_by(os.stat(os.path.join(run.folder, layout.JOURNAL)).st_mode)
+    return 0
 
 
 def opened(path: str) -> TextIO:

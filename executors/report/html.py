@@ -10,12 +10,14 @@ from importlib.resources import files
 from string import Template
 from typing import TextIO
 
+from executors import privacy
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.states import Reason, State
 from executors.model.words import duration
 from executors.report import allocations, facts, from_history
 from executors.report.advice import advice
 from executors.report.clues import clues
+from executors.report.files import withheld_from_reports
 from executors.report.pictures import Gallery
 from executors.report.story import clock, story
 from executors.report.tails import STREAMS, TailBudget
@@ -59,7 +61,10 @@ def write_html(run: Run, stream: TextIO) -> None:
     }
     stream.write(f'{before}{{"run":{json_for_a_page(shared)},"jobs":[')
     path = getattr(stream, "name", None)  # a number for stdout
-    gallery = Gallery(os.path.dirname(os.path.abspath(path)) if isinstance(path, str) else run.spec.base)
+    folder, withheld = run.spec.base, withheld_from_reports(run)
+    if isinstance(path, str):
+        folder, withheld = os.path.dirname(os.path.abspath(path)), privacy.withheld(path)
+    gallery = Gallery(folder, withheld)
     budget = TailBudget(run)
     for job in run.jobs:
         stream.write((",\n" if job.number else "\n") + json_for_a_page(_job(run, job, budget, gallery, now)))

@@ -18,7 +18,7 @@ def test_a_finished_run(build, tmp_path):
     assert [job["name"] for job in found["jobs"]] == list(build.run.by_name)
     ending = {"state": "failed", "reason": "exit_code", "detail": "exit code 3", "returncode": 3}
     logs = {"stdout": f"{tmp_path}/jobs/0/1-broken.1.out", "stderr": f"{tmp_path}/jobs/0/1-broken.1.err"}
-    shared = {**ending, **logs, "signal": None, "artifacts": []}
+    shared = {**ending, **logs, "signal": None, "artifacts": [], "artifact_notes": []}
     attempt = {
         "executor": "debug",
         "scheduler_id": "42",

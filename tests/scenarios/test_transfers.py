@@ -1,10 +1,7 @@
 """`upload` and `download` in whole runs through a real sshd: nothing is lost, stale or shown to others."""
 
 import dataclasses
-import os
 import stat
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -15,21 +12,13 @@ from tests.transport.helpers import files_in, tree
 
 
 @pytest.fixture
-def top():
-    """A folder that anyone may enter, which pytest's own are not."""
-    before = os.umask(0o022)
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        os.chmod(folder, 0o755)
-        yield Path(folder)
-    os.umask(before)
-
-
-@pytest.fixture
-def project(top, tmp_path, ssh_config):
+def project(public, tmp_path, ssh_config):
     with Sshd(tmp_path / "sshd") as server:
         local = clusters.local(tmp_path)
-        far = {"ssh": server.ssh("openssh"), "workdir": str(top / "far"), "poll_interval": 0.2}
-        with Project(top / "project", dataclasses.replace(local, executor={**local.executor, **far})) as made:
+        far = {"ssh": server.ssh("openssh"), "workdir": str(public / "far"), "poll_interval": 0.2}
+        with Project(
+            public / "project", dataclasses.replace(local, executor={**local.executor, **far})
+        ) as made:
             yield made
 
 
@@ -42,28 +31,31 @@ def modes(folder, *names):
     return [stat.S_IMODE((folder / name).stat().st_mode) for name in names]
 
 
-def test_globs_links_and_private_folders_both_ways(project, top):
+def test_globs_links_and_private_folders_both_ways(project, public):
     here = tree(project.folder, {"in/a/b/deep.nml": b"1", "keys/a.lic": b"2", "in/a/other": b""})
     (here / "keys").chmod(0o700)
     (here / "linked.lic").symlink_to("keys/a.lic")
-    (here / "plots").symlink_to(tree(top / "scratch", {"mine": b""}))
+    (here / "plots").symlink_to(tree(public / "scratch", {"mine": b""}))
     run = f"""
         find in -type f; stat -c %a keys linked.lic in
-        mkdir -p out/a/b out/.hidden plots {top}/far/big; mkdir -m 700 vault
+        mkdir -p out/a/b out/.hidden plots {public}/far/big; mkdir -m 700 vault
         touch out/{{,a/b/,.hidden/}}x.csv out/a/x.bin plots/p.png vault/v.txt
-        touch {top}/far/big/data 'out/a [1]\n.csv'
-        ln -s {top}/far/big results; ln -s {top}/far/big out/away.csv
+        touch {public}/far/big/data 'out/a [1]\n.csv'
+        ln -s {public}/far/big results; ln -s {public}/far/big out/away.csv
     """
     download = ["out/**/*.csv", "plots/*", "vault/*", "results"]
     project.jobs({"a": {"run": run, "download": download}}, upload=["in/**/*.nml", "keys/*", "linked.lic"])
     assert output(project.run()["a"]).split() == ["in/a/b/deep.nml", "700", "600", "755"]
     assert set(files_in(here / "out")) == {"x.csv", "a/b/x.csv", "a [1]\n.csv"}
-    assert (set(files_in(top / "scratch")), set(files_in(here / "results"))) == ({"mine", "p.png"}, {"data"})
+    assert (set(files_in(public / "scratch")), set(files_in(here / "results"))) == (
+        {"mine", "p.png"},
+        {"data"},
+    )
     assert modes(here, "vault", "vault/v.txt", "out/x.csv") == [0o700, 0o600, 0o644]
     assert "a link that leads outside: out/away.csv" in project.said
 
 
-def test_a_private_project_has_a_private_remote_folder(project, top):
+def test_a_private_project_has_a_private_remote_folder(project, public):
     project.folder.chmod(0o750)
     project.jobs({"a": {"run": "stat -c %a .; ls -A .runjobs/*/"}}, upload=".")
     mode, *names = output(project.run()["a"]).split()
@@ -98,8 +90,8 @@ def test_what_the_user_changed_stays(project):
     assert (here / "new").read_text() == "a later edit"
 
 
-def test_a_job_may_update_a_file_but_not_replace_another_job_s(project, top):
-    project.site({"second": {"workdir": str(top / "second")}})
+def test_a_job_may_update_a_file_but_not_replace_another_job_s(project, public):
+    project.site({"second": {"workdir": str(public / "second")}})
     jobs = {
         "a": {"run": "printf a >r"},
         "b": {"run": "printf b >>r", "needs": "a"},
@@ -123,11 +115,11 @@ def test_an_earlier_download_does_not_count_unless_its_job_is_left_out(project):
     assert set_aside(project, "earlier") == {"out/1": b"1", "out/2": b"2"}
 
 
-def test_a_remote_file_of_an_earlier_run_or_attempt_does_not_count(project, top):
-    tree(top, {"kept/yesterday": b""})
+def test_a_remote_file_of_an_earlier_run_or_attempt_does_not_count(project, public):
+    tree(public, {"kept/yesterday": b""})
     first_only = '[ "$RUNJOBS_ATTEMPT" = 2 ]'
     jobs = {
-        "outside": {"run": "touch -d 2001-01-01 today", "cwd": str(top / "kept"), "download": "*day"},
+        "outside": {"run": "touch -d 2001-01-01 today", "cwd": str(public / "kept"), "download": "*day"},
         "retried": {"run": f"{first_only} || {{ touch half; false; }}", "download": "half"},
         "restarted": {
             "run": f"mkdir -p parts; touch parts/$RUNJOBS_ATTEMPT; {first_only}",

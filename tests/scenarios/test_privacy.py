@@ -1,0 +1,44 @@
+"""What others cannot read, they cannot read in a run's folders and reports either."""
+
+from base64 import b64encode
+
+import pytest
+
+from executors.testing.project import Project
+from tests import clusters
+
+
+def readable_with(text, folder):
+    """The names of the files that hold the text, and that others can reach and read."""
+    found = []
+    for path in folder.iterdir():
+        mode = path.lstat().st_mode
+        if path.is_dir() and mode & 0o011:
+            found += readable_with(text, path)
+        elif path.is_file() and mode & 0o044 and text.encode() in path.read_bytes():
+            found.append(path.name)
+    return found
+
+
+@pytest.fixture
+def project(public, tmp_path):
+    with Project(public / "project", clusters.local(tmp_path)) as made:
+        yield made
+
+
+def test_a_private_picture_is_not_part_of_a_page(project):
+    run = """
+        cd "$RUNJOBS_JOB_DIR"; mkdir -m 700 vault
+        printf for-all >open.png; printf own-one >own.png; printf own-two >vault/in.png; chmod 600 own.png
+    """
+    project.jobs({"a": {"run": run}})
+    project.run("jobs.yaml", "--html", "r.html")
+    page = (project.folder / "r.html").read_text()
+    shown = [b64encode(each).decode() in page for each in (b"for-all", b"own-one", b"own-two")]
+    assert (shown, "own.png" in page) == ([True, False, False], True)
+
+
+def test_the_report_lists_every_kept_file_and_says_what_was_not_kept(project):
+    project.jobs({"a": {"run": 'cd "$RUNJOBS_JOB_DIR"; touch {1..1001}', "artifacts": "absent"}})
+    job = project.run()["a"]
+    assert (len(job["artifacts"]), job["artifact_notes"]) == (1001, ["Nothing matched absent."])
