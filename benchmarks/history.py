@@ -12,6 +12,7 @@ from benchmarks.process import CPU, WALL, Failure, Figures, measure, started
 from benchmarks.rounds import RATIO, Rows, Settings, compare, race
 from executors.history.store import Store, stamp
 from executors.history.summary import FAILED, PASSED, Summary
+from executors.model.configuration import Configuration
 
 _START, _LATER, _END, _ANSWER = "First job (s)", "Later (s)", "Last job to exit (s)", "`history` (s)"
 _NODES = 100
@@ -45,7 +46,8 @@ def _with_runs(count: int, runs: int, folder: Path) -> Figures:
     measured["metrics"] = {"gflops": {"match": r"(\S+)", "drop": "10%"}}
     jobs = {"new": {"run": "date +%s.%N >started; false"}, "test": plain, "bench": measured}
     (folder / "nightly.yaml").write_text(json.dumps({"jobs": jobs}))
-    _make_up_runs(Store(str(folder / ".runjobs/history")), count, runs)
+    configuration = Configuration("nightly", "", str((folder / "nightly.yaml").resolve()), executor="local")
+    _make_up_runs(Store(str(folder / ".runjobs/history")), configuration, count, runs)
 
     began = time.time()
     with started([*tools.RUNJOBS, "nightly.yaml"], folder) as process:
@@ -69,17 +71,17 @@ def _sizes(count: int) -> tuple[int, int]:
     return count - count // 10, count // 10
 
 
-def _make_up_runs(store: Store, count: int, runs: int) -> None:
+def _make_up_runs(store: Store, configuration: Configuration, count: int, runs: int) -> None:
     random, (plain, measured) = Random(0), _sizes(count)
     names = [*(f"test[n={n}]" for n in range(plain)), *(f"bench[n={n}]" for n in range(measured))]
     jobs, usual = {name: n for n, name in enumerate(names)}, [2000 * 300 ** random.random() for _ in names]
     nodes = [(), *((f"n{number}",) for number in range(_NODES))]
+    suite = store.suite(configuration)
     for night in range(runs):
         at = time.time() - (runs - night) * 86400
         summary = Summary(
             f"{stamp(at)}-0000000",
-            "nightly",
-            "",
+            configuration,
             at,
             jobs=jobs,
             results="".join(random.choices([PASSED, FAILED], [99, 1], k=count)),
@@ -89,7 +91,7 @@ def _make_up_runs(store: Store, count: int, runs: int) -> None:
             nodes=nodes,
             metrics={"gflops": {job: round(98 + 4 * random.random(), 2) for job in range(plain, count)}},
         )
-        store.add(summary)
+        suite.add(summary)
 
 
 def longest_first(settings: Settings) -> Rows:

@@ -32,6 +32,7 @@ class Options(NamedTuple):
     exclude_tag: tuple[str, ...] = ()
     stacks: bool | None = None
     history: str | None = None
+    name: str | None = None
     allow_empty: bool = False
 
 
@@ -50,6 +51,7 @@ _KINDS = {
     "deadline": values.duration(),
     "supersede": values.TEXT,
     "history": values.TEXT,
+    "name": values.TEXT,
 }
 
 
@@ -73,15 +75,16 @@ def read_options(
     exclude: str | Iterable[str] | None = (),
     exclude_tag: str | Iterable[str] | None = (),
     history: str | PathLike[str] | None = None,
+    name: str | None = None,
     stacks: bool | None = None,
 ) -> Options:
     """Takes command-line text or Python values."""
-    given = {name: value for name, value in locals().items() if value is not None}
+    given = {key: value for key, value in locals().items() if value is not None}
     found: dict[str, Any] = {}
     problems = Problems()
-    for name, value in given.items():
+    for key, value in given.items():
         with problems:
-            found[name] = _KINDS[name].read(from_python(value, "", 0, _flag(name)))
+            found[key] = _KINDS[key].read(from_python(value, "", 0, _flag(key)))
     problems.check()
     if "allocation" in found:
         found["allocation"] = found["allocation"] or False

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from executors.model.jobs import Metric
 from executors.model.numbers import figure, read_number
+from executors.model.past import Baseline
 
 
 def check(
-    metrics: Sequence[Metric], printed: Sequence[str | None], baselines: Mapping[str, float]
+    metrics: Sequence[Metric], printed: Sequence[str | None], baselines: Mapping[str, Baseline]
 ) -> tuple[dict[str, float], str]:
     """The figures that are numbers, and a sentence on all that is wrong."""
     values, wrong = {}, []
@@ -26,18 +27,23 @@ def check(
     return values, "; ".join(wrong)
 
 
-def _out_of_bounds(metric: Metric, value: float, baseline: float | None) -> str:
+def _out_of_bounds(metric: Metric, value: float, baseline: Baseline | None) -> str:
     if metric.min is not None and value < metric.min:
         return f"below its `min` of {figure(metric.min)}"
     if metric.max is not None and value > metric.max:
         return f"above its `max` of {figure(metric.max)}"
-    if baseline is None or value == baseline:
+    if baseline is None:
         return ""
-    key, side, allowed = (
-        ("drop", "below", metric.drop) if value < baseline else ("rise", "above", metric.rise)
+    fixed = "accepted level" if baseline.accepted else "first level"
+    return _too_far(metric, value, baseline.recent, "baseline") or _too_far(
+        metric, value, baseline.fixed, fixed
     )
-    percent = abs(value / baseline - 1) * 100 if baseline else math.inf
-    if allowed is None or percent <= allowed or math.isclose(percent, allowed):
+
+
+def _too_far(metric: Metric, value: float, level: float, called: str) -> str:
+    key, side, allowed = ("drop", "below", metric.drop) if value < level else ("rise", "above", metric.rise)
+    percent = abs(value / level - 1) * 100 if level else math.inf
+    if value == level or allowed is None or percent <= allowed or math.isclose(percent, allowed):
         return ""
     by = f"{percent:.1f}% " if math.isfinite(percent) else ""
-    return f"{by}{side} its baseline of {figure(baseline)}, and `{key}` allows {figure(allowed)}%"
+    return f"{by}{side} its {called} of {figure(level)}, and `{key}` allows {figure(allowed)}%"

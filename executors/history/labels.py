@@ -104,10 +104,18 @@ class Analysis:
                 return False
         if any(one.failed and not other.failed and one.run == other.run for one, other in pairwise(tries)):
             return True
+        revisions = [self._runs[each.run].revision for each in tries]
+        passed = {code for each, code in zip(tries, revisions, strict=True) if code and not each.failed}
+        failures = (index for start, end in stretches for index in range(start, end))
+        if any(revisions[index] in passed and tries[index].run not in self._broken for index in failures):
+            return True
+        # Where the code is known, the failures that remain came with a change of it. Elsewhere we go by
+        # how often the job comes and goes.
         brief = [
             (start, end)
             for start, end in stretches
-            if (end - start <= _BRIEF or end == len(tries)) and tries[start].run not in self._broken
+            if (end - start <= _BRIEF or end == len(tries))
+            and not (revisions[start] or tries[start].run in self._broken)
         ]
         return len(brief) >= _OFTEN or any(later[0] - one[1] <= _CLOSE for one, later in pairwise(brief))
 

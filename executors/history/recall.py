@@ -1,27 +1,37 @@
 """One run's use of history: what it is told at its start, and what it leaves at its end."""
 
-import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 
-from executors.history import older_runs
-from executors.history.expectations import BASELINE_PASSES, WINDOW, expectations
-from executors.history.store import Store, Suite, folder_of
-from executors.history.summary import FAILED, Summary, summarize
-from executors.journal.reader import RUNS
+from executors.history.baselines import BASELINE_PASSES, baseline
+from executors.history.checkout import Changes
+from executors.history.expectations import WINDOW, run_times
+from executors.history.store import Store, Suite
+from executors.history.summary import FAILED, Line, Summary, summarize
 from executors.journal.replay import JobState, Run
 from executors.model import events as ev
+from executors.model.configuration import Configuration, Configurations
 from executors.model.errors import StorageError
-from executors.model.jobs import JobSpec
-from executors.model.past import Expected, Past, Quarantine
+from executors.model.jobs import JobSpec, RunSpec
+from executors.model.past import Baseline, Change, Expected, NodeFinding, Past, Quarantine
 from executors.model.states import State
 from executors.model.words import plural
 
-_TIME_FOR_OLDER_RUNS = 0.3  # at each start, until all are taken in
 _SEARCHES_WITHOUT_INDEX = 20
-_looked_through: set[tuple[str, str]] = set()  # a program may start thousands of runs
+
+
+def open_suite(store: Store, spec: RunSpec, jobs: Iterable[JobSpec], configuration: Configuration) -> Suite:
+    """The first time that a configuration is used, it takes over what is its own of format 1."""
+    suite = store.suite(configuration)
+    is_new = configuration.is_known and not (suite.ids or suite.unfinished)
+    if is_new and store.suite(Configuration(spec.name, spec.site)).ids:
+        from executors.history.migration import taken_over
+
+        with suppress(StorageError):
+            for summary in taken_over(store, spec, {job.name: job for job in jobs}, configuration):
+                suite.add(summary)
+    return suite
 
 
 class Recall(Past):
@@ -29,43 +39,68 @@ class Recall(Past):
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._store = Store(folder_of(run.spec))
+        self._store = Store(run.spec.history or "")
+        self._configurations = Configurations(run.spec)
+        self._changes = Changes(run.spec.base, run.spec.commit if self._store.folder else "")
+        self._suites: dict[Configuration, Suite] = {}
         self._searches = 0
-        self._baselines: dict[str, Mapping[str, float]] = {}
+        self._baselines: dict[str, dict[str, tuple[Line, Baseline]]] = {}  # by job and metric
 
-    @cached_property
-    def _suite(self) -> Suite:
-        with suppress(StorageError, OSError):  # the second, if the current folder is gone
-            if (key := (self._store.folder, os.path.abspath(RUNS))) not in _looked_through:
-                others = [each for each in older_runs.run_folders(key[1]) if each != self._run.folder]
-                if older_runs.take_in(self._store, others, _TIME_FOR_OLDER_RUNS):
-                    _looked_through.add(key)
-        suite = self._store.suite(self._run.spec.name, self._run.spec.site)
-        with suppress(ValueError):  # a run that is resumed may have ended once before
-            suite.ids.remove(self._run.spec.id)
-        return suite
-
-    @cached_property
-    def _runs_by_job(self) -> dict[str, list[Summary]]:
-        """For a program that submits its jobs one by one."""
-        found: dict[str, list[Summary]] = {}
-        for run in self._suite.within_reach(BASELINE_PASSES):
-            for name in run.jobs:
-                found.setdefault(name, []).append(run)
-        return found
+    def _suite(self, configuration: Configuration) -> Suite:
+        if configuration not in self._suites:
+            run = self._run
+            suite = open_suite(self._store, run.spec, (job.spec for job in run.jobs), configuration)
+            with suppress(StorageError):  # the run's end says so
+                suite.begin(run.spec.id, run.folder)
+                suite.finish_killed_runs(WINDOW)
+            self._suites[configuration] = suite
+        return self._suites[configuration]
 
     def expected(self, jobs: Sequence[JobSpec]) -> Mapping[str, Expected]:
-        if not self._suite.ids:
-            return {}
+        groups: dict[Configuration, list[JobSpec]] = {}
+        for job in jobs if self._store.folder else ():
+            groups.setdefault(self._configurations.of(job, self._generator(job)), []).append(job)
         self._searches += 1
-        if self._searches <= _SEARCHES_WITHOUT_INDEX:
-            found = expectations(self._suite.within_reach, jobs)
-        else:
-            having = {run.id: run for job in jobs for run in self._runs_by_job.get(job.name, ())}
-            runs = [having[id] for id in sorted(having, reverse=True)]
-            found = expectations(lambda at_least: runs, jobs)
-        self._baselines.update((name, each.baselines) for name, each in found.items() if each.baselines)
+        found: dict[str, Expected] = {}
+        for configuration, group in groups.items():
+            if (suite := self._suite(configuration)).ids:
+                found |= self._expected(suite, group)
         return found
+
+    def _generator(self, job: JobSpec) -> JobSpec | None:
+        run = self._run
+        number = run.generator.get(run.by_name[job.name].number) if run.generator else None
+        return None if number is None else run.jobs[number].spec
+
+    def _expected(self, suite: Suite, jobs: Sequence[JobSpec]) -> dict[str, Expected]:
+        if self._searches <= _SEARCHES_WITHOUT_INDEX:
+            found = run_times(suite.within_reach, jobs)
+        else:  # a program submits its jobs one by one
+            having = {run.id: run for job in jobs for run in suite.having(job.name)}
+            found = run_times(lambda: [having[id] for id in sorted(having, reverse=True)], jobs)
+        for job in jobs:
+            levels = {each: self._baseline(suite, job.name, each) for each in _compared_metrics(job)}
+            if levels and (known := {metric: level for metric, level in levels.items() if level}):
+                self._baselines[job.name] = known
+                baselines = {metric: level for metric, (_, level) in known.items()}
+                found[job.name] = found.get(job.name, Expected(0, 0))._replace(baselines=baselines)
+        return found
+
+    def _baseline(self, suite: Suite, job: str, metric: str) -> tuple[Line, Baseline] | None:
+        """A branch is held to the default branch's, unless a level was accepted on the branch itself.
+
+        If that has none, the branch's own runs count; and at last those with uncommitted changes too.
+        """
+        own = Line(self._run.spec.branch)
+        lines = dict.fromkeys([Line(), own, own._replace(changed=True)])
+        for line in lines if suite.on(own).accepted_level(job, metric) is None else [own]:
+            some = suite.on(line)
+            # The index reads every run within reach, and then spares each new job a search through them.
+            is_recent = any(job in run.jobs for _, run in zip(range(BASELINE_PASSES), some, strict=False))
+            runs = some.within_reach(BASELINE_PASSES) if is_recent else some.having(job)
+            if found := baseline(runs, job, metric, some.accepted_level(job, metric)):
+                return line, found
+        return None
 
     def quarantines(self) -> Sequence[Quarantine]:
         return self._store.quarantines(self._run.spec.site, time.time()) if self._store.folder else ()
@@ -78,15 +113,29 @@ class Recall(Past):
             record(ev.Notice(time.time(), f"{text}: a baseline needs three earlier passes."))
         if not (store.folder and run.jobs):
             return
-        summary = summarize(run, self._baselines)
-        if compared := self._compared(summary):
-            record(compared)
+        uncommitted = self._changes.result()
+        line = Line(run.spec.branch, bool(uncommitted))
+        # A summary keeps only the levels of its own line, so that none passes from one line to another.
+        baselines = {
+            job: {metric: level for metric, (source, level) in known.items() if source == line}
+            for job, known in self._baselines.items()
+        }
+        summaries = summarize(run, baselines, uncommitted)
+        changes: list[Change] = []
+        findings: dict[tuple[str, str], NodeFinding] = {}
+        for summary in summaries:
+            labelled, nodes = self._compared(summary)
+            changes += labelled
+            findings |= {(each.node, each.kind): each for each in nodes}
+        if changes or findings:
+            record(ev.Compared(time.time(), sorted(changes), list(findings.values())))
         if skipped := store.notice():
             record(ev.Notice(time.time(), skipped))
         try:
-            store.add(summary)
+            for summary in summaries:
+                self._suite(summary.configuration).add(summary)
             if quarantines:
-                store.add_quarantines(summary, quarantines)
+                store.add_quarantines(summaries[0], quarantines)
         except StorageError as error:
             record(ev.Notice(time.time(), f"This run will not be remembered: {error}."))
 
@@ -97,12 +146,18 @@ class Recall(Past):
         compared = {each.name for each in job.plan.metrics if each.drop is not None or each.rise is not None}
         return not compared.issubset(self._baselines.get(job.name, ()))
 
-    def _compared(self, summary: Summary) -> ev.Compared | None:
-        runs = [*self._suite.recent(summary.jobs, WINDOW - 1, before=summary.id), summary]
+    def _compared(self, summary: Summary) -> tuple[list[Change], list[NodeFinding]]:
+        runs = [*self._suite(summary.configuration).recent(summary.jobs, WINDOW - 1, summary.id), summary]
         several_nodes = len({nodes for each in runs for nodes in each.nodes if nodes}) > 1
         if not (several_nodes or any(FAILED in each.results or each.retried for each in runs)):
-            return None
+            return [], []
         from executors.history.labels import compare  # a green suite on one machine never needs it
 
         changes, findings = compare(runs)
-        return ev.Compared(time.time(), changes, findings) if changes or findings else None
+        numbers = [self._run.by_name[name].number for name in summary.jobs]
+        return [change._replace(job=numbers[change.job]) for change in changes], findings
+
+
+def _compared_metrics(job: JobSpec) -> set[str]:
+    metrics = (metric for plan in job.plans for metric in plan.metrics)
+    return {each.name for each in metrics if each.drop is not None or each.rise is not None}

@@ -10,8 +10,8 @@ from itertools import chain, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
+from executors.history.baselines import median
 from executors.history.chance import fisher_tail
-from executors.history.expectations import median
 from executors.history.summary import PASSED, Nodes, Summary
 
 _SLOWER, _BY_AT_LEAST = 1.15, 200  # a factor, and milliseconds

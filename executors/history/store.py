@@ -1,7 +1,9 @@
 """The history folder, which many runs of many users on many hosts may write to at once.
 
-    <site>/<run's name>/<run's id>.json      a run's summary
-    <site>/bad-nodes/<until>-<run's id>.json   the nodes that a run left in quarantine
+    <site>/<configuration>/<run's id>.json          a run's summary
+    <site>/<configuration>/<run's id>@<line>.json   the same, on another branch or with uncommitted changes
+    <site>/<configuration>/<run's id>.started       the folder of a run that has not ended
+    <site>/bad-nodes/<until>-<run's id>.json        the nodes that a run left in quarantine
 
 NFS cannot append or lock safely, so each summary is a file of its own, which appears whole through a rename.
 """
@@ -11,17 +13,19 @@ import re
 import time
 from binascii import crc32
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 
-from executors.history.summary import HARMLESS, STATES, Decoder, Summary, TooNew, encode
-from executors.journal.reader import RUNS
+from executors.history.baselines import BASELINE_PASSES, ENOUGH_PASSES
+from executors.history.summary import Decoder, Line, Summary, TooNew, encode, summarize
+from executors.journal.lock import has_writer
+from executors.journal.reader import RUNS, Reader
+from executors.model.configuration import Configuration
 from executors.model.errors import StorageError
-from executors.model.jobs import RunSpec
 from executors.model.past import Quarantine
-from executors.model.states import State
 
-_ENDING = ".json"
+_ENDING, _STARTED, _ACCEPTED = ".json", ".started", "-accepted-"
 _NO_SITE, _UNKNOWN_SITE, _BAD_NODES = "no-site", "unknown-site", "bad-nodes"
 # A search for a job's results gives up after this many results of any job, so that its cost does not grow
 # with the folder. Opening a file counts as so many of them.
@@ -35,13 +39,18 @@ def chosen_folder(given: str | None = None, runs: str = RUNS) -> str:
     return "" if name == "none" else os.path.abspath(os.path.expanduser(name))
 
 
-def folder_of(spec: RunSpec) -> str:
-    return chosen_folder() if spec.history is None else spec.history
-
-
 def stamp(moment: float) -> str:
     """As a run's id begins."""
     return time.strftime("%Y%m%d-%H%M%S", time.gmtime(moment))
+
+
+def id_of_accepted(run: str) -> str:
+    """It sorts just after the run whose figures it takes, whatever this host's clock says."""
+    return f"{run}{_ACCEPTED}{time.time_ns()}"
+
+
+def run_of(id: str) -> str:
+    return id.partition(_ACCEPTED)[0]
 
 
 class Store:
@@ -53,28 +62,29 @@ class Store:
         self._read: dict[str, Summary | None] = {}
         self._skipped: dict[str, str] = {}  # why, by path
 
-    def suite(self, name: str, site: str | None) -> "Suite":
-        """Runs that did not record their site count at any."""
-        sites = dict.fromkeys([site, None] if self.folder else [])
-        return Suite(self, [os.path.join(self.folder, *_parts(each, name)) for each in sites])
+    def suite(self, configuration: Configuration) -> "Suite":
+        return self._suite(_parts(configuration))
 
-    def suites(self) -> dict[tuple[str, str | None], "Suite"]:
-        """All of them by name and site, the one with the latest run first."""
-        heads = (next(iter(Suite(self, [folder])), None) for folder in self._suite_folders())
-        found = sorted(filter(None, heads), key=lambda head: head.id, reverse=True)
-        with_site = {head.name for head in found if head.site is not None}
-        keys = (
-            (head.name, head.site) for head in found if head.site is not None or head.name not in with_site
+    def _suite(self, parts: tuple[str, str]) -> "Suite":
+        return Suite(self, parts, _listing(os.path.join(self.folder, *parts)))
+
+    def suites_like(self, run: Configuration) -> list["Suite"]:
+        """Those that differ from it only in their executor and their build."""
+        return self._suites_beginning(
+            run.site, f"{_file_name(run.name)}-{_checksum(run.path, *run.variables)}"
         )
-        return {key: self.suite(*key) for key in keys}
 
-    def ids(self) -> set[str]:
-        """Of all runs."""
-        return {name.removesuffix(_ENDING) for each in self._suite_folders() for name in _listing(each)}
+    def has_runs_named(self, name: str, site: str | None) -> bool:
+        return any(each.ids or each.unfinished for each in self._suites_beginning(site, _file_name(name)))
 
-    def _suite_folders(self) -> list[str]:
-        sites = (os.path.join(self.folder, site) for site in _listing(self.folder))
-        return [os.path.join(site, name) for site in sites for name in _listing(site) if name != _BAD_NODES]
+    def _suites_beginning(self, site: str | None, start: str) -> list["Suite"]:
+        names = _listing(os.path.join(self.folder, folder := _site_folder(site)))
+        return [self._suite((folder, name)) for name in names if name.startswith(start)]
+
+    def suites(self) -> list["Suite"]:
+        """All of them."""
+        sites = {site: _listing(os.path.join(self.folder, site)) for site in _listing(self.folder)}
+        return [self._suite((site, name)) for site in sites for name in sites[site] if name != _BAD_NODES]
 
     def read(self, path: str) -> Summary | None:
         if path not in self._read:
@@ -100,32 +110,30 @@ class Store:
         return ""
 
     def quarantines(self, site: str | None, now: float) -> list[Quarantine]:
-        folder = os.path.join(self.folder, _parts(site, "")[0], _BAD_NODES)
+        folder = os.path.join(self.folder, _site_folder(site), _BAD_NODES)
         oldest = stamp(now - _OFFENCES_COUNT_FOR)
         names = (name for name in _listing(folder) if name >= oldest and name.endswith(_ENDING))
         summaries = filter(None, (self.read(os.path.join(folder, name)) for name in names))
         return [each for summary in summaries for each in summary.quarantines]
 
-    def add(self, summary: Summary) -> None:
-        """Takes the place of an earlier summary of the same run. Raises StorageError."""
-        self._write(_parts(summary.site, summary.name), summary.id, summary)
-
     def add_quarantines(self, run: Summary, quarantines: Sequence[Quarantine]) -> None:
         """They hold for every run at the site. The file's name tells when the last one ends."""
         until = stamp(max(each.until for each in quarantines))
-        summary = Summary(run.id, run.name, run.site, run.started, quarantines=quarantines)
-        self._write((_parts(run.site, "")[0], _BAD_NODES), f"{until}-{run.id}", summary)
+        summary = Summary(run.id, run.configuration, run.started, quarantines=quarantines)
+        parts = _site_folder(run.configuration.site), _BAD_NODES
+        self.write(parts, f"{until}-{run.id}{_ENDING}", encode(summary).encode())
 
-    def _write(self, parts: Sequence[str], name: str, summary: Summary) -> None:
-        path = os.path.join(self.folder, *parts, name.replace("/", "-") + _ENDING)
+    def write(self, parts: Sequence[str], name: str, data: bytes) -> None:
+        """Raises StorageError."""
+        path = os.path.join(self.folder, *parts, name.replace("/", "-"))
         draft = f"{path}.{os.urandom(6).hex()}.part"
         try:
             if not os.path.isdir(os.path.dirname(path)):
                 self._make_folders(parts)
-            with open(draft, "x") as stream:
+            with open(draft, "xb") as stream:
                 with suppress(OSError):  # some file systems have no modes
                     os.fchmod(stream.fileno(), 0o644)  # whoever may enter the folder may read it
-                stream.write(encode(summary))
+                stream.write(data)
             os.rename(draft, path)
         except OSError as error:
             with suppress(OSError):
@@ -150,22 +158,23 @@ class Store:
 
 
 class Suite:
-    """The runs of one name at one site, the newest first. Each is read when it is first reached."""
+    """The runs of one configuration, the newest first. Each is read when it is first reached."""
 
-    def __init__(self, store: Store, folders: Sequence[str]) -> None:
-        self._store = store
-        self._folders = {
-            name.removesuffix(_ENDING): folder
-            for folder in folders
-            for name in _listing(folder)
-            if name.endswith(_ENDING)
-        }
-        self.ids = sorted(self._folders, reverse=True)
+    def __init__(self, store: Store, parts: tuple[str, str], names: Collection[str]) -> None:
+        self._store, self._parts = store, parts
+        self._folder = os.path.join(store.folder, *parts)
+        self._files = {_id_and_line(name)[0]: name for name in names if name.endswith(_ENDING)}
+        self._lines: dict[Line, Suite] = {}
+        self.ids = sorted(self._files, reverse=True)
+        self.unfinished = {name.removesuffix(_STARTED) for name in names if name.endswith(_STARTED)}
 
     def __iter__(self) -> Iterator[Summary]:
-        return filter(None, (self._store.read(f"{self._folders[id]}/{id}{_ENDING}") for id in self.ids))
+        return self.summaries(self.ids)
 
-    def within_reach(self, at_least: int = 3) -> Iterator[Summary]:
+    def summaries(self, ids: Iterable[str]) -> Iterator[Summary]:
+        return filter(None, (self._store.read(f"{self._folder}/{self._files[id]}") for id in ids))
+
+    def within_reach(self, at_least: int = ENOUGH_PASSES) -> Iterator[Summary]:
         """As many as can be read in a moment."""
         cost = 0
         for count, summary in enumerate(self, 1):
@@ -186,25 +195,104 @@ class Suite:
                     break
         return found[::-1]
 
+    def having(self, job: str) -> Sequence[Summary]:
+        """The runs within reach that had this job."""
+        return self._by_job.get(job, ())
 
-def last_results(store: Store, spec: RunSpec) -> dict[str, State]:
-    """How each job ended in the latest run of this name, at this site, that had it. So a run of a few
-    jobs changes nothing for the others. A skip that leaves the exit code at 0 counts as a pass."""
-    letters: dict[str, str] = {}
-    for summary in reversed(list(store.suite(spec.name, spec.site).within_reach())):
-        if not summary.accepted:
-            letters.update(zip(summary.jobs, summary.results, strict=True))
-    return {name: State.PASSED if letter == HARMLESS else STATES[letter] for name, letter in letters.items()}
+    @cached_property
+    def _by_job(self) -> dict[str, list[Summary]]:
+        found: dict[str, list[Summary]] = {}
+        for run in self.within_reach(BASELINE_PASSES):
+            for name in run.jobs:
+                found.setdefault(name, []).append(run)
+        return found
+
+    def on(self, line: Line) -> "Suite":
+        """The runs of one branch; with `changed`, those with uncommitted changes too.
+
+        The files' names tell, so no number of runs on other branches puts these out of reach.
+        """
+        if line not in self._lines:
+            wanted = {_mark(line), _mark(Line(line.branch))}
+            names = [self._files[id] for id in self.ids if _id_and_line(self._files[id])[1] in wanted]
+            self._lines[line] = Suite(self._store, self._parts, names)
+        return self._lines[line]
+
+    @cached_property
+    def accepted(self) -> list[Summary]:
+        """What `--accept` has added, however long ago."""
+        return list(self.summaries(id for id in self.ids if _ACCEPTED in id))
+
+    def accepted_level(self, job: str, metric: str) -> float | None:
+        levels = (each.metrics.get(metric, {}).get(each.jobs.get(job, -1)) for each in self.accepted)
+        return next((level for level in levels if level is not None), None)
+
+    def begin(self, id: str, folder: str) -> None:
+        """Notes where a run's journal is, in case its runner is killed. Raises StorageError."""
+        with suppress(ValueError):  # a run that is resumed may have ended once before
+            self.ids.remove(id)
+        self.unfinished.discard(id)
+        self._store.write(self._parts, id + _STARTED, os.fsencode(folder))
+
+    def add(self, summary: Summary) -> None:
+        """Takes the place of what was stored of the same run. Raises StorageError."""
+        id, name = summary.id, f"{summary.id}{_mark(summary.line)}{_ENDING}"
+        self._store.write(self._parts, name, encode(summary).encode())
+        for stale in {self._files.get(id, name), id + _STARTED} - {name}:
+            with suppress(OSError):
+                os.unlink(f"{self._folder}/{stale}")
+        self._files[id] = name
+        self.ids = sorted({id, *self.ids}, reverse=True)
+        self.unfinished.discard(id)
+
+    def so_far(self, id: str) -> Summary | None:
+        """An unfinished run, from its journal. Jobs that have not ended count as cancelled."""
+        with suppress(OSError, ValueError, StorageError):
+            if (run := Reader(self._run_folder(id)).run).spec.id == id:
+                # Only its runner knew of uncommitted changes, so it counts as having some of its own.
+                summaries = summarize(run, changes=id if run.spec.commit else None)
+                return next((each for each in summaries if _parts(each.configuration) == self._parts), None)
+        return None
+
+    def finish_killed_runs(self, among_last: int) -> None:
+        """Gives them their summaries. Raises StorageError."""
+        latest = sorted({*self.ids, *self.unfinished})[-among_last:] if self.unfinished else []
+        for id in self.unfinished.intersection(latest):
+            with suppress(OSError, ValueError):
+                if not has_writer(self._run_folder(id)) and (summary := self.so_far(id)):
+                    self.add(summary)
+
+    def _run_folder(self, id: str) -> str:
+        with open(f"{self._folder}/{id}{_STARTED}", "rb") as stream:
+            return os.fsdecode(stream.read())
 
 
-def _parts(site: str | None, name: str) -> tuple[str, str]:
-    return _UNKNOWN_SITE if site is None else _file_name(site) if site else _NO_SITE, _file_name(name)
+def _site_folder(site: str | None) -> str:
+    return _UNKNOWN_SITE if site is None else _file_name(site) if site else _NO_SITE
+
+
+def _parts(each: Configuration) -> tuple[str, str]:
+    rest = f"-{_checksum(each.path, *each.variables)}-{_checksum(each.executor, each.build)}"
+    return _site_folder(each.site), _file_name(each.name) + rest * each.is_known
+
+
+def _mark(line: Line) -> str:
+    return "" if line == Line() else f"@{_checksum(line.branch)}{'-changed' * line.changed}"
+
+
+def _id_and_line(name: str) -> tuple[str, str]:
+    id, at, line = name.removesuffix(_ENDING).partition("@")
+    return id, at + line
 
 
 def _file_name(text: str) -> str:
     """Readable, safe on any file system, and different for different texts."""
     plain = re.sub(r"[^A-Za-z0-9_]+", "-", text[:48]).strip("-")
-    return f"{plain or 'x'}-{crc32(text.encode(errors='backslashreplace')):08x}"
+    return f"{plain or 'x'}-{_checksum(text)}"
+
+
+def _checksum(*texts: str) -> str:
+    return format(crc32("\0".join(texts).encode(errors="backslashreplace")), "08x")
 
 
 def _listing(folder: str) -> list[str]:

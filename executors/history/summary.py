@@ -3,15 +3,16 @@
 import json
 import math
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from executors.journal.replay import Attempt, JobState, Run
-from executors.model.past import Quarantine
+from executors.model.configuration import Configuration, Configurations
+from executors.model.past import Baseline, Quarantine
 from executors.model.states import Reason, State
 
-FORMAT = 1
+FORMAT = 2
 
 # A job's result is one letter.
 PASSED, FAILED, DEAD, CANCELLED, SKIPPED, HARMLESS = "pfdcsh"
@@ -31,16 +32,34 @@ Figures = Mapping[str, Mapping[int, float]]  # by metric, and then by the job's 
 
 
 _NONE: Mapping[Any, Any] = MappingProxyType({})
+_COLUMNS, _FIGURES = ("milliseconds", "limits", "ran_on"), ("metrics", "baselines", "levels")
+# What a summary of format 1 lacks. With no executor, its configuration is not known.
+_SINCE_FORMAT_1: Mapping[str, Any] = {
+    **dict.fromkeys(("path", "executor", "build", "branch"), ""),
+    "variables": [],
+    "levels": {},
+    "changes": None,
+    "last_failure": 0,
+    "doubtful": False,
+}
 
 
 class TooNew(Exception):
     """Only a newer runjobs can read it."""
 
 
+class Line(NamedTuple):
+    """The runs that make a baseline together."""
+
+    branch: str = ""  # empty for the default branch, and outside git
+    changed: bool = False  # the checkout had uncommitted changes
+
+
 class Summary(NamedTuple):
+    """Of the jobs that a run had in one configuration."""
+
     id: str
-    name: str
-    site: str | None  # empty with no site file; None for a run from before runs recorded theirs
+    configuration: Configuration
     started: float
     commit: str = ""
     jobs: Mapping[str, int] = _NONE  # each job's position in the columns, in order
@@ -52,11 +71,27 @@ class Summary(NamedTuple):
     # By job, the attempts before its result that failed or were charged to their nodes: letter and nodes.
     retried: Mapping[int, Sequence[tuple[str, int]]] = _NONE
     metrics: Figures = _NONE
-    baselines: Figures = (
-        _NONE  # of jobs that did not pass, so that a baseline outlasts any stretch of failures
-    )
+    # The recent and the fixed levels that the jobs were held to, which so outlast the passes that made them.
+    baselines: Figures = _NONE
+    levels: Figures = _NONE
     accepted: bool = False  # it is no run: these jobs' metrics were accepted as their new level
     quarantines: Sequence[Quarantine] = ()
+    branch: str = ""
+    changes: str | None = None  # a checksum of the uncommitted ones; empty for none, and None if unknown
+    last_failure: float = 0  # when
+    doubtful: bool = False  # it may be from another configuration, so its passes prove nothing
+
+    @property
+    def line(self) -> Line:
+        return Line(self.branch, bool(self.changes))
+
+    @property
+    def revision(self) -> str:
+        """Is the same for runs of the same code. Empty if that is not known."""
+        return f"{self.commit} {self.changes}" if self.commit and self.changes is not None else ""
+
+    def as_doubtful(self) -> "Summary":
+        return self._replace(doubtful=True)
 
     def positions(self, letter: str) -> Iterator[int]:
         position = -1
@@ -64,14 +99,36 @@ class Summary(NamedTuple):
             yield position
 
 
-def summarize(run: Run, baselines: Mapping[str, Mapping[str, float]] | None = None) -> Summary:
-    """`baselines` are those that the run's jobs were held to, by job."""
+Baselines = Mapping[str, Mapping[str, Baseline]]  # by job, and then by metric
+
+
+def summarize(run: Run, baselines: Baselines = _NONE, changes: str | None = None) -> list[Summary]:
+    """One for each configuration among the run's jobs. `baselines` are those that they were held to."""
+    configurations = Configurations(run.spec)
+    groups: dict[Configuration, list[JobState]] = {}
+    for job in run.jobs:
+        generator = run.jobs[run.generator[job.number]].spec if job.number in run.generator else None
+        groups.setdefault(configurations.of(job.spec, generator), []).append(job)
+    spec = run.spec
+    return [
+        _with_jobs(
+            Summary(spec.id, each, run.started, spec.commit, branch=spec.branch, changes=changes),
+            jobs,
+            baselines,
+        )
+        for each, jobs in groups.items()
+    ]
+
+
+def _with_jobs(summary: Summary, jobs: Sequence[JobState], baselines: Baselines) -> Summary:
     lists: dict[Nodes, int] = {(): 0}
     results, milliseconds, limits, ran_on = [], [], [], []
     retried: dict[int, list[tuple[str, int]]] = {}
     metrics: dict[str, dict[int, float]] = {}
-    carried: dict[str, dict[int, float]] = {}
-    for job in run.jobs:
+    recent: dict[str, dict[int, float]] = {}
+    fixed: dict[str, dict[int, float]] = {}
+    last_failure = 0.0
+    for position, job in enumerate(jobs):
         result = HARMLESS if job.harmless else _LETTERS.get(job.state, CANCELLED)
         last = job.last if result in (PASSED, FAILED) else None
         results.append(result)
@@ -81,28 +138,42 @@ def summarize(run: Run, baselines: Mapping[str, Mapping[str, float]] | None = No
         for attempt in job.attempts[:-1] if last else job.attempts:
             if attempt.rejudged or (attempt.state is State.FAILED and not _needed_more_memory(job, attempt)):
                 tried = CHARGED if attempt.rejudged else FAILED, lists.setdefault(attempt.nodes, len(lists))
-                retried.setdefault(job.number, []).append(tried)
+                retried.setdefault(position, []).append(tried)
         for metric, value in last.metrics.items() if last else ():
-            metrics.setdefault(metric, {})[job.number] = value
-        for metric, value in baselines.get(job.name, {}).items() if baselines and result != PASSED else ():
-            carried.setdefault(metric, {})[job.number] = value
-    spec = run.spec
-    return Summary(
-        spec.id,
-        spec.name,
-        spec.site,
-        run.started,
-        spec.commit,
-        {job.name: job.number for job in run.jobs},
-        "".join(results),
-        milliseconds,
-        limits,
-        ran_on,
-        list(lists),
-        retried,
-        metrics,
-        carried,
+            metrics.setdefault(metric, {})[position] = value
+        for metric, level in baselines.get(job.name, _NONE).items():
+            recent.setdefault(metric, {})[position] = level.recent
+            fixed.setdefault(metric, {})[position] = level.fixed
+        if last and result == FAILED:
+            last_failure = max(last_failure, last.judged or 0)
+    return summary._replace(
+        jobs={job.name: position for position, job in enumerate(jobs)},
+        results="".join(results),
+        milliseconds=milliseconds,
+        limits=limits,
+        ran_on=ran_on,
+        nodes=list(lists),
+        retried=retried,
+        metrics=metrics,
+        baselines=recent,
+        levels=fixed,
+        last_failure=last_failure,
     )
+
+
+def with_only(summary: Summary, names: Collection[str]) -> Summary:
+    """Without its other jobs."""
+    jobs = {name: new for new, name in enumerate(name for name in summary.jobs if name in names)}
+    moved = {summary.jobs[name]: new for name, new in jobs.items()}
+
+    def kept(by_job: Mapping[int, Any]) -> dict[int, Any]:
+        return {moved[old]: value for old, value in by_job.items() if old in moved}
+
+    fields: dict[str, Any] = {name: [getattr(summary, name)[old] for old in moved] for name in _COLUMNS}
+    for name in _FIGURES:
+        fields[name] = {metric: kept(each) for metric, each in getattr(summary, name).items()}
+    results = "".join(summary.results[old] for old in moved)
+    return summary._replace(jobs=jobs, results=results, retried=kept(summary.retried), **fields)
 
 
 def _needed_more_memory(job: JobState, attempt: Attempt) -> bool:
@@ -119,10 +190,11 @@ def _milliseconds(attempt: Attempt | None) -> int:
 
 def encode(summary: Summary) -> str:
     fields: dict[str, Any] = {"format": FORMAT, **summary._asdict()}
-    for name in ("jobs", "milliseconds", "limits", "ran_on"):
+    fields |= fields.pop("configuration")._asdict()
+    for name in ("jobs", *_COLUMNS):
         fields[name] = list(fields[name])
     fields["retried"] = dict(summary.retried)
-    for name in ("metrics", "baselines"):
+    for name in _FIGURES:
         fields[name] = {metric: [list(each), list(each.values())] for metric, each in fields[name].items()}
     return json.dumps(fields, separators=(",", ":")) + "\n"
 
@@ -143,11 +215,19 @@ class Decoder:
     def _decode(self, fields: dict[str, Any]) -> Summary:
         if fields["format"] > FORMAT:
             raise TooNew
+        if fields["format"] == 1:
+            fields |= _SINCE_FORMAT_1
         count = len(fields["jobs"])
         summary = Summary(
             _text(fields["id"]),
-            _text(fields["name"]),
-            None if fields["site"] is None else _text(fields["site"]),
+            Configuration(
+                _text(fields["name"]),
+                None if fields["site"] is None else _text(fields["site"]),
+                _text(fields["path"]),
+                tuple(map(_text, fields["variables"])),
+                _text(fields["executor"]),
+                _text(fields["build"]),
+            ),
             _moment(fields["started"]),
             _text(fields["commit"]),
             self._table(fields["jobs"]),
@@ -162,11 +242,16 @@ class Decoder:
             },
             _figures(fields["metrics"], count),
             _figures(fields["baselines"], count),
+            _figures(fields["levels"], count),
             bool(fields["accepted"]),
             [
                 Quarantine(_text(scheduler), _text(node), _moment(until), max(int(offences), 0))
                 for scheduler, node, until, offences in fields["quarantines"]
             ],
+            _text(fields["branch"]),
+            None if fields["changes"] is None else _text(fields["changes"]),
+            _moment(fields["last_failure"]),
+            bool(fields["doubtful"]),
         )
         columns = (summary.jobs, summary.results, summary.milliseconds, summary.limits, summary.ran_on)
         _check(all(len(column) == count for column in columns) and set(summary.results) <= STATES.keys())

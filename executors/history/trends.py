@@ -1,11 +1,12 @@
 """Each job's record over a suite's runs, as `runjobs history` shows it. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from executors.history.expectations import BASELINE_PASSES, median
+from executors.history.baselines import BASELINE_PASSES, median
 from executors.history.labels import Analysis, Standing
 from executors.history.summary import FAILED, PASSED, Summary
+from executors.model.configuration import Configuration
 from executors.model.past import NodeFinding
 from executors.model.words import duration
 
@@ -37,9 +38,22 @@ class Trends(NamedTuple):
     nodes: list[NodeFinding]
 
     @property
+    def configuration(self) -> Configuration:
+        return self.runs[-1].configuration
+
+    @property
     def title(self) -> str:
-        last = self.runs[-1]
-        return f"{last.name} at {last.site}" if last.site else last.name
+        each = self.configuration
+        return f"{each.name} at {each.site}" if each.site else each.name
+
+    @property
+    def setting(self) -> str:
+        """The rest of its configuration, in words."""
+        each = self.configuration
+        if not each.is_known:
+            return "not recorded"
+        parts = [each.path, each.build, f"on {each.executor}", *(f"--var {var}" for var in each.variables)]
+        return ", ".join(filter(None, parts))
 
 
 def trends(runs: Sequence[Summary], names: Sequence[str]) -> Trends:
@@ -93,9 +107,9 @@ def time_advice(limit: int, passes: Sequence[int]) -> str:
     return ""
 
 
-def accepted_level(trends: Trends, id: str, now: float) -> Summary:
-    """An entry of history that makes each job's latest figures its baseline."""
-    records = [record for record in trends.records if record.metrics]
+def accepted_level(trends: Trends, names: Collection[str], id: str, now: float) -> Summary:
+    """An entry of history that makes the latest figures of these jobs their baseline, on the runs' branch."""
+    records = [record for record in trends.records if record.name in names]
     metrics: dict[str, dict[int, float]] = {}
     for position, record in enumerate(records):
         for metric, by_run in record.metrics.items():
@@ -103,6 +117,6 @@ def accepted_level(trends: Trends, id: str, now: float) -> Summary:
     count, last = len(records), trends.runs[-1]
     jobs = {record.name: position for position, record in enumerate(records)}
     entry = Summary(
-        id, last.name, last.site, now, "", jobs, PASSED * count, [-1] * count, [0] * count, [0] * count
+        id, last.configuration, now, "", jobs, PASSED * count, [-1] * count, [0] * count, [0] * count
     )
-    return entry._replace(metrics=metrics, accepted=True)
+    return entry._replace(metrics=metrics, accepted=True, branch=last.branch)

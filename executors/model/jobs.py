@@ -136,6 +136,15 @@ class Plan(NamedTuple):
         return references.names(value for _, value in self.env)
 
 
+class Earlier(NamedTuple):
+    """A job that passed, or skipped itself, when it last ran. The middle fields are as in `Configuration`."""
+
+    job: str
+    executor: str
+    build: str
+    passed: bool
+
+
 class Generates(NamedTuple):
     """All that is needed to make the jobs that a job adds, so that `resume` reads no job file or site."""
 
@@ -157,7 +166,7 @@ class Generates(NamedTuple):
     variables: tuple[tuple[str, tuple[str, ...]], ...] = ()  # for its `${{ vars.NAME }}`
     unknown_variables: tuple[str, ...] = ()  # of `--var`, which no file so far declares or reads
     is_last_reader: bool = False  # no other job writes a file that could read them
-    names: tuple[str, ...] = ()  # the only ones of its jobs that `--failed` wants
+    earlier: tuple[Earlier, ...] = ()  # what `--failed` knows of its jobs
 
 
 class JobSpec(NamedTuple):
@@ -226,6 +235,18 @@ class ExecutorSpec(NamedTuple):
     current: bool = False  # it submits nothing, and uses the allocation in which runjobs was started
 
 
+class Origin(NamedTuple):
+    """What a run adds to the configuration of its jobs, beside its name and its site."""
+
+    path: str  # of the job file, the build folder or the current folder; empty if the run was given a name
+    variables: tuple[str, ...] = ()  # each `--var`, with a digest in place of its value
+    ctest_config: str = ""  # the `-C` of `runjobs ctest`
+    # Each of these makes it likely that earlier runs of the same name had other configurations.
+    is_ctest: bool = False
+    has_variables: bool = False
+    executor_is_forced: bool = False
+
+
 class RunSpec(NamedTuple):
     """Everything about a run but its jobs. With them, it is all that `resume` needs."""
 
@@ -246,5 +267,7 @@ class RunSpec(NamedTuple):
     history: str | None = None
     site: str | None = None
     commit: str = ""  # the one that `base` had checked out at the start
+    branch: str = ""  # likewise; empty for the default branch
+    origin: Origin | None = None  # None for a run from before there were configurations
     allow_empty: bool = False
     passed_before: bool = False  # `--failed` has left out a chosen job, because it is known to have passed

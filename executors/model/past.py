@@ -30,13 +30,21 @@ class NodeFinding(NamedTuple):
     detail: str
 
 
+class Baseline(NamedTuple):
+    """The two levels that a metric's `drop` and `rise` hold against."""
+
+    recent: float
+    fixed: float  # the one that was last accepted, or else the first
+    accepted: bool = False
+
+
 class Expected(NamedTuple):
     """What a job's earlier runs let us expect of it."""
 
     seconds: float
     most_seconds: float
     generated_seconds: float = 0  # of the longest job that it generated
-    baselines: Mapping[str, float] | None = None  # by metric
+    baselines: Mapping[str, Baseline] | None = None  # by metric
 
 
 class Quarantine(NamedTuple):

@@ -45,6 +45,7 @@ class RunOptions(TypedDict, total=False):
     deadline: _Duration | None
     supersede: str | None
     history: _Path | None
+    name: str | None
     json: _Path | None
     junit: _Path | None
     html: _Path | None
@@ -80,7 +81,6 @@ class Runner:
     def __init__(
         self,
         *,
-        name: str = "run",
         run_dir: _Path | None = None,
         upload: _Path | Iterable[_Path] = (),
         **options: Unpack[RunOptions],
@@ -88,9 +88,7 @@ class Runner:
         chosen, reports = _read(options)
         site, base = config.load_site(chosen, TYPES), os.getcwd()
         self._resolver = config.Resolver(site, chosen, TYPES, base)
-        spec = naming.new_spec(
-            any_text(from_python(name, "", 0, "name")), base, site.executors.values(), _globs(upload), chosen
-        )
+        spec = naming.new_spec(chosen.name or "run", base, site.executors.values(), _globs(upload), chosen)
         self._spec = naming.with_history(spec, site, chosen)._replace(
             reports=reports, allow_empty=chosen.allow_empty
         )
@@ -161,7 +159,7 @@ def run(
         site = config.load_site(chosen, TYPES)
         resolver = config.Resolver(site, chosen, TYPES, os.getcwd())
         specs = config.select(resolver.resolve(job_list(jobs)), chosen)
-        spec = naming.new_spec("run", os.getcwd(), resolver.executors, (), chosen)
+        spec = naming.new_spec(chosen.name or "run", os.getcwd(), resolver.executors, (), chosen)
         spec = naming.with_history(spec, site, chosen)
     spec = with_their_executors(spec, site, specs)
     spec = spec._replace(
@@ -184,6 +182,12 @@ def run(
     # A KeyboardInterrupt here cancels `work`, and waits while it cancels the jobs.
     with anyio.from_thread.start_blocking_portal() as portal:
         return portal.call(work)
+
+
+def remembered_at(runner: Runner, path: str) -> None:
+    """Makes this path a part of the run's configuration, beside its name."""
+    assert runner._spec.origin
+    runner._spec = runner._spec._replace(origin=runner._spec.origin._replace(path=os.path.realpath(path)))
 
 
 def job_list(jobs: object) -> list[Job]:

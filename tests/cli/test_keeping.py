@@ -10,9 +10,6 @@ from pathlib import Path
 import pytest
 
 from executors import cli
-from executors.config.jobs.selection import select_names
-from executors.history.store import Store
-from executors.model.jobs import Generates, JobSpec
 from executors.testing.project import COUNT
 from tests.ctest import suites
 from tests.testbed import missing
@@ -53,7 +50,7 @@ def folder(tmp_path, monkeypatch, capsys):
     return Folder(capsys)
 
 
-def test_old_runs_go_into_history_and_then_away(folder):
+def test_old_runs_go_away(folder):
     runs = [folder.add(day) for day in (1, 2, 25, 29)]
     assert "Would remove 3 of 4 runs" in folder.command("clean --keep 1 --dry-run")
     assert len(os.listdir(".runjobs")) == 4
@@ -62,8 +59,7 @@ def test_old_runs_go_into_history_and_then_away(folder):
     folder.command("clean --older-than 7d")
     assert folder.days() == [25, 29]
     folder.command("clean --keep 0")
-    assert os.listdir(".runjobs") == ["history"]
-    assert Store(".runjobs/history").ids() == {run.name for run in runs}
+    assert os.listdir(".runjobs") == []
 
 
 def test_what_may_still_be_needed_is_listed_and_kept(folder, tmp_path):
@@ -99,11 +95,9 @@ def test_the_list_gets_its_folder_made_as_any_report_does(folder):
     assert [each["id"] for each in json.loads(Path("new/runs.json").read_text())["runs"]] == [run.name]
 
 
-def test_a_run_that_holds_history_or_cannot_be_remembered_stays(folder):
+def test_a_run_that_holds_history_stays(folder):
     run = folder.add(1)
     assert "it holds history" in folder.command(f"clean --keep 0 --history {run}/kept")
-    Path("file").touch()
-    assert "cannot write history" in folder.command("clean --keep 0 --history file/below", code=3)
     assert folder.days() == [1]
 
 
@@ -142,24 +136,6 @@ def test_a_remote_folder_may_be_the_local_one(project, folder, tmp_path, ssh_con
     assert not list(Path(".runjobs").glob("2*"))
 
 
-def test_names_are_exact_and_reach_into_generated_jobs():
-    rule = Generates("more.yaml", ())
-    jobs = [
-        JobSpec("build", ""),
-        JobSpec("t*", "", needs=("build",)),
-        JobSpec("t2", ""),
-        *(JobSpec(name, "", generates=rule) for name in ("part", "whole", "needed", "fine")),
-        JobSpec("sum", "", needs=("needed",), after=("t2",)),
-    ]
-    chosen = select_names(jobs, ["t*", "gone", "part/a/b", "whole", "whole/a", "needed/a", "sum"])
-    assert {job.name: job.generates and job.generates.names for job in chosen} == {
-        **dict.fromkeys(("build", "t*", "sum")),
-        "part": ("part/a/b",),
-        "whole": (),
-        "needed": (),
-    }
-
-
 def test_failed_runs_todays_text_of_what_did_not_pass_from_history_alone(project):
     if not shutil.which("ctest"):
         missing("ctest")
@@ -184,4 +160,4 @@ def test_failed_runs_todays_text_of_what_did_not_pass_from_history_alone(project
     write("true")
     again = {"build", "bad", "gen", "gen/bad", "suite", "suite/start", "suite/bad"}
     assert project.run("jobs.yaml", "--failed").keys() == again
-    assert "nothing to run" in project.command("jobs.yaml", "--failed").stderr
+    assert project.run("jobs.yaml", "--failed").keys() == {"gen", "suite"}

@@ -2,10 +2,12 @@
 
 import re
 from random import Random
+from types import SimpleNamespace
 
 from executors.core import metrics
 from executors.history.recall import Recall
-from executors.model.jobs import Metric, Plan, Request
+from executors.model.configuration import Configuration
+from executors.model.jobs import Metric, Origin, Plan, Request
 from executors.model.states import Reason
 from tests.report.builder import START, Builder
 
@@ -13,21 +15,25 @@ NODES = [f"n{number}" for number in range(10, 20)]
 BAD, SLOW = "n17", "n12"
 REGRESSED, FLAKY, REGRESSED_ON = "bench[n=1]", "test[n=7]", 20
 GFLOPS = Metric("gflops", r"(\S+)", drop=10)
+NIGHTLY = Configuration("nightly", "", executor="local")
 
 
-def commit(night):
+def commit_of(night):
     return f"{night:02}" * 20
 
 
-def begin(history, night, *names, site="", **plan):
-    """A run with these jobs, and its view of history."""
+def begin(history, night, *names, site="", branch="", commit=None, changes=None, **plan):
+    """A run with these jobs, and its view of history. With no `changes`, its code is not known."""
     build = Builder(history)
     build.now = build.run.started = START + night * 86400
-    spec = build.run.spec._replace(id=f"{night:04}", history=str(history), site=site, commit=commit(night))
+    spec = build.run.spec._replace(id=f"{night:04}", history=str(history), site=site, origin=Origin(""))
     build.run.spec = spec
     if names:
         build.add(*names, plans=(Plan(**plan),))
-    return build, Recall(build.run)
+    recall = Recall(build.run)
+    build.run.spec = spec._replace(commit=commit or commit_of(night), branch=branch)
+    recall._changes = SimpleNamespace(result=lambda: changes)
+    return build, recall
 
 
 def end(build, recall):
@@ -72,10 +78,11 @@ def nights(history, seed, count=30, planted=True):
         yield end(build, recall)
 
 
-def play(history, night, site="", **jobs):
+def play(history, night, site="", branch="", commit=None, changes=None, **jobs):
     """A run in which each job has these attempts: `p` passes, `f` fails and `d` is dead, on n1 or as in `f2`.
     In place of them, a number is a pass with that figure, and its negative a failure."""
-    build, recall = begin(history, night, *jobs, site=site, metrics=(GFLOPS,))
+    checkout = {"branch": branch, "commit": commit, "changes": changes}
+    build, recall = begin(history, night, *jobs, site=site, **checkout, metrics=(GFLOPS,))
     recall.expected([job.spec for job in build.run.jobs])
     for job, attempts in zip(build.run.jobs, jobs.values(), strict=True):
         if isinstance(attempts, str):

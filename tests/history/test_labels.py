@@ -11,11 +11,11 @@ from executors.history.trends import time_advice, trends
 from executors.model import events as ev
 from executors.model.states import Reason
 from tests.history import nights as planted
-from tests.history.nights import begin, commit, end, nights, play
+from tests.history.nights import NIGHTLY, begin, commit_of, end, nights, play
 
 
 def last_trends(history):
-    runs = list(Store(str(history)).suite("nightly", ""))[::-1]
+    runs = list(Store(str(history)).suite(NIGHTLY))[::-1]
     return trends(runs, list(runs[-1].jobs))
 
 
@@ -41,7 +41,7 @@ def test_thirty_nights_name_each_planted_fault_and_nothing_else(history, seed):
                 assert (change and change[1:3]) == (job.reason and ("only_on_node", "fails only on n17"))
     assert [each.label for each in regression] == ["new_failure"] + ["still_failing"] * (len(regression) - 1)
     passes = [night for night, run in enumerate(runs) if run.by_name[planted.REGRESSED].state == "passed"]
-    assert {each.last_passed_commit for each in regression} == {commit(passes[-1])}
+    assert {each.last_passed_commit for each in regression} == {commit_of(passes[-1])}
 
 
 def test_thirty_nights_of_mere_noise_name_nothing(history):
@@ -120,7 +120,7 @@ def slow_ones(seconds, nights=30):
         where = [(night + job) % 4 for job in range(4)]
         times = [int(1000 * seconds(night, job, node)) for job, node in enumerate(where)]
         jobs, ran_on = dict(zip("abcd", count())), [node + 1 for node in where]
-        runs.append(Summary("", "", "", 0, "", jobs, "pppp", times, [0] * 4, ran_on, nodes))
+        runs.append(Summary("", NIGHTLY, 0, "", jobs, "pppp", times, [0] * 4, ran_on, nodes))
     return [each.detail for each in Analysis(runs).node_findings()]
 
 

@@ -13,15 +13,16 @@ from executors import Job
 from executors.config import job_schema
 from executors.core.metrics import check
 from executors.history import store
-from executors.history.expectations import baseline
+from executors.history.baselines import baseline
 from executors.journal.reader import Reader, latest
 from executors.model.jobs import Metric
+from executors.model.past import Baseline
 from executors.report import ci
 from executors.report.summary import summary
 from executors.report.why import why
 from executors.runtime.matcher import last_of_each
 from tests.config.helpers import load, one_job, plan, refused, write
-from tests.history.nights import play
+from tests.history.nights import NIGHTLY, play
 from tests.testbed.sshd import Sshd
 
 
@@ -58,7 +59,10 @@ def test_anything_else_fails_and_is_quoted(text):
     ],
 )
 def test_bounds(bounds, base, text, wrong):
-    assert check([Metric("x", "a", **bounds)], [text], {} if base is None else {"x": base})[1] == wrong
+    assert (
+        check([Metric("x", "a", **bounds)], [text], {} if base is None else {"x": Baseline(base, base)})[1]
+        == wrong
+    )
 
 
 @pytest.mark.parametrize(
@@ -120,7 +124,8 @@ def test_the_key_works_at_every_level():
 
 
 def level(history):
-    return baseline(store.Store(str(history)).suite("nightly", "").within_reach(), "a", "gflops")
+    found = baseline(store.Store(str(history)).suite(NIGHTLY).within_reach(), "a", "gflops")
+    return found and found.recent
 
 
 def test_the_baseline_is_the_median_of_the_last_ten_passes_once_there_are_three(history):

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,16 +10,11 @@ import pytest
 
 import executors
 from executors import Job
-from executors.history import older_runs
-from executors.history.commit import checked_out
-from executors.history.expectations import baseline
-from executors.history.store import Store, last_results
+from executors.history.store import Store
 from executors.history.summary import Decoder
 from executors.model.jobs import Generates, JobSpec
 from executors.model.past import Quarantine
-from tests.history.nights import GFLOPS, begin, play
-
-STORED = Path(__file__).parents[1] / "stored"
+from tests.history.nights import GFLOPS, NIGHTLY, begin, play
 
 
 def records(command, *words):
@@ -78,7 +72,7 @@ def test_many_writers_of_a_group(history):
     finally:
         os.umask(before)
     assert all("a baseline needs" in notice.text for run in runs for notice in run.notices)
-    assert len(list(Store(str(history)).suite("nightly", ""))) == len(list(history.glob("*/*/*"))) == 40
+    assert len(list(Store(str(history)).suite(NIGHTLY))) == len(list(history.glob("*/*/*"))) == 40
     assert {each.stat().st_mode & 0o7777 for each in history.rglob("*")} == {0o1777, 0o644}
 
 
@@ -88,7 +82,7 @@ def test_damaged_and_newer_summaries_are_skipped_with_one_notice(history, comman
     _, cut, empty, newer = sorted(history.glob("*/*/*"))
     cut.write_text(cut.read_text()[:50])
     empty.write_text("")
-    newer.write_text('{"format": 2}')
+    newer.write_text('{"format": 99}')
     run = play(history, 4, a="f")
     said = f"History: {newer} is from a newer runjobs, and is skipped, with 2 more."
     assert ([each.text for each in run.notices], run.changes[0].label) == ([said], "new_failure")
@@ -120,12 +114,6 @@ def test_a_run_that_ends_twice_counts_once(history, command):
     assert [records(command)["a"][key] for key in ("runs", "failed")] == [2, 0]
 
 
-def test_last_results_outlast_a_run_of_some_jobs(history):
-    play(history, 0, a="f", b="f", c="d")
-    spec = play(history, 1, a="p").spec
-    assert last_results(Store(str(history)), spec) == {"a": "passed", "b": "failed", "c": "dead"}
-
-
 def test_quarantines_hold_for_every_run_at_the_site_and_are_forgotten_after_two_days(history):
     build, recall = begin(history, 0, "a", site="here")
     quarantine = Quarantine("slurm", "n2", build.now + 300, 1)
@@ -150,72 +138,6 @@ def test_the_folder_is_chosen_by_option_or_variable_and_its_trouble_harms_no_run
     assert notice.startswith("This run will not be remembered: cannot write history in ")
 
 
-def older_run(name):
-    """A run of the first release, which has ended."""
-    folder = Path(shutil.copytree(STORED / "format-1/run", f".runjobs/{name}"))
-    with open(folder / "journal.jsonl", "a") as journal:
-        journal.write('{"event":"run_ended","at":1798212200}\n')
-    return str(folder)
-
-
-def test_an_older_run_is_not_read_again_whatever_its_folder_is_called(history):
-    folders = [older_run("20261225-152309-1111111-test_solver")]
-    assert older_runs.take_in(Store(str(history)), folders)
-    assert older_runs.take_in(Store(str(history)), folders, seconds=-1)
-
-
-def test_older_runs_are_taken_in_once_and_count_at_any_site(history, command):
-    folder = older_run("20261225-152310-0")
-    shutil.copytree(STORED / "format-1/run", ".runjobs/20261225-152311-unfinished")
-    assert not older_runs.take_in(Store(str(history)), [folder], seconds=-1)
-    name = json.loads(Path(folder, "journal.jsonl").read_text().splitlines()[0])["spec"]["name"]
-    Path("site.yaml").write_text("name: here")
-    Path("new.yaml").write_text(
-        json.dumps({"name": name, "site": "./site.yaml", "jobs": {"bad": {"run": "true"}}})
-    )
-    assert executors.run("new.yaml")["bad"].history == "fixed"
-    [taken] = history.glob("unknown-site/*/*")
-    before = taken.stat()
-    found = records(command)
-    assert (found["bad"]["runs"], found["build"]["runs"], found["test[n=2]"]["flaky"]) == (2, 1, True)
-    assert taken.stat().st_ino == before.st_ino
-
-    shutil.rmtree(history)  # a run that left its own summary is then forgotten
-    assert records(command)["bad"]["runs"] == 1
-
-
-def test_the_commit_is_gits_own(tmp_path):
-    def git(*words, cwd=tmp_path):
-        command = ["git", "-c", "user.name=a", "-c", "user.email=a@b", "-c", "commit.gpgsign=false", *words]
-        return subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True).stdout.strip()
-
-    git("init")
-    assert checked_out(str(tmp_path)) == ""
-    git("commit", "--allow-empty", "-m", "one")
-    git("worktree", "add", "tree")
-    git("commit", "--allow-empty", "-m", "two", cwd=tmp_path / "tree")
-    (tmp_path / "below").mkdir()
-    for step in (("status",), ("pack-refs", "--all"), ("checkout", "--detach")):
-        git(*step)
-        for folder in tmp_path / "below", tmp_path / "tree":
-            assert checked_out(str(folder)) == git("rev-parse", "HEAD", cwd=folder)
-
-
-def test_history_of_format_1_is_read(history, command):
-    """These files are never rewritten."""
-    shutil.copytree(STORED / "history-1", history)
-    found = records(command)
-    assert [found["a"][key] for key in ("runs", "history", "metrics")] == [
-        4,
-        "new_failure",
-        {"gflops": [100, 102, 98, 70]},
-    ]
-    assert [found["b"][key] for key in ("passed", "dead", "flaky", "median_seconds")] == [3, 1, True, 60]
-    store = Store(str(history))
-    assert baseline(store.suite("nightly", "here"), "a", "gflops") == 70
-    assert [each.node for each in store.quarantines("here", 1_773_800_000)] == ["n2"]
-
-
 def test_jobs_that_come_one_by_one_are_told_the_same(history):
     names = [f"j{number}" for number in range(30)]
     for night in range(6):
@@ -224,7 +146,7 @@ def test_jobs_that_come_one_by_one_are_told_the_same(history):
     specs = [job.spec for job in build.run.jobs]
     expected = together.expected(specs)
     assert {name: each for spec in specs for name, each in singly.expected([spec]).items()} == expected
-    assert (len(expected), expected["j29"]) == (30, (60, 60, 0, {"gflops": 129}))
+    assert (len(expected), expected["j29"]) == (30, (60, 60, 0, {"gflops": (129, 129, False)}))
 
 
 def test_a_job_is_expected_to_lead_to_the_longest_that_it_generated(history):

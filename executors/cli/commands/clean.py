@@ -19,8 +19,7 @@ import anyio
 from executors.cli.common import loading
 from executors.cli.common.terminal import complain, say
 from executors.config import parse_duration
-from executors.history.older_runs import take_in
-from executors.history.store import Store, chosen_folder
+from executors.history.store import chosen_folder
 from executors.journal import catalogue
 from executors.journal.catalogue import Entry
 from executors.journal.reader import RUNS
@@ -68,10 +67,8 @@ def due(entries: Sequence[Entry], keep: int, before: float) -> list[Entry]:
 
 async def _clean(args: argparse.Namespace, entries: Sequence[Entry], chosen: Sequence[Entry]) -> int:
     """The newest go first, so a rerun has gone by the turn of the run that it used."""
-    store, users = Store(chosen_folder(args.history)), _Users()
-    histories = {
-        os.path.realpath(each) for each in {store.folder, *(e.spec.history for e in entries)} if each
-    }
+    history, users = chosen_folder(args.history), _Users()
+    histories = {os.path.realpath(each) for each in {history, *(e.spec.history for e in entries)} if each}
     removed: set[str] = set()
     failed = False
     async with AsyncExitStack() as exits:
@@ -84,7 +81,7 @@ async def _clean(args: argparse.Namespace, entries: Sequence[Entry], chosen: Seq
                 say([f"Kept {entry.folder}: {why}."])
                 continue
             try:
-                say([await _remove(args, entry, store, remover)])
+                say([await _remove(args, entry, remover)])
                 removed.add(entry.folder)
             except RunBusy as error:
                 say([f"Kept {entry.folder}: {error}."])
@@ -96,7 +93,7 @@ async def _clean(args: argparse.Namespace, entries: Sequence[Entry], chosen: Seq
     return 3 if failed else 0
 
 
-async def _remove(args: argparse.Namespace, entry: Entry, store: Store, remover: Remover) -> str:
+async def _remove(args: argparse.Namespace, entry: Entry, remover: Remover) -> str:
     if args.dry_run:
         hosts = {spec.ssh.hosts[0]: None for spec in remote_executors(entry) if spec.ssh}
         verb, remote_folders = (
@@ -104,8 +101,6 @@ async def _remove(args: argparse.Namespace, entry: Entry, store: Store, remover:
             [f"its folder on {host}" for host in hosts if not args.local_only],
         )
     else:
-        if entry.spec.history is None:  # it is from before there was history
-            take_in(store, [entry.folder])
         verb, remote_folders = "Removed", await remover.remove(entry, remote=not args.local_only)
     return f"{verb} {', and '.join([f'{entry.folder} ({entry.spec.name})', *remote_folders])}."
 

@@ -21,6 +21,7 @@ from executors.config.jobs.draft import read_draft
 from executors.config.jobs.generated import tests_of
 from executors.config.source.problems import Problems
 from executors.config.source.tree import from_python
+from executors.ctest import arguments as ctest_arguments
 from executors.model import references
 from executors.model.errors import ConfigError
 from executors.model.jobs import ExecutorSpec, JobSpec
@@ -53,8 +54,10 @@ def main(args: argparse.Namespace) -> int:
         jobs = config.select(tests.jobs, options)
     for note in tests.notes:
         complain(f"warning: {note}")
-    spec = naming.new_spec(_NAME, os.getcwd(), resolver.executors, (), options)
-    return run.start(args, naming.with_history(spec, site, options), jobs)
+    spec = naming.new_spec(options.name or _NAME, os.getcwd(), resolver.executors, (), options)
+    ctest_config = ctest_arguments.read(args.after_dashes).config
+    spec = naming.with_history(spec, site, options, path=args.folder, ctest_config=ctest_config)
+    return run.start(args, spec, jobs)
 
 
 async def _list(lister: JobSpec, executor: ExecutorSpec) -> bytes:

@@ -9,24 +9,28 @@ examples:
 
 import argparse
 import gc
+import os
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from executors.cli.common import reports
 from executors.cli.common.terminal import complain, say
-from executors.history import older_runs
-from executors.history.store import Store, Suite, chosen_folder
+from executors.config import read_options
+from executors.history.checkout import checked_out
+from executors.history.store import Store, Suite, chosen_folder, id_of_accepted
+from executors.history.summary import Summary
 from executors.history.trends import Trends, accepted_level, trends
-from executors.journal.reader import RUNS
-from executors.model.errors import RunjobsError, StorageError
+from executors.model.errors import RunjobsError
 from executors.model.numbers import figure
 from executors.report.facts import some
 from executors.report.files import STDOUT, opened
+from executors.report.text import printable
 from executors.report.trends import as_json, as_text
+from executors.runner.naming import variables_of
 
 _LAST = 50
-_TIME_FOR_OLDER_RUNS = 1.0
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +39,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--last", metavar="N", type=int, default=_LAST, help=f"how many runs (default: {_LAST})")
     add("--name", help="only the runs with this name")
     add("--site", help="only the runs at the site with this name")
+    add("--executor", metavar="NAME", help="only the jobs that were for this executor")
+    add("--var", metavar="NAME=VALUE", action="append", default=[], help="only the runs with these --vars")
     add("--history", metavar="DIR", help="the history folder (default: RUNJOBS_HISTORY, or .runjobs/history)")
     add("--accept", action="store_true", help="make the job's latest metrics its new baseline")
     add("--json", metavar="FILE", help="write the records as JSON; - is stdout")
@@ -50,12 +56,12 @@ def main(args: argparse.Namespace) -> int:
     if not (store := Store(chosen_folder(args.history))).folder:
         raise RunjobsError("history is turned off; name its folder with --history")
     gc.disable()  # all that is read is in use until the exit
-    _take_in_older_runs(store)
     suites = list(_chosen(store, args))
     if skipped := store.notice():
         complain(skipped)
-    if not suites and (args.job or args.name or args.site):
-        asked = {"the job": args.job, "the name": args.name, "the site": args.site}
+    asked = {"the job": args.job, "the name": args.name, "the site": args.site, "the executor": args.executor}
+    asked["the variables"] = " ".join(args.var)
+    if not suites and any(asked.values()):
         what = " and ".join(f"{key} {value}" for key, value in asked.items() if value)
         raise RunjobsError(f"the history in {store.folder} has no run with {what}")
     if args.accept:
@@ -67,18 +73,35 @@ def main(args: argparse.Namespace) -> int:
     return 0 if all(written) else 3
 
 
-def _take_in_older_runs(store: Store) -> None:
-    try:
-        if not older_runs.take_in(store, older_runs.run_folders(RUNS), _TIME_FOR_OLDER_RUNS):
-            complain(f"older runs in {RUNS} have yet to be taken in; each further command takes some")
-    except StorageError as error:
-        complain(f"older runs in {RUNS} are left out: {error}")
-
-
 def _chosen(store: Store, args: argparse.Namespace) -> Iterator[Trends]:
-    for (name, site), suite in store.suites().items():
-        if args.name in (None, name) and args.site in (None, site) and (found := _trends(suite, args)):
+    """One for each configuration, that with the latest run first."""
+    heads = [(head, suite) for suite in store.suites() if (head := next(iter(suite), None))]
+    heads.sort(key=lambda pair: (pair[0].id, pair[0].configuration.executor), reverse=True)
+    known = [suite for head, suite in heads if head.configuration.is_known]
+    variables = variables_of(read_options(var=args.var))
+    for head, suite in heads:
+        each = head.configuration
+        if not each.is_known:
+            suite.ids = _not_taken_over(suite, known)
+        executors = [described.partition(" (")[0] for described in each.executor.split(", ")]
+        is_wanted = (
+            args.name in (None, each.name)
+            and args.site in (None, each.site)
+            and args.executor in (None, *executors)
+            and variables in ((), each.variables)
+        )
+        if is_wanted and (found := _trends(suite, args)):
             yield found
+
+
+def _not_taken_over(older: Suite, known: Sequence[Suite]) -> list[str]:
+    """The ids of the runs that have a job which no known configuration has taken."""
+    counts = Counter[str]()
+    for suite in known:
+        for run in suite.summaries(set(older.ids).intersection(suite.ids)):
+            counts[run.id] += len(run.jobs)
+    whole = {run.id for run in older.summaries(counts) if counts[run.id] >= len(run.jobs)}
+    return [id for id in older.ids if id not in whole]
 
 
 def _trends(suite: Suite, args: argparse.Namespace) -> Trends | None:
@@ -106,22 +129,44 @@ def _matching(jobs: Collection[str], wanted: str | None) -> list[str]:
 
 
 def _accept(store: Store, suites: Sequence[Trends]) -> int:
+    """Each job's level is accepted in the configuration in which it was last measured, and in no other."""
     if not (measured := [each for each in suites if any(record.metrics for record in each.records)]):
         raise RunjobsError("--accept: no run has recorded a metric of that job")
-    if len(measured) > 1:
-        raise RunjobsError(
-            f"--accept: choose with --name or --site among {some([e.title for e in measured], 5)}"
-        )
-    # It sorts just after the run whose figures it takes, whatever this host's clock says.
-    entry = accepted_level(measured[0], f"{measured[0].runs[-1].id}-accepted-{time.time_ns()}", time.time())
-    store.add(entry)
-    names = list(entry.jobs)
-    say(
-        f"{names[position]}: the baseline of {metric} is now {figure(value)}."
-        for metric, values in entry.metrics.items()
-        for position, value in values.items()
-    )
+    if len(titles := dict.fromkeys(each.title for each in measured)) > 1:
+        raise RunjobsError(f"--accept: choose with --name or --site among {some(list(titles), 5)}")
+    runs = [run for each in measured for run in each.runs if run.metrics]
+    branch = checked_out(os.getcwd()).branch
+    if not any(run.branch == branch for run in runs):
+        branch = max(runs, key=lambda run: run.id).branch
+    measured = [found for each in measured if (found := _on_branch(each, branch))]
+    latest: dict[str, tuple[str, int]] = {}  # by job: the run's id, and a position in `measured`
+    for position, each in enumerate(measured):
+        for record in each.records:
+            for by_run in record.metrics.values():
+                here = each.runs[max(by_run)].id, position
+                latest[record.name] = max(latest.get(record.name, here), here)
+    for position, each in enumerate(measured):
+        if names := {name for name, (_, where) in latest.items() if where == position}:
+            entry = accepted_level(each, names, id_of_accepted(each.runs[-1].id), time.time())
+            store.suite(entry.configuration).add(entry)
+            say(_accepted_lines(entry))
+            if len(suites) > 1 or branch:
+                on_branch = f", on the branch {branch} only" if branch else ""
+                say([printable(f"Configuration: {each.setting}{on_branch}")])
     return 0
+
+
+def _on_branch(whole: Trends, branch: str) -> Trends | None:
+    runs = [run for run in whole.runs if run.branch == branch]
+    names = [record.name for record in whole.records if any(record.name in run.jobs for run in runs)]
+    return trends(runs, names) if runs else None
+
+
+def _accepted_lines(entry: Summary) -> Iterator[str]:
+    names = list(entry.jobs)
+    for metric, values in entry.metrics.items():
+        for position, value in values.items():
+            yield f"{names[position]}: the baseline of {metric} is now {figure(value)}."
 
 
 def _write(kind: str, path: str, suites: Sequence[Trends]) -> bool:

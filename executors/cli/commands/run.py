@@ -32,7 +32,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def start_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--failed", action="store_true", help="only what did not pass last time, and what it needs"
+        "--failed", action="store_true", help="only what is not known to have passed, and what it needs"
     )
     folder_arguments(parser)
     driving.arguments(parser)
@@ -63,7 +63,7 @@ def start(args: argparse.Namespace, spec: RunSpec, jobs: Sequence[JobSpec]) -> i
         spec, jobs = not_passed_last_time(spec, chosen)
         spec = spec._replace(passed_before=leaves_out_a_test(chosen, jobs))
         if not jobs:
-            complain("--failed: all of these jobs that ran last time passed, so there is nothing to run")
+            complain("--failed: all of these jobs have passed, so there is nothing to run")
             return 0
     return start_all(args, spec, jobs)
 

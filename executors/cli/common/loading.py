@@ -31,6 +31,7 @@ def option_arguments(parser: argparse.ArgumentParser) -> None:
     add("--exclude-tag", metavar="TAG", action="append", default=[], help="not the jobs with this tag")
     add("--allow-empty", action="store_true", help="exit with 0 even if no job is chosen, or all are skipped")
     add("--fail-fast", action="store_true", help="cancel the rest when a job has failed")
+    add("--name", help="the run's name; in history, it takes the place of the path")
     history_argument(parser)
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from executors.config.jobs.allocation_time import AllocationTimes
@@ -10,7 +10,7 @@ from executors.config.jobs.cautions import JobWarning
 from executors.config.jobs.cycles import cycles
 from executors.config.jobs.queue_limits import fitted
 from executors.config.jobs.resolver import Resolver
-from executors.config.jobs.selection import leaves_out_a_test, select_generated, select_names, unmatched
+from executors.config.jobs.selection import leaves_out_a_test, select_generated, unmatched, without_passes
 from executors.config.jobs.workflow import read_jobs, with_variables_checked
 from executors.config.options import Options
 from executors.config.site.loading import Site, Types
@@ -23,6 +23,7 @@ from executors.config.syntax.variables import Variables, one_or_many
 from executors.ctest import arguments, listing
 from executors.ctest.jobs import Suite
 from executors.model import enclosing
+from executors.model.configuration import Configurations
 from executors.model.errors import ConfigError
 from executors.model.generated import Generated
 from executors.model.jobs import Generates, JobSpec, Plan, RunSpec
@@ -48,14 +49,15 @@ def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated
     chosen = select_generated(made.jobs, rule)
     if job.only_needed:
         chosen = [each._replace(only_needed=True) for each in chosen]
-    kept = select_names(chosen, rule.names) if rule.names else chosen
+    configuration = partial(Configurations(run).of, generator=job)
+    kept = without_passes(chosen, rule.earlier, configuration) if rule.earlier else chosen
     missing = unmatched(rule.sought, made.jobs)
     found = tuple(choice for choice in rule.sought if choice not in missing)
     made = made._replace(found=found, passed_before=leaves_out_a_test(chosen, kept))
     if kept or not made.jobs:
         return made._replace(jobs=kept)
-    if rule.names:
-        return made._replace(jobs=(), notes=("it no longer has any of the jobs that did not pass last time",))
+    if chosen:
+        return made._replace(jobs=(), notes=("all of its jobs have passed before",))
     nothing = (
         "none of its jobs matches --only and --tag" if rule.only or rule.tags else "its jobs are excluded"
     )

@@ -8,8 +8,9 @@ from executors.config.jobs.cautions import warn_of_option
 from executors.config.jobs.exclusion import with_dependants, without
 from executors.config.options import Options
 from executors.config.source.problems import Problems, shown, suggestion
+from executors.model.configuration import Configuration
 from executors.model.errors import ConfigError
-from executors.model.jobs import Generates, JobSpec
+from executors.model.jobs import Earlier, Generates, JobSpec
 from executors.model.sharing import Numbering, distinct
 from executors.model.words import plural
 
@@ -125,21 +126,33 @@ def select_generated(jobs: Sequence[JobSpec], rule: Generates) -> list[JobSpec]:
     return _seeking(jobs, sought)
 
 
-def select_names(jobs: Sequence[JobSpec], names: Sequence[str]) -> list[JobSpec]:
-    """The jobs with exactly these names, and all that they need. For a name `JOB/NAME` that is not among
-    them, the job that may generate it."""
-    wanted, present = set(names), {job.name for job in jobs}
-    below: dict[str, list[str]] = {}
-    for name in names:
-        for slash in re.finditer("/", name) if name not in present else ():
-            below.setdefault(name[: slash.start()], []).append(name)
-    in_part = {
-        job.name: job.generates._replace(names=tuple(below[job.name]))
-        for job in jobs
-        if job.generates and job.name in below and job.name not in wanted
+def without_passes(
+    jobs: Sequence[JobSpec], earlier: Sequence[Earlier], configuration: Callable[[JobSpec], Configuration]
+) -> list[JobSpec]:
+    """The jobs that are not known to have passed, and all that they need.
+
+    A pass does not count once a job that it needs has failed, or is new. A job that generates others always
+    runs, since nothing else tells which there are today. It is told which of them have passed.
+    """
+    known = {(each.job, each.executor, each.build): each.passed for each in earlier}
+    passed = {
+        job.name: known.get((job.name, (own := configuration(job)).executor, own.build)) for job in jobs
     }
-    chosen = [job for job in jobs if job.name in wanted or job.name in in_part]
-    return _keep(chosen, jobs, in_part, must_match=False)
+    again = with_dependants([name for name in passed if passed[name] is None], jobs)
+    again.update(name for name in passed if not passed[name])
+    below: dict[str, list[Earlier]] = {}
+    for each in earlier:
+        for slash in re.finditer("/", each.job):
+            below.setdefault(each.job[: slash.start()], []).append(each)
+    kept = _with_needs([job for job in jobs if job.name in again or job.generates], jobs)
+    # What needs a job needs all of its jobs.
+    whole = again.union(*distinct(job.needs for job in kept))
+    return [
+        job._replace(generates=job.generates._replace(earlier=tuple(below.get(job.name, ()))))
+        if job.generates and job.name not in whole
+        else job
+        for job in kept
+    ]
 
 
 def _choose(

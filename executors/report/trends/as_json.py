@@ -19,7 +19,13 @@ def write_json(suites: Sequence[Trends], stream: TextIO) -> None:
 
 
 def _suite(trends: Trends) -> dict[str, object]:
-    return {"run_name": trends.runs[-1].name, "site": trends.runs[-1].site or None}
+    each = trends.configuration
+    texts = {"site": each.site, "path": each.path, "executor": each.executor, "build": each.build}
+    return {
+        "run_name": each.name,
+        **{key: text or None for key, text in texts.items()},
+        "vars": each.variables,
+    }
 
 
 def _job(record: Record) -> dict[str, object]:

@@ -20,6 +20,7 @@ def lines(trends: Trends) -> Iterator[str]:
     runs = trends.runs
     span = f"from {clock(runs[0].started)} to {clock(runs[-1].started)}"
     yield f"{trends.title}: {plural(len(runs), 'run')}, {span}"
+    yield f"Configuration: {printable(trends.setting)}"
     yield ""
     yield from _jobs(trends.records)
     if len(trends.records) == 1:

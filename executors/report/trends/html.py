@@ -43,7 +43,7 @@ def _suite(trends: Trends) -> dict[str, object]:
         for run in trends.runs
     ]
     return {
-        "title": printable(trends.title),
+        "title": printable(f"{trends.title} ({trends.setting})"),
         "runs": runs,
         "findings": [{"kind": each.kind, "detail": printable(each.detail)} for each in trends.nodes],
         "jobs": [_job(trends, record) for record in trends.records],

@@ -1,0 +1,93 @@
+"""Takes over summaries of format 1, which name only their run and its site, into a configuration.
+
+The old files stay as they are. A run is taken over if its journal shows that it had the same jobs. Where the
+journal is gone, it is taken over only if nothing suggests a second configuration, and its passes then never
+let `--failed` leave a job out.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+
+from executors.history.store import Store, chosen_folder, run_of
+from executors.history.summary import Summary, with_only
+from executors.journal.reader import RUNS, Reader
+from executors.journal.replay import Run
+from executors.model.configuration import Configuration, Configurations
+from executors.model.errors import StorageError
+from executors.model.jobs import JobSpec, RunSpec
+
+_MOST_RUNS = 50  # a journal is read for each
+
+
+def taken_over(
+    store: Store, spec: RunSpec, jobs: Mapping[str, JobSpec], into: Configuration
+) -> list[Summary]:
+    """`jobs` are those of the run that is starting, by name."""
+    older = store.suite(Configuration(spec.name, spec.site))
+    taken: dict[str, Summary] = {}
+    for summary in islice((each for each in older if not each.accepted), _MOST_RUNS):
+        if run := _journal_of(summary):
+            names = set(_shown_to_belong(run, spec, jobs, into))
+        else:
+            names, summary = set(_presumed_to_belong(store, summary, spec, jobs, into)), summary.as_doubtful()
+        if names:
+            taken[summary.id] = with_only(summary, names)
+    for entry in older.accepted:
+        if source := taken.get(run_of(entry.id)):
+            taken[entry.id] = with_only(entry, source.jobs)
+    return [each._replace(configuration=into) for each in taken.values() if each.jobs]
+
+
+def _journal_of(summary: Summary) -> Run | None:
+    with suppress(StorageError):
+        if (run := Reader(os.path.join(RUNS, summary.id)).run).spec.id == summary.id:
+            return run
+    return None
+
+
+def _shown_to_belong(
+    run: Run, spec: RunSpec, jobs: Mapping[str, JobSpec], into: Configuration
+) -> Iterator[str]:
+    assert spec.origin
+    if spec.origin.path and _path(run.spec) != _path(spec):
+        return
+    # A journal has neither the `--var`s nor ctest's folder and `-C`, but it has what they did to the jobs.
+    if spec.origin.has_variables or spec.origin.is_ctest:
+        both = [(job.spec, jobs[job.name]) for job in run.jobs if job.name in jobs]
+        if not both or any(_inputs(then) != _inputs(now) for then, now in both):
+            return
+    configurations = Configurations(run.spec._replace(origin=spec.origin))
+    for job in run.jobs:
+        generator = run.jobs[run.generator[job.number]].spec if job.number in run.generator else None
+        if configurations.of(job.spec, generator) == into:
+            yield job.name
+
+
+def _path(spec: RunSpec) -> str:
+    return os.path.realpath(spec.file or spec.base)
+
+
+def _inputs(job: JobSpec) -> object:
+    """A CTest test's text is ours, and changes from release to release."""
+    plans = [(plan.cwd, plan.env, plan.args, plan.setup, plan.request) for plan in job.plans]
+    is_ours = job.suite or (job.generates and not job.generates.file)
+    return "" if is_ours else job.run, plans, job.generates and job.generates.variables
+
+
+def _presumed_to_belong(
+    store: Store, summary: Summary, spec: RunSpec, jobs: Mapping[str, JobSpec], into: Configuration
+) -> Iterator[str]:
+    """A history folder other than the default may hold runs of this name from any path."""
+    origin = spec.origin
+    assert origin
+    if origin.has_variables or origin.is_ctest or origin.executor_is_forced:
+        return
+    if origin.path and store.folder != chosen_folder(os.path.join(RUNS, "history")):
+        return
+    configurations = Configurations(spec)
+    for name in summary.jobs:
+        job = jobs.get(name) or jobs.get(name.partition("/")[0])  # or else the job that generated it
+        if job and configurations.of(job) == into:
+            yield name

@@ -1,0 +1,69 @@
+"""The configuration that a result belongs to. History never lets a result count in another one."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from executors.model.jobs import JobSpec, RunSpec
+
+
+class Configuration(NamedTuple):
+    """A run has several if its jobs differ in their executor or their build.
+
+    Runs from before configurations were recorded have only a name and a site.
+    """
+
+    name: str
+    site: str | None  # empty with no site file; None for a run from before runs recorded theirs
+    path: str = ""  # as in `Origin`
+    variables: tuple[str, ...] = ()
+    executor: str = ""  # the job's whole `executor` list
+    build: str = ""  # for CTest's tests: the folder that a `ctest` key names, and ctest's `-C`
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.executor)
+
+
+def of_run(spec: RunSpec) -> Configuration:
+    """The part that all of the run's jobs share."""
+    if spec.origin is None:
+        return Configuration(spec.name, spec.site)
+    return Configuration(spec.name, spec.site, spec.origin.path, spec.origin.variables)
+
+
+def _build(job: JobSpec) -> tuple[str, str]:
+    """The build folder and the `-C` of a `ctest` job, whose arguments begin with the folder."""
+    if not job.generates or job.generates.file or not (args := job.plans[0].args):
+        return "", ""
+    configs = [value for flag, value in pairwise(args) if flag in ("-C", "--build-config")]
+    return args[0], configs[-1] if configs else ""
+
+
+class Configurations:
+    """Tells the configuration of each of a run's jobs."""
+
+    def __init__(self, spec: RunSpec) -> None:
+        self._spec = spec
+        self._known: dict[tuple[str, ...], Configuration] = {}
+
+    def of(self, job: JobSpec, generator: JobSpec | None = None) -> Configuration:
+        if (origin := self._spec.origin) is None:
+            return of_run(self._spec)
+        folder, config = _build(job if job.generates or not generator else generator)
+        # A run with no path has a name in its place, so its build folder may move too.
+        folder = folder if origin.path else ""
+        key = (folder, config or origin.ctest_config, *[plan.executor for plan in job.plans])
+        if key not in self._known:
+            build = f"{folder} -C {key[1]}".strip() if key[1] else folder
+            executor = ", ".join(map(self._described, key[2:]))
+            self._known[key] = of_run(self._spec)._replace(executor=executor, build=build)
+        return self._known[key]
+
+    def _described(self, name: str) -> str:
+        """An executor that keeps its name is another one if its type or its host changes."""
+        for each in self._spec.executors:
+            if each.name == name and each.ssh:
+                return f"{name} ({each.type} on {each.ssh.hosts[0]})"
+            if each.name == name and each.type != name:
+                return f"{name} ({each.type})"
+        return name

@@ -1,0 +1,174 @@
+"""No result counts in another configuration, and `--failed` leaves out only what is known to have passed."""
+
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+import executors
+from executors import Job
+from executors.history.last_results import last_results
+from executors.history.store import Store
+from executors.model.states import Reason
+from tests.ctest import suites
+from tests.history.nights import begin, end, play
+from tests.testbed import missing
+
+NOTE = 'echo "$RUNJOBS_JOB" >>"$SHARED/did"'
+SOUND = {"run": NOTE}
+FRAGILE = {"run": f'{NOTE}; [ ! -e "$SHARED/broken" ]'}
+
+
+def did(project, *words, code=0):
+    """The jobs that this command really ran."""
+    (ledger := project.shared / "did").write_text("")
+    project.command(*words, code=code)
+    return sorted(ledger.read_text().split())
+
+
+def write(path, jobs, **keys):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_text(json.dumps({"jobs": jobs, **keys}))
+
+
+def test_each_part_of_a_configuration_keeps_labels_and_baselines_apart(history):
+    def measure(figure, file="one/j.yaml", executor_key="local", **options):
+        job = {"run": f"echo {figure}", "metrics": {"x": {"match": r"\d+", "drop": "10%"}}}
+        write(file, {"a": job | {"executor": executor_key}}, vars={"n": 1, "m": 1})
+        result = executors.run(file, **{"site": "./here.yaml", **options})["a"]
+        return result.state, result.history
+
+    for site in "here", "there":
+        Path(f"{site}.yaml").write_text("executors: {other: {type: local}}")
+    assert [measure(figure) for figure in (100, 100, 100, 50)][-1] == ("failed", "new_failure")
+    others = [
+        {"file": "two/j.yaml"},
+        {"site": "./there.yaml"},
+        {"executor": "other"},
+        {"executor_key": ["other", "local"]},
+        {"var": {"n": "s3cret", "m": 2}},
+        {"name": "j"},
+    ]
+    assert [measure(10, **each) for each in others] == [("passed", None)] * len(others)
+    Path("link").symlink_to("one")
+    assert measure(50, "link/j.yaml", executor="local") == ("failed", "still_failing")
+    assert measure("x", var={"m": 2, "n": "s3cret"}) == ("failed", "new_failure")
+    assert measure("x", executor_key="other") == ("failed", "new_failure")
+    assert measure("x", "two/moved.yaml", name="j") == ("failed", "new_failure")
+    assert not any("s3cret" in path.read_text() for path in history.glob("*/*/*"))
+
+
+def test_programs_in_two_folders_share_a_record_only_under_a_name(tmp_path, monkeypatch):
+    def label(folder, text, **options):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / folder)
+        return executors.run(Job("a", run=text), history=tmp_path / "shared", **options)["a"].history
+
+    assert [label("one", "false"), label("two", "true"), label("one", "true")] == [None, None, "fixed"]
+    assert [label("one", "false", name="ci"), label("two", "true", name="ci")] == [None, "fixed"]
+
+
+def test_accept_moves_the_baseline_of_one_configuration(command):
+    def state(figure, n):
+        job = {"run": f"echo {figure}", "metrics": {"x": {"match": r"\d+", "drop": "10%"}}}
+        write("j.yaml", {"a": job}, vars={"n": 0})
+        return executors.run("j.yaml", var={"n": n})["a"].state
+
+    assert [state(figure, n) for figure in (100, 100, 100, 50) for n in (1, 2)][-2:] == ["failed"] * 2
+    records = json.loads(command("--json", "-").out)["jobs"]
+    assert [(each["runs"], each["executor"], len(each["vars"])) for each in records] == [(4, "local", 1)] * 2
+    command("a", "--accept")
+    assert (state(50, 1), state(50, 2)) == ("failed", "passed")
+    command("a", "--accept", "--var", "n=1", "--executor", "local")
+    assert state(50, 1) == "passed"
+
+
+def test_failed_runs_what_is_new_left_out_skipped_or_behind_a_failure(project):
+    skips = {"run": f"{NOTE}; exit 77", "skip_codes": 77}
+    jobs = {"base": FRAGILE, "top": SOUND | {"needs": "base"}, "cells": SOUND | {"matrix": {"n": [1]}}}
+    project.jobs(jobs | {"skips": skips, "late": SOUND})
+    did(project, "jobs.yaml", "--exclude", "late")
+    project.jobs(jobs | {"skips": skips, "late": SOUND, "cells": SOUND | {"matrix": {"n": [1, 2]}}})
+    assert did(project, "jobs.yaml", "--failed") == ["cells[n=2]", "late", "skips"]
+    assert did(project, "jobs.yaml", "--failed") == ["skips"]
+    assert project.command("jobs.yaml", "--failed", "--only", "skips", code=None).returncode != 0
+    (project.shared / "broken").touch()
+    did(project, "jobs.yaml", "--only", "base", "--history", "none", code=1)
+    (project.shared / "broken").unlink()
+    assert did(project, "jobs.yaml", "--failed") == ["base", "skips", "top"]
+
+
+def test_failed_finds_new_generated_jobs_and_those_on_another_executor(project):
+    project.site({"other": {}})
+    project.jobs({"gen": {"run": "true", "generates": "more.yaml"}})
+    write(project.folder / "more.yaml", {"old": SOUND, "moved": SOUND})
+    assert did(project, "jobs.yaml") == ["gen/moved", "gen/old"]
+    write(project.folder / "more.yaml", {"old": SOUND, "moved": SOUND | {"executor": "other"}, "new": SOUND})
+    assert did(project, "jobs.yaml", "--failed") == ["gen/moved", "gen/new"]
+    assert did(project, "jobs.yaml", "--failed") == []
+    assert project.command("jobs.yaml", "--failed", "--only", "gen/absent", code=None).returncode != 0
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_failed_goes_by_ctests_folder_and_build_configuration(project, in_a_file):
+    if not shutil.which("ctest"):
+        missing("ctest")
+
+    def count(folder, config):
+        project.jobs({"t": {"ctest": {"dir": folder, "args": ["-C", config]}}})
+        words = ["jobs.yaml", *flags] if in_a_file else ["ctest", folder, *flags, "--", "-C", config]
+        return len(did(project, *words))
+
+    for folder in "gcc", "clang":
+        suites.write(project.folder / folder, {"a": suites.sh(NOTE)})
+    flags = []
+    assert count("gcc", "Debug") == 1
+    flags = ["--failed"]
+    assert [count("gcc", "Debug"), count("gcc", "Release"), count("clang", "Debug")] == [0, 1, 1]
+
+
+def test_a_killed_runs_results_count(project):
+    killer = f'{NOTE}; [ -e "$SHARED/pid" ] || exit 0; kill -KILL $(cat "$SHARED/pid"); rm "$SHARED/pid"'
+    waits = 'until [ -s "$SHARED/pid" ] || [ ! -e "$SHARED/broken" ]; do sleep 0.05; done; '
+    project.jobs({"good": SOUND, "bad": FRAGILE, "last": {"run": waits + killer, "after": ["good", "bad"]}})
+    project.run()
+    (project.shared / "broken").touch()
+    runner = project.start()
+    (project.shared / "pid").write_text(str(runner.pid))
+    assert runner.wait() == -signal.SIGKILL
+    (project.shared / "broken").unlink()
+    jobs = project.run("jobs.yaml", "--failed", "--exclude", "last")
+    assert {name: job["history"] for name, job in jobs.items()} == {"bad": "fixed"}
+
+
+def passes(history, run):
+    return {each.job for each in last_results(Store(str(history)), run.spec) if each.passed}
+
+
+def test_a_run_of_some_jobs_changes_nothing_for_the_others(history):
+    play(history, 0, a="f", b="f", c="d", d="p")
+    assert passes(history, play(history, 1, a="p")) == {"a", "d"}
+
+
+@pytest.mark.parametrize("harm", ["damaged", "newer", "killed, and its folder is gone"])
+def test_no_pass_counts_from_before_a_run_that_cannot_be_read(history, harm):
+    play(history, 0, a="p", b="p")
+    if harm.startswith("killed"):
+        build, recall = begin(history, 1, "a")
+        recall.expected([job.spec for job in build.run.jobs])
+    else:
+        play(history, 1, a="f")
+        max(history.glob("*/*/*")).write_text('{"format": 99}' if harm == "newer" else "{")
+    assert passes(history, play(history, 2, b="p")) == {"b"}
+
+
+def test_a_failure_counts_if_it_came_after_the_pass_though_its_run_began_before(history):
+    build, recall = begin(history, 0, "a")
+    passing = play(history, 1, a="p", b="p")
+    build.now = passing.ended + 1
+    build.attempt(build.run.jobs[0], Reason.EXIT_CODE)
+    build.finish(build.run.jobs[0])
+    assert passes(history, end(build, recall)) == {"b"}
+    assert passes(history, play(history, 2, a="p")) == {"a", "b"}
