@@ -30,7 +30,7 @@ from executors.pytest_plugin.failures import failure
 from executors.pytest_plugin.marked import MarkedTests
 from executors.pytest_plugin.session_run import SessionRun
 from executors.runner import naming
-from executors.runner.library import Runner, RunOptions, job_list
+from executors.runner.library import Runner, RunOptions, job_list, remembered_at
 from executors.runner.results import Result
 
 _Path = str | os.PathLike[str]
@@ -177,7 +177,11 @@ class Harness:
         folder = self._runs / f"{naming.new_spec(test, '', (), (), Options()).id}-{label}"
         options.update(self._chosen)  # type: ignore[typeddict-item]
         options.setdefault("history", chosen_folder(None, str(self._runs)) or "none")
-        runner = Runner(name=test, run_dir=folder, **options)
+        given = options.get("name")
+        options["name"] = f"{given} {test}" if given else test
+        runner = Runner(run_dir=folder, **options)
+        if not given:
+            remembered_at(runner, str(self._runs.parent))
         return _Call(self._portal, partial(_in_its_own_run, runner, job_list(jobs)))
 
 
