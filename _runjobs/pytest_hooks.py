@@ -25,6 +25,9 @@ _OPTIONS = {
 def pytest_addoption(parser: pytest.Parser) -> None:
     for option, (metavar, text) in _OPTIONS.items():
         parser.getgroup("runjobs").addoption(option, metavar=metavar, help=text)
+    parser.getgroup("runjobs").addoption(
+        "--runjobs-name", metavar="NAME", help="in history, takes the place of the project's path"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -76,6 +76,7 @@ def _make_up_runs(store: Store, configuration: Configuration, count: int, runs: 
     names = [*(f"test[n={n}]" for n in range(plain)), *(f"bench[n={n}]" for n in range(measured))]
     jobs, usual = {name: n for n, name in enumerate(names)}, [2000 * 300 ** random.random() for _ in names]
     nodes = [(), *((f"n{number}",) for number in range(_NODES))]
+    levels = {"gflops": dict.fromkeys(range(plain, count), 100.0)}
     suite = store.suite(configuration)
     for night in range(runs):
         at = time.time() - (runs - night) * 86400
@@ -90,6 +91,8 @@ def _make_up_runs(store: Store, configuration: Configuration, count: int, runs: 
             ran_on=random.choices(range(1, len(nodes)), k=count),
             nodes=nodes,
             metrics={"gflops": {job: round(98 + 4 * random.random(), 2) for job in range(plain, count)}},
+            baselines=levels,
+            levels=levels,
         )
         suite.add(summary)
 

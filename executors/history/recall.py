@@ -89,15 +89,15 @@ class Recall(Past):
     def _baseline(self, suite: Suite, job: str, metric: str) -> tuple[Line, Baseline] | None:
         """A branch is held to the default branch's, unless a level was accepted on the branch itself.
 
-        If that has none, the branch's own runs count; and at last those with uncommitted changes too.
+        If that has none, the branch's own runs count. For each, those with uncommitted changes come last.
         """
         own = Line(self._run.spec.branch)
-        lines = dict.fromkeys([Line(), own, own._replace(changed=True)])
+        lines = dict.fromkeys([Line(), Line(changed=True), own, own._replace(changed=True)])
         for line in lines if suite.on(own).accepted_level(job, metric) is None else [own]:
             some = suite.on(line)
-            # The index reads every run within reach, and then spares each new job a search through them.
-            is_recent = any(job in run.jobs for _, run in zip(range(BASELINE_PASSES), some, strict=False))
-            runs = some.within_reach(BASELINE_PASSES) if is_recent else some.having(job)
+            # A run that stores the job's levels stands for all before it, however long the job was left out.
+            stored = (run.jobs.get(job) in run.levels.get(metric, ()) for run in some.within_reach())
+            runs = some.within_reach(BASELINE_PASSES) if any(stored) else some
             if found := baseline(runs, job, metric, some.accepted_level(job, metric)):
                 return line, found
         return None

@@ -17,7 +17,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from executors.history.baselines import BASELINE_PASSES, ENOUGH_PASSES
+from executors.history.baselines import ENOUGH_PASSES
 from executors.history.summary import Decoder, Line, Summary, TooNew, encode, summarize
 from executors.journal.lock import has_writer
 from executors.journal.reader import RUNS, Reader
@@ -202,7 +202,7 @@ class Suite:
     @cached_property
     def _by_job(self) -> dict[str, list[Summary]]:
         found: dict[str, list[Summary]] = {}
-        for run in self.within_reach(BASELINE_PASSES):
+        for run in self.within_reach():
             for name in run.jobs:
                 found.setdefault(name, []).append(run)
         return found

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from executors.journal.replay import Attempt, JobState, Run
-from executors.model.configuration import Configuration, Configurations
+from executors.model.configuration import Configuration, Configurations, of_run
 from executors.model.past import Baseline, Quarantine
 from executors.model.states import Reason, State
 
@@ -35,7 +35,7 @@ _NONE: Mapping[Any, Any] = MappingProxyType({})
 _COLUMNS, _FIGURES = ("milliseconds", "limits", "ran_on"), ("metrics", "baselines", "levels")
 # What a summary of format 1 lacks. With no executor, its configuration is not known.
 _SINCE_FORMAT_1: Mapping[str, Any] = {
-    **dict.fromkeys(("path", "executor", "build", "branch"), ""),
+    **dict.fromkeys(("path", "executor", "build", "branch", "file_checksum"), ""),
     "variables": [],
     "levels": {},
     "changes": None,
@@ -79,6 +79,7 @@ class Summary(NamedTuple):
     branch: str = ""
     changes: str | None = None  # a checksum of the uncommitted ones; empty for none, and None if unknown
     last_failure: float = 0  # when
+    file_checksum: str = ""  # of the job file, which git may not track
     doubtful: bool = False  # it may be from another configuration, so its passes prove nothing
 
     @property
@@ -88,7 +89,8 @@ class Summary(NamedTuple):
     @property
     def revision(self) -> str:
         """Is the same for runs of the same code. Empty if that is not known."""
-        return f"{self.commit} {self.changes}" if self.commit and self.changes is not None else ""
+        is_known = self.commit and self.changes is not None
+        return f"{self.commit} {self.changes} {self.file_checksum}" if is_known else ""
 
     def as_doubtful(self) -> "Summary":
         return self._replace(doubtful=True)
@@ -110,14 +112,17 @@ def summarize(run: Run, baselines: Baselines = _NONE, changes: str | None = None
         generator = run.jobs[run.generator[job.number]].spec if job.number in run.generator else None
         groups.setdefault(configurations.of(job.spec, generator), []).append(job)
     spec = run.spec
-    return [
-        _with_jobs(
-            Summary(spec.id, each, run.started, spec.commit, branch=spec.branch, changes=changes),
-            jobs,
-            baselines,
-        )
-        for each, jobs in groups.items()
-    ]
+    checksum = spec.origin.file_checksum if spec.origin else ""
+    empty = Summary(
+        spec.id,
+        of_run(spec),
+        run.started,
+        spec.commit,
+        branch=spec.branch,
+        changes=changes,
+        file_checksum=checksum,
+    )
+    return [_with_jobs(empty._replace(configuration=each), jobs, baselines) for each, jobs in groups.items()]
 
 
 def _with_jobs(summary: Summary, jobs: Sequence[JobState], baselines: Baselines) -> Summary:
@@ -251,6 +256,7 @@ class Decoder:
             _text(fields["branch"]),
             None if fields["changes"] is None else _text(fields["changes"]),
             _moment(fields["last_failure"]),
+            _text(fields["file_checksum"]),
             bool(fields["doubtful"]),
         )
         columns = (summary.jobs, summary.results, summary.milliseconds, summary.limits, summary.ran_on)

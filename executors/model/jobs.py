@@ -241,6 +241,7 @@ class Origin(NamedTuple):
     path: str  # of the job file, the build folder or the current folder; empty if the run was given a name
     variables: tuple[str, ...] = ()  # each `--var`, with a digest in place of its value
     ctest_config: str = ""  # the `-C` of `runjobs ctest`
+    file_checksum: str = ""  # of the job file; it tells edits apart, and is no part of the configuration
     # Each of these makes it likely that earlier runs of the same name had other configurations.
     is_ctest: bool = False
     has_variables: bool = False

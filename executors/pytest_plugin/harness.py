@@ -247,4 +247,6 @@ def _chosen(config: pytest.Config) -> RunOptions:
         chosen["executor"] = executor
     if allocation := config.getoption("runjobs_allocation"):
         chosen["allocation"] = allocation
+    if name := config.getoption("runjobs_name"):
+        chosen["name"] = name
     return chosen

@@ -59,8 +59,11 @@ class SessionRun:
         `earlier` has the names in the run of other jobs that these may need.
         """
         if self._live is None:
-            spec = naming.new_spec("pytest", self._base, self._site.executors.values(), (), self._options)
-            spec = naming.with_history(spec, self._site, self._options, str(self._runs))
+            name = self._options.name or "pytest"
+            spec = naming.new_spec(name, self._base, self._site.executors.values(), (), self._options)
+            spec = naming.with_history(
+                spec, self._site, self._options, str(self._runs), str(self._runs.parent)
+            )
             self._live = Live(spec, str(self._runs / f"{spec.id}-pytest"))
         self._live.check_open()
         run = self.run

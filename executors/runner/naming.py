@@ -3,7 +3,9 @@
 import json
 import os
 import time
+from binascii import crc32
 from collections.abc import Iterable
+from contextlib import suppress
 
 from executors.config import Options, Site, Workflow
 from executors.config.syntax.templates import VARS_PREFIX
@@ -50,6 +52,7 @@ def with_history(
         "" if options.name else os.path.realpath(path or spec.file or spec.base),
         variables_of(options),
         ctest_config or "",
+        _checksum(spec.file) if spec.file else "",
         is_ctest=ctest_config is not None,
         has_variables=bool(site.variables),
         executor_is_forced=bool(options.executor),
@@ -69,6 +72,15 @@ def variables_of(options: Options) -> tuple[str, ...]:
 def with_commit(spec: RunSpec) -> RunSpec:
     commit, branch = checked_out(spec.base)
     return spec._replace(commit=commit, branch=branch)
+
+
+def _checksum(path: str) -> str:
+    """A pipe cannot be read a second time."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as stream:
+                return f"{crc32(stream.read()):08x}"
+    return ""
 
 
 def _digest(text: str) -> str:

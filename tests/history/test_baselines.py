@@ -44,6 +44,19 @@ def test_small_steps_add_up_even_when_the_first_runs_are_gone(bench, history, re
     assert bench.wrong(89) == "gflops is 89, 11.0% below its first level of 100, and `drop` allows 10%"
 
 
+def test_it_outlasts_any_number_of_runs_without_the_job(bench, history, monkeypatch):
+    monkeypatch.setattr(store, "_MOST_RESULTS", 1)
+    assert all(bench.passes(100, 100, 100))
+    for bench.night in range(4, 20):
+        play(history, bench.night, other="p")
+    assert bench.passes(80, 100) == [False, True]
+
+
+def test_a_branch_is_held_to_it_where_every_checkout_has_changes(bench):
+    assert all(bench.passes(100, 100, 100, changes="patched"))
+    assert bench.passes(80, branch="topic", changes="patched") == [False]
+
+
 def test_a_gain_is_kept_too(bench):
     assert all(bench.passes(*[100] * 3, *[150] * 10))
     assert "below its baseline of 150" in bench.wrong(120)

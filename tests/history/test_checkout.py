@@ -89,6 +89,16 @@ def test_an_uncommitted_change_is_other_code():
     assert label() == "flaky"
 
 
+def test_so_is_an_edit_of_a_job_file_that_git_does_not_track():
+    def label(text):
+        Path("j.yaml").write_text(json.dumps({"jobs": {"a": {"run": text}}}))
+        return executors.run("j.yaml")["a"].history
+
+    git("init", "-b", "main")
+    commit("one")
+    assert [label("false"), label("true")] == [None, "fixed"]
+
+
 @pytest.mark.parametrize(
     ("story", "label"),
     [

@@ -3,6 +3,8 @@
 import json
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -172,3 +174,23 @@ def test_a_failure_counts_if_it_came_after_the_pass_though_its_run_began_before(
     build.finish(build.run.jobs[0])
     assert passes(history, end(build, recall)) == {"b"}
     assert passes(history, play(history, 2, a="p")) == {"a", "b"}
+
+
+def test_pytest_projects_share_a_record_only_under_a_name(tmp_path, monkeypatch):
+    text = """import pytest
+from executors import Job
+@pytest.mark.runjobs(run="true")
+def test_marked(): pass
+def test_called(runjobs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runjobs.run(Job("a", run="true"))
+"""
+    monkeypatch.setenv("RUNJOBS_HISTORY", str(tmp_path / "shared"))
+    for folder in tmp_path / "one", tmp_path / "two":
+        folder.mkdir()
+        (folder / "test_it.py").write_text(text)
+        for flags in [], ["--runjobs-name", "ci"]:
+            subprocess.run([sys.executable, "-m", "pytest", "-q", *flags], cwd=folder, check=True)
+    runs = [list(suite) for suite in Store(str(tmp_path / "shared")).suites()]
+    found = sorted((Path(each[0].configuration.path).name, len(each)) for each in runs)
+    assert found == [("", 2), ("", 2), ("one", 1), ("one", 1), ("two", 1), ("two", 1)]

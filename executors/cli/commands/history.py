@@ -13,6 +13,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from executors.cli.common import reports
@@ -22,7 +23,7 @@ from executors.history.checkout import checked_out
 from executors.history.store import Store, Suite, chosen_folder, id_of_accepted
 from executors.history.summary import Summary
 from executors.history.trends import Trends, accepted_level, trends
-from executors.model.errors import RunjobsError
+from executors.model.errors import RunjobsError, StorageError
 from executors.model.numbers import figure
 from executors.report.facts import some
 from executors.report.files import STDOUT, opened
@@ -75,7 +76,11 @@ def main(args: argparse.Namespace) -> int:
 
 def _chosen(store: Store, args: argparse.Namespace) -> Iterator[Trends]:
     """One for each configuration, that with the latest run first."""
-    heads = [(head, suite) for suite in store.suites() if (head := next(iter(suite), None))]
+    suites = store.suites()
+    for suite in suites:
+        with suppress(StorageError):  # the folder may be someone else's
+            suite.finish_killed_runs(args.last)
+    heads = [(head, suite) for suite in suites if (head := next(iter(suite), None))]
     heads.sort(key=lambda pair: (pair[0].id, pair[0].configuration.executor), reverse=True)
     known = [suite for head, suite in heads if head.configuration.is_known]
     variables = variables_of(read_options(var=args.var))
