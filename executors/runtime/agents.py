@@ -1,6 +1,5 @@
 """Reads and writes the files of a shared allocation's agents, and finds out what a host has."""
 
-import os
 from collections.abc import Sequence
 
 from executors.core.messages import AgentReports
@@ -10,6 +9,7 @@ from executors.jobscript.paths import encode
 from executors.model.attempts import AttemptSpec, NodeCapacity
 from executors.runtime.run_directory import RunDirectory
 from executors.schedulers.base import QUERY_TIMEOUT, Executor, no_answer
+from executors.transport import environment
 from executors.transport.base import TAIL, File
 
 
@@ -37,7 +37,8 @@ async def send(
     nodes: Sequence[str],
     ping: int,
 ) -> None:
-    calls = [attempt_call(attempt, directory.paths, os.environ, packed=True) for attempt in attempts]
+    environ = environment.for_children()
+    calls = [attempt_call(attempt, directory.paths, environ, packed=True) for attempt in attempts]
     await directory.stage([file for call in calls for file in call.files], attempts)
     lines: dict[str, list[str]] = {node: [] for node in nodes}
     for attempt, call in zip(attempts, calls, strict=True):

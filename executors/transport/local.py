@@ -17,6 +17,7 @@ import anyio
 from executors.model.errors import Unreachable
 from executors.model.words import duration
 from executors.threads import in_thread
+from executors.transport import environment
 from executors.transport.base import NOT_FOUND, TAIL, Completed, File, Host, Process, Transport
 from executors.transport.folders import Folders
 from executors.transport.shells import ShellPool
@@ -47,7 +48,8 @@ class LocalTransport(Transport):
         keep: Sequence[str] = (),
     ) -> Completed:
         dropped = re.compile("|".join(map(translate, drop)) or "$^")
-        environ = {k: v for k, v in os.environ.items() if k in keep or not dropped.match(k)} | dict(env or {})
+        inherited = environment.for_children()
+        environ = {k: v for k, v in inherited.items() if k in keep or not dropped.match(k)} | dict(env or {})
         process = None
         try:
             # Files, not pipes: a client may leave a daemon behind that holds its output open.

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 
+from executors.transport import environment
 from executors.transport.base import Process
 
 _Kind = tuple[str, str]
@@ -51,7 +52,7 @@ class _Shell:
             bufsize=0,
             start_new_session=True,
             preexec_fn=adopt,
-            env=os.environ | {"RUNJOBS_ADOPTS_ORPHANS": "1" if adopt else ""},
+            env=environment.for_children() | {"RUNJOBS_ADOPTS_ORPHANS": "1" if adopt else ""},
         )
         assert self._child.stdin and self._child.stdout
         self._input, self._output = self._child.stdin, self._child.stdout

@@ -15,6 +15,7 @@ import anyio
 
 from executors.model.errors import Unreachable
 from executors.model.words import one_line
+from executors.transport import environment
 from executors.transport.ssh.channel import NeedsPrompt
 from executors.transport.ssh.prompts import Prompter
 
@@ -39,7 +40,8 @@ class Program:
                 stdin=streams,
                 stdout=streams,
                 stderr=asyncio.subprocess.PIPE,
-                env={"DISPLAY": "none"} | dict(os.environ) | askpass,  # OpenSSH before 8.4 wants a DISPLAY
+                # OpenSSH before 8.4 wants a DISPLAY.
+                env={"DISPLAY": "none"} | environment.for_children() | askpass,
                 start_new_session=True,
             )
             self._pipes = pipes.pop_all()

@@ -16,6 +16,7 @@ from executors.model.errors import Unreachable
 from executors.model.jobs import Ssh
 from executors.model.words import duration, one_line
 from executors.threads import in_thread
+from executors.transport import environment
 from executors.transport.ssh import with_openssh
 from executors.transport.ssh.channel import (
     CONNECT_TIMEOUT,
@@ -204,7 +205,9 @@ def _algorithms(setting: str, available: list[bytes]) -> str | tuple[()]:
 
 def _environment(hop: Settings) -> dict[bytes, bytes]:
     sent = {
-        name: value for name, value in os.environ.items() if matches(name, hop.options.get("sendenv", []))
+        name: value
+        for name, value in environment.for_children().items()
+        if matches(name, hop.options.get("sendenv", []))
     }
     sent |= (entry.partition("=")[::2] for entry in hop.options.get("setenv", []))
     return {os.fsencode(name): os.fsencode(value) for name, value in sent.items()}
