@@ -213,6 +213,8 @@ class Core:
         told = recount(evidence) if verdict.reason else []
         if told and allocation.doubted and not evidence.final:
             told.append(f"Accounting said only: {allocation.doubted.text}, which is no final status.")
+        # What the scheduler said while the job was under way is out of date once the job has ended by itself.
+        outdated = not evidence.final and attempt.end and not (stored.packed and verdict.reason)
         context.record(
             ev.Judged(
                 context.wall,
@@ -220,7 +222,7 @@ class Core:
                 *verdict,
                 ended=attempt.end.time if attempt.end else context.wall,
                 nodes=() if stored.nodes else nodes,
-                record=status.record if status else {},
+                record=status.record if status and not outdated else {},
                 evidence=told,
                 adrift=ending.may_still_run,
                 failed_nodes=at_fault,
