@@ -91,7 +91,7 @@ class Demands:
                 demand = self.of(plan)
                 assert self._last
                 demand.change(self._last[2], by)
-                demand.jobs_in_sh += by * (plan.shell[0].rpartition("/")[2] == "sh")
+                demand.jobs_in_sh += by * plan.needs_only_sh
 
 
 def size_of(request: Request) -> str:

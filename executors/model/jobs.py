@@ -90,6 +90,20 @@ class AllocationSpec(NamedTuple):
     time_named: bool = False  # if not, `time` is raised to that of the longest job
 
 
+class Streams(NamedTuple):
+    """The files that a job's directives or raw options name, in its scheduler's patterns. Empty for none."""
+
+    input: str = ""
+    output: str = ""
+    error: str = ""
+    append: bool = False
+    fed: bool = False  # with no `input`, it reads the stdin of `runjobs exec`
+
+    @property
+    def joined(self) -> bool:
+        return bool(self.output) and self.output == self.error
+
+
 class Plan(NamedTuple):
     """How a job runs on one executor. A job has one for each entry of its `executor` list."""
 
@@ -125,10 +139,21 @@ class Plan(NamedTuple):
     from_script: bool = False  # its text is a `script` file's, which must run just as the scheduler would
     piped: bool = False  # its script is ours, and the wrapper may run it as jobscript/piped.sh says
     metrics: tuple[Metric, ...] = ()
+    streams: Streams = Streams()
 
     @property
     def reads_output(self) -> bool:
         return self.expect.reads_output or bool(self.metrics)
+
+    @property
+    def needs_only_sh(self) -> bool:
+        return self.shell[0].rpartition("/")[2] == "sh" and self.streams == Streams()
+
+    @property
+    def has_one_log(self) -> bool:
+        """Whether its stderr goes to the log of its stdout, which alone keeps the order of the two."""
+        expect = self.expect
+        return self.streams.joined and not (expect.stderr or expect.not_stderr or expect.not_stdout)
 
     @property
     def referenced(self) -> list[str]:
