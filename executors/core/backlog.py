@@ -116,8 +116,9 @@ class Backlog:
         self._limits: dict[BatchKey, Limits] = {}
         self._last: tuple[Ready, Group] | None = None
         self.active: dict[Group, None] = {}  # those that hold jobs, oldest first
+        self.found_full: dict[Group, None] = {}  # those of them that a full queue has turned away
         self.first_added = self.last_added = context.now
-        self._has_priorities = False
+        self._has_priorities = self._in_order = False
 
     def __len__(self) -> int:
         return sum(map(len, self.active))
@@ -125,7 +126,7 @@ class Backlog:
     @property
     def blocked(self) -> bool:
         """Whether jobs wait for room in a full queue."""
-        return any(group.full_message for group in self.active)
+        return bool(self.found_full)
 
     def add(self, ready: Ready) -> None:
         self.last_added = self._context.now
@@ -134,22 +135,34 @@ class Backlog:
         self._has_priorities |= ready.priority > 0
         group = self.group_of(ready)
         group.add(ready)
-        self.active[group] = None
+        self.activate(group)
 
-    def in_order(self) -> list[Group]:
+    def activate(self, group: Group) -> None:
+        self.active[group], self._in_order = None, False
+        if group.full_message or group.full_since is not None:
+            self.found_full[group] = None
+
+    def drop_empty(self, groups: Iterable[Group]) -> None:
+        for group in groups:
+            if not group:
+                self.active.pop(group, None)
+                self.found_full.pop(group, None)
+
+    def in_order(self) -> Iterable[Group]:
         """The active groups, in the order in which they are offered room in the queue."""
-        if self._has_priorities:
-            return sorted(self.active, key=lambda group: -group.priority)
-        return list(self.active)
+        if self._has_priorities and not self._in_order:
+            self.active = dict.fromkeys(sorted(self.active, key=lambda group: -group.priority))
+            self._in_order = True
+        return self.active
 
     def put_back(self, jobs: list[Ready]) -> None:
         for ready in reversed(jobs):
             group = self.group_of(ready)
             group.add(ready, first=True)
-            self.active[group] = None
+            self.activate(group)
 
     def drain(self) -> list[Ready]:
-        groups, self.active = self.active, {}
+        groups, self.active, self.found_full = self.active, {}, {}
         return [ready for group in groups for ready in group.take(len(group))]
 
     def group_of(self, ready: Ready) -> Group:
@@ -168,6 +181,7 @@ class Backlog:
     def select(self, group: Group, count: int, quarantined: Iterable[str]) -> Selection | None:
         if not (jobs := group.take(count)):
             return None
+        self._in_order &= not group  # what is left of it may have a lower priority
         size = batching.allocation_size(group.key, len(jobs), self._info.abilities)
         excluded = self._exclusions(group, quarantined)
         if excluded:

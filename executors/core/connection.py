@@ -158,7 +158,7 @@ class Connection:
     def quarantines(self) -> list[Quarantine]:
         return [
             Quarantine(self._scheduler, node, self._context.to_wall(until), offences)
-            for node, until, offences in self.health.suspects()
+            for node, until, offences in self.health.bad_nodes()
         ]
 
     def watch_nodes(self) -> None:

@@ -1,7 +1,7 @@
 """The life cycle of a job, which may take several attempts.
 
     BLOCKED -> SUBMITTED -> DONE
-                 |  ^   \\-> HELD (a quick failure, which may yet be charged to its node)
+                 |  ^   \\-> HELD (until it is clear whether a failure was the job's or its node's)
                  v  |
               RETRY_DELAY
 
@@ -52,7 +52,6 @@ class Jobs:
         self._stages: list[JobStage] = []  # by job number
         self._retries: list[tuple[float, int]] = []  # a heap of when, and which job
         self._locks = Locks()
-        self._behind_stuck_locks: list[JobState] = []
         self._suites = Suites()
         self.demands = Demands()  # the jobs that may yet need each kind of allocation
         self.ready: list[Ready] = []  # for the run to take
@@ -96,14 +95,16 @@ class Jobs:
         self.advance([job for job in jobs if not job.final])
 
     def attempt_ended(self, job: JobState, hold: bool = False) -> None:
-        """The attempt has its verdict, or never ran. With `hold`, a failure is not final until `release`."""
+        """The attempt has its verdict, or never ran. With `hold`, the job does not go on until `release`."""
         self._release_locks(job)
         self._stages[job.number] = JobStage.HELD if hold else JobStage.BLOCKED
         self.advance([job])
 
     def lost_sight_of(self, job: JobState) -> None:
         """Its attempt may still be running, so it keeps its locks. Call this before `attempt_ended`."""
-        self._behind_stuck_locks += (ready.job for ready in self._locks.leave_held(job.number))
+        self._locks.leave_held(job.number)
+        if job.spec.suite:
+            self._suites.leave_admitted(job)
 
     def release(self, job: JobState) -> None:
         if self._stages[job.number] is JobStage.HELD:
@@ -121,8 +122,8 @@ class Jobs:
             job = self._run.jobs[heapq.heappop(self._retries)[1]]
             if self._stages[job.number] is JobStage.RETRY_DELAY:
                 self.make_ready_now(job)
-        while self._behind_stuck_locks:  # a retry may have just joined them
-            if not (job := self._behind_stuck_locks.pop()).final:
+        while shut_out := self._locks.shut_out or self._suites.shut_out:  # a retry may have just joined them
+            if not (job := shut_out.pop().job).final:
                 detail = "a job that may still be running holds one of its locks; `runjobs resume` carries on"
                 self.advance(self._finish(job, Verdict(Reason.UNREACHABLE, detail)))
 
@@ -175,9 +176,7 @@ class Jobs:
             self._context.record(ev.Waiting(self._context.wall, [job.number], "it has to run alone"))
 
     def _take_locks(self, ready: Ready) -> None:
-        if self._locks.is_stuck(ready.plan.locks):
-            self._behind_stuck_locks.append(ready.job)
-        elif not ready.plan.locks or self._locks.acquire(ready):
+        if not ready.plan.locks or self._locks.acquire(ready):
             self.ready.append(ready)
         else:
             why = f"another job holds one of its locks ({', '.join(ready.plan.locks[:8])})"
@@ -185,6 +184,8 @@ class Jobs:
 
     def _finish(self, job: JobState, verdict: Verdict, harmless: bool = False) -> Iterable[JobState]:
         """Gives the jobs for which this may have decided something."""
+        if verdict.state is not State.FAILED and verdict.reason is not Reason.UNREACHABLE:
+            verdict = unexcused_failure(job) or verdict
         self._stages[job.number] = JobStage.DONE
         self._context.record(
             ev.Finished(self._context.wall, job.number, verdict.reason, verdict.detail, harmless)
@@ -250,18 +251,36 @@ def last_verdict(job: JobState) -> Verdict | None:
     return job.attempts[-1].verdict if job.attempts and _next_try(job) is None else None
 
 
+def unexcused_failure(job: JobState) -> Verdict | None:
+    """The failure that would have been the job's last attempt, had its node not been a suspect."""
+    for count, attempt in enumerate(job.attempts, 1):
+        if attempt.doubted and attempt.verdict:
+            history = [each._replace(doubted=False) for each in _tries(job)[:count]]
+            if next_try(job.spec.plans, history) is None:
+                detail = (
+                    f"{attempt.verdict.detail}, in attempt {count}; "
+                    f"trying again did not prove that {attempt.nodes[0]} was at fault"
+                )
+                return attempt.verdict._replace(detail=detail)
+    return None
+
+
 def _next_try(job: JobState) -> Next | None:
     if (last := job.attempts[-1].verdict) and last.reason in (None, Reason.BY_JOB):
         return None
-    history = [
+    return next_try(job.spec.plans, _tries(job))
+
+
+def _tries(job: JobState) -> list[Try]:
+    return [
         Try(
             each.plan,
             each.verdict.reason,
             each.may_still_run,
             each.nodes[:1] if each.repeatable else (),
             each.cut_off,
+            each.doubted,
         )
         for each in job.attempts
         if each.verdict
     ]
-    return next_try(job.spec.plans, history)

@@ -13,15 +13,13 @@ class Locks:
         self._held: dict[int, tuple[str, ...]] = {}  # by job
         self._stuck: set[str] = set()  # locks that this runner will never see released
         self._waiting: dict[str, deque[Ready]] = {}  # has an entry for each lock that is held
+        self.shut_out: list[Ready] = []  # the jobs that need a stuck lock, for the caller to take
 
-    def is_stuck(self, names: tuple[str, ...]) -> bool:
-        return not self._stuck.isdisjoint(names)
-
-    def leave_held(self, job: int) -> list[Ready]:
-        """For a job that may be running where we cannot see it. Gives the jobs that wait for its locks."""
+    def leave_held(self, job: int) -> None:
+        """For a job that may be running where we cannot see it."""
         names = self._held.pop(job, ())
         self._stuck.update(names)
-        return [ready for name in names for ready in self._waiting.pop(name, ()) if not ready.job.final]
+        self.shut_out += (ready for name in names for ready in self._waiting.pop(name, ()))
 
     def take(self, job: int, names: tuple[str, ...]) -> None:
         self._held[job] = names
@@ -29,7 +27,10 @@ class Locks:
             self._waiting.setdefault(name, deque())
 
     def acquire(self, ready: Ready) -> bool:
-        """If that fails, the job waits, and a later `release` gives it."""
+        """If that fails, the job is shut out; or it waits, and a later `release` gives it."""
+        if not self._stuck.isdisjoint(ready.plan.locks):
+            self.shut_out.append(ready)
+            return False
         if (taken := next((name for name in ready.plan.locks if name in self._waiting), None)) is not None:
             self._waiting[taken].append(ready)
             return False

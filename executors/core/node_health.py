@@ -1,7 +1,8 @@
 """Which nodes of one scheduler to distrust. Pure: times come in as arguments.
 
 A broken node fails every job at once, and so does a broken commit. What tells them apart is other
-nodes: a node is blamed only while jobs pass elsewhere, and never for a job that fails elsewhere too.
+nodes: a node is a suspect when it fails several jobs alike while jobs pass elsewhere, and never for a job
+that fails elsewhere too. blame.py then looks for the proof.
 """
 
 from collections import defaultdict
@@ -15,6 +16,8 @@ FIRST_QUARANTINE = 300.0
 LONGEST_QUARANTINE = 4 * 3600.0
 DOWN_WITHIN = 420.0  # Slurm and PBS take five minutes to call a silent node down
 
+Symptom = tuple[object, ...]  # failures are alike if theirs are equal
+
 
 class Failure(NamedTuple):
     """A failed attempt. `started` and `ended` are by its node's clock, the others by ours."""
@@ -26,7 +29,7 @@ class Failure(NamedTuple):
     started: float
     ended: float
     seen: float
-    code: int | None = None
+    symptom: Symptom = ()
 
     @property
     def quick(self) -> bool:
@@ -41,9 +44,10 @@ class NodeHealth:
         self._last_sign: dict[str, float] = {}  # when the node was last known to work
         self._failed_on: defaultdict[int, set[str]] = defaultdict(set)  # by job
         self._suspects: dict[str, float] = {}  # quarantined until
-        self._charged: defaultdict[str, list[Failure]] = defaultdict(
+        self._doubted: defaultdict[str, list[Failure]] = defaultdict(
             list
         )  # what each suspect is quarantined for
+        self._proven: set[str] = set()  # of the suspects
         self._offences: defaultdict[str, int] = defaultdict(int)
         self._recent: list[Failure] = []
         self._remembered: dict[str, float] = {}  # quarantined until, by an earlier run
@@ -52,9 +56,13 @@ class NodeHealth:
         """It is kept out as before, but a failure is charged to it only on this run's own evidence."""
         self._remembered[node], self._offences[node] = until, offences
 
-    def suspects(self) -> list[tuple[str, float, int]]:
-        """Each node that this run has quarantined and not cleared: until when, and for which offence."""
-        return [(node, until, self._offences[node]) for node, until in self._suspects.items()]
+    def bad_nodes(self) -> list[tuple[str, float, int]]:
+        """Each node that this run has proved bad and not cleared: until when, and for which offence."""
+        return [
+            (node, until, self._offences[node])
+            for node, until in self._suspects.items()
+            if node in self._proven
+        ]
 
     def alive(self, nodes: tuple[str, ...], at: float) -> None:
         for node in nodes:
@@ -67,7 +75,7 @@ class NodeHealth:
             if streak := self._streaks.get(node):
                 streak[:] = [failure for failure in streak if failure.started > ended]
             # A pass that is seen late may date from before the node broke.
-            if not streak and any(failure.started <= ended for failure in self._charged.get(node, ())):
+            if not streak and any(failure.started <= ended for failure in self._doubted.get(node, ())):
                 self._clear(node)
 
     def failed(self, failure: Failure, may_be_the_nodes: bool) -> None:
@@ -80,28 +88,28 @@ class NodeHealth:
         if len(nodes_tried) > 1:
             # It fails wherever it goes, so it is no evidence on this node or on the earlier ones.
             for other in nodes_tried:
-                for failures in (self._streaks[other], self._charged[other]):
+                for failures in (self._streaks[other], self._doubted[other]):
                     failures[:] = [each for each in failures if each.job != failure.job]
-                if len({each.job for each in self._charged[other]}) < STREAK:
+                if len({each.job for each in self._doubted[other]}) < STREAK:
                     self._clear(other)
-        elif failure.started > self._last_pass.get(node, (-1.0, 0))[0] and not self._is_its_own(failure):
+        elif failure.started > self._last_pass.get(node, (-1.0, 0))[0]:
             self._streaks[node].append(failure)
 
-    def _is_its_own(self, failure: Failure) -> bool:
-        """A retry may land on the suspect again. A broken node fails jobs alike, and this one has not."""
-        charged = self._charged.get(failure.nodes[0], ())
-        return any(each.job == failure.job for each in charged) and len({each.code for each in charged}) > 1
-
-    def blame(self, now: float) -> list[Failure]:
-        """The quick failures that can be charged to their nodes by now. Each is given once."""
+    def suspect(self, now: float) -> list[Failure]:
+        """The quick failures that may be their nodes', as far as is known by now. Each is given once."""
         failing = {node: streak for node, streak in self._streaks.items() if streak}
-        charged: list[Failure] = []
+        doubted: list[Failure] = []
         for node, streak in failing.items():
+            jobs: defaultdict[Symptom, set[int]] = defaultdict(set)
+            for failure in streak:
+                jobs[failure.symptom].add(failure.job)
+            known = {failure.symptom for failure in self._doubted.get(node, ())}
+            alike = known | {symptom for symptom, some in jobs.items() if len(some) >= STREAK}
+            if not (found := [failure for failure in streak if failure.symptom in alike]):
+                continue
             until = self._suspects.get(node)
             if until is None:
-                if len({failure.job for failure in streak}) < STREAK:
-                    continue
-                since = min(failure.submitted for failure in streak)
+                since = min(failure.submitted for failure in found)
                 working = sum(
                     seen > since and other not in failing and other not in self._suspects
                     for other, (_, seen) in self._last_pass.items()
@@ -114,10 +122,15 @@ class NodeHealth:
                     FIRST_QUARANTINE * 2 ** min(self._offences[node], 9), LONGEST_QUARANTINE
                 )
                 self._offences[node] += 1
-            charged += streak
-            self._charged[node] += streak
-            del self._streaks[node]
-        return charged
+            doubted += found
+            self._doubted[node] += found
+            self._streaks[node] = [failure for failure in streak if failure.symptom not in alike]
+        return doubted
+
+    def prove(self, node: str) -> None:
+        """Enough of the jobs that failed on this suspect have passed elsewhere."""
+        if node in self._suspects:
+            self._proven.add(node)
 
     def undecided(self, failure: Failure, may_join: int, may_pass: int, now: float) -> bool:
         """Whether other attempts could yet show this failure to be its node's.
@@ -127,7 +140,7 @@ class NodeHealth:
         streak = self._streaks.get(failure.nodes[0], ()) if failure.quick else ()
         if now >= failure.seen + PATIENCE or failure not in streak:
             return False
-        missing = STREAK - len({each.job for each in streak})
+        missing = STREAK - len({each.job for each in streak if each.symptom == failure.symptom})
         if missing > 0:
             return may_join >= missing and now < max(each.seen for each in streak) + NEXT_FAILURE
         return may_pass > 0
@@ -154,7 +167,8 @@ class NodeHealth:
 
     def _clear(self, node: str) -> None:
         self._suspects.pop(node, None)
-        self._charged.pop(node, None)
+        self._proven.discard(node)
+        self._doubted.pop(node, None)
 
     def _silent(self, node: str, failure: Failure) -> bool:
         return self._last_sign.get(node, 0) <= failure.ended + QUICK

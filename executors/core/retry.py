@@ -20,6 +20,7 @@ class Try(NamedTuple):
     may_still_run: bool = False
     mistake_on: tuple[str, ...] = ()  # its node, if `setup` or `cwd` went wrong in a way that may repeat
     cut_off: bool = False  # by the end of its allocation's time
+    doubted: bool = False  # it failed on a suspect node
 
 
 class Next(NamedTuple):
@@ -34,6 +35,10 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
     step = Next()
     failed = dead = climbed = 0
     mistakes: dict[tuple[int, Reason | None], set[str]] = {}
+    # A failure that is beyond doubt shows that the earlier ones were the job's own too.
+    sure = max(
+        (n for n, each in enumerate(history, 1) if each.reason in JOB_FAULTS and not each.doubted), default=0
+    )
     for count, ended in enumerate(history, 1):
         plan = plans[ended.plan]
         step = step._replace(plan=ended.plan, delay=0)
@@ -47,6 +52,9 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
             memory = plan.more_memory[climbed]
             climbed += 1
             step = step._replace(memory=memory, why=f"trying again with {memory} MiB")
+        elif ended.doubted and count > sure and dead < plan.infra_retries:
+            dead += 1
+            step = step._replace(why="trying again, to tell whether its node is at fault")
         elif ended.reason in JOB_FAULTS and failed < plan.retries:
             failed += 1
             step = step._replace(why=f"retry {failed} of {plan.retries}")

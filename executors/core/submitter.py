@@ -164,19 +164,22 @@ class Submitter:
         most = min(filter(None, (spec.max_jobs or MAX_JOBS, self.connection.max_jobs)))
         free = self._room()
         left_queue = self.connection.allocations.left_queue[spec.name]
-        for group in backlog.active:
-            group.freed += left_queue - self._left_queue if group.full_message else 0
-        self._left_queue = left_queue
-        for group in backlog.in_order():
+        # Each job may have a group of its own, so only those that something has happened to are looked at.
+        seen, selection = list(backlog.found_full), None
+        for group in seen:
+            group.freed += left_queue - self._left_queue
             self._reject_overdue(group)
+        self._left_queue = left_queue
+        for group in backlog.in_order() if free > 0 else ():
+            seen.append(group)
             count = group.allowed(context) if group.key.pack else min(group.allowed(context), free)
-            selection = None
-            if free > 0 and count > 0 and not self._too_few(group, count, free, most):
+            if count > 0 and not self._too_few(group, count, free, most):
                 selection = backlog.select(group, count, self.connection.health.quarantined(context.now))
-            if not group:
-                del backlog.active[group]
             if selection:
-                return [selection]
+                break
+        backlog.drop_empty(seen)
+        if selection:
+            return [selection]
         if backlog.active and (spec.max_jobs or backlog.blocked or self.connection.max_jobs):
             exiting = self.connection.allocations.exiting
             for name in exiting if self.connection.max_jobs else [spec.name]:
@@ -399,7 +402,9 @@ class Submitter:
             return
         (self.backlog if self.info.abilities.queued else self._machine).put_back(again)
         if isinstance(outcome, QueueFull):
-            self.backlog.group_of(selection.jobs[0]).queue_full(len(sent.allocations), why, self._context.now)
+            group = self.backlog.group_of(selection.jobs[0])
+            group.queue_full(len(sent.allocations), why, self._context.now)
+            self.backlog.activate(group)
 
     def _refused(self, selection: Selection, jobs: list[Ready], verdict: Verdict) -> None:
         """Whatever we added to the request is taken away again, before the refusal counts against a job."""
@@ -418,6 +423,7 @@ class Submitter:
             # The others in its group would be the same command, with the same answer.
             group.size = group.limits.most_jobs
             self._reject(group.take(len(group)), verdict)
+            self.backlog.drop_empty([group])
 
     def requeued(self, attempts: Sequence[ActiveAttempt], step: Step) -> None:
         """These attempts were submitted but never ran. Their jobs go again, at no cost in retries."""

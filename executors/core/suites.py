@@ -10,6 +10,7 @@ class _Suite:
     def __init__(self) -> None:
         self.admitted: set[int] = set()
         self.has_serial = False  # among those
+        self.unseen: set[int] = set()  # those of them that may be running where we cannot see them
         self.serial: deque[Ready] = deque()
         self.others: list[Ready] = []
 
@@ -19,6 +20,13 @@ class Suites:
 
     def __init__(self) -> None:
         self._suites: defaultdict[str, _Suite] = defaultdict(_Suite)
+        self.shut_out: list[Ready] = []  # the jobs that would wait for an unseen one, for the caller to take
+
+    def leave_admitted(self, job: JobState) -> None:
+        suite = self._suites[job.spec.suite]
+        suite.unseen.add(job.number)
+        self.shut_out += (*suite.serial, *suite.others)
+        suite.serial, suite.others = deque(), []
 
     def take(self, job: JobState) -> None:
         suite = self._suites[job.spec.suite]
@@ -26,11 +34,11 @@ class Suites:
         suite.has_serial = job.spec.serial
 
     def admit(self, ready: Ready) -> bool:
-        """If that fails, the job waits, and a later `release` gives it."""
+        """If that fails, the job is shut out; or it waits, and a later `release` gives it."""
         spec = ready.job.spec
         suite = self._suites[spec.suite]
         if suite.has_serial or (spec.serial and suite.admitted):
-            (suite.serial if spec.serial else suite.others).append(ready)
+            (self.shut_out if suite.unseen else suite.serial if spec.serial else suite.others).append(ready)
             return False
         self.take(ready.job)
         return True
@@ -38,7 +46,7 @@ class Suites:
     def release(self, job: JobState) -> list[Ready]:
         """Gives the jobs that are admitted through this."""
         suite = self._suites[job.spec.suite]
-        suite.admitted.discard(job.number)
+        suite.admitted -= {job.number} - suite.unseen
         if suite.admitted:
             return []
         admitted = [each for each in suite.others if not each.job.final]

@@ -26,6 +26,7 @@ class _Details(NamedTuple):
     cut_off: bool = False
     may_still_run: bool = False
     metrics: Mapping[str, float] = MappingProxyType({})
+    doubted: bool = False
 
 
 _NO_DETAILS = _Details()
@@ -82,6 +83,11 @@ class Attempt:
     @property
     def cut_off(self) -> bool:
         return self.details.cut_off
+
+    @property
+    def doubted(self) -> bool:
+        """Whether it failed on a suspect node, which gave the job a try on another."""
+        return self.details.doubted
 
     @property
     def may_still_run(self) -> bool:
@@ -427,11 +433,12 @@ class Run:
     def _rejudged(self, event: ev.Rejudged) -> None:
         attempt = self.jobs[event.job].attempts[event.attempt]
         assert attempt.verdict
-        attempt.rejudged = attempt.verdict
         attempt.details = attempt.details._replace(
-            failed_nodes=attempt.nodes if len(attempt.nodes) == 1 else ()
+            failed_nodes=attempt.nodes if len(attempt.nodes) == 1 else (), doubted=event.only_doubted
         )
-        attempt.verdict = attempt.verdict._replace(reason=Reason.NODE_FAIL, detail=event.detail)
+        if not event.only_doubted:
+            attempt.rejudged = attempt.verdict
+            attempt.verdict = attempt.verdict._replace(reason=Reason.NODE_FAIL, detail=event.detail)
 
     def _retrying(self, event: ev.Retrying) -> None:
         self.jobs[event.job].detail = event.why

@@ -179,6 +179,7 @@ class Rejudged(NamedTuple):
     job: int
     attempt: int
     detail: str
+    only_doubted: bool = False  # its node is a suspect; the failure stands unless a try elsewhere proves it
 
 
 class Retrying(NamedTuple):

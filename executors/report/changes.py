@@ -53,7 +53,7 @@ class Changes:
                 self._merge(at, "stopping", numbers, detail)
             case ev.Retrying(at, number, delay, why):
                 self.note(at, "retrying", (number,), f"{why} (in {duration(delay)})" if delay else why)
-            case ev.Rejudged(at, number, attempt, detail):
+            case ev.Rejudged(at, number, attempt, detail, False):
                 self.note(
                     at, "rejudged", (number,), f"attempt {attempt + 1} is attributed to its node: {detail}"
                 )

@@ -22,6 +22,8 @@ def story(attempt: Attempt, now: float) -> Iterator[str]:
     if first := attempt.rejudged:
         outcome = _sentence(facts.outcome(first.state, first.reason, first.detail))
         yield f"It was attributed to its node later in the run. The first verdict was {outcome}"
+    elif attempt.doubted:
+        yield "Other jobs failed alike on its node, but nothing has proved that the node was the cause."
     yield from (f"Evidence: {_sentence(fact)}" for fact in attempt.evidence)
     if attempt.may_still_run:
         yield "It may still be running. `runjobs resume` continues to watch it."

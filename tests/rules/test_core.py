@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from executors.core import messages as m
+from executors.core.backlog import Group
 from executors.model.jobs import Expect
 from executors.model.states import Reason, State, Verdict
 from executors.model.submissions import Observation, Phase, QueueFull, Refused
@@ -82,15 +83,17 @@ def with_a_bad_node(**executor):
         driven.runs(name, "bad", code=1)
     driven.runs("d", "good")
     driven.wait(20)
+    for name in "abc":
+        if not driven.run.by_name[name].final:
+            driven.runs(name, "good")
+    driven.wait(2)
     return driven
 
 
 def test_a_pass_after_a_failure_that_was_charged_to_a_node_is_flaky():
     driven = with_a_bad_node()
-    driven.runs("a", "good")
-    driven.wait(2)
     assert driven.reasons("a") == [Reason.NODE_FAIL, None]
-    assert [each.flaky for each in driven.run.jobs] == [True, False, False, False]
+    assert [each.flaky for each in driven.run.jobs] == [True, True, True, False]
 
 
 def test_a_site_can_turn_the_node_rule_off():
@@ -253,3 +256,11 @@ def test_a_limit_on_queued_jobs_holds_over_all_executors_of_a_scheduler():
     driven.runs("it0")
     driven.wait(5)
     assert len(driven.rows) == 5
+
+
+def test_jobs_with_limits_of_their_own_are_not_all_looked_at_for_each_submit(monkeypatch):
+    calls, allowed = [], Group.allowed
+    monkeypatch.setattr(Group, "allowed", lambda *args: calls.append(1) or allowed(*args))
+    driven = Driven(*(job(f"j{n}", time=60 * (n + 1)) for n in range(200)), max_jobs=5)
+    driven.wait(300)
+    assert len(driven.submitted()) == 5 and len(calls) < 50

@@ -26,14 +26,14 @@ class Site:
             self.now += 10
             self.last = Failure(job, 0, tuple(nodes.split()), 0, self.now - lasting, self.now, self.now)
             self.health.failed(self.last, may_be_the_nodes)
-            charged += self.health.blame(self.now)
+            charged += self.health.suspect(self.now)
         return [failure.job for failure in charged]
 
     def succeed(self, *nodes):
         self.now += 10
         for node in nodes:
             self.health.passed((node,), self.now, self.now)
-        return [failure.job for failure in self.health.blame(self.now)]
+        return [failure.job for failure in self.health.suspect(self.now)]
 
     @property
     def held(self):
@@ -170,13 +170,11 @@ def test_the_watch_ends(site):
     assert site.health.watched(site.now + DOWN_WITHIN + 1) == set()
 
 
-@pytest.mark.parametrize(("codes", "excused"), [((1, 1, 1), True), ((1, 3, 139), False)])
-def test_a_retry_on_the_suspect_is_excused_again_only_if_it_fails_jobs_alike(codes, excused):
+def test_only_failures_that_are_alike_count_together():
     health = NodeHealth()
-    for job, code in enumerate(codes):
-        health.failed(Failure(job, 0, ("n1",), 0, 1, 2, 2, code), True)
-    health.passed(("n2",), 3, 3)
-    assert len(health.blame(3)) == 3
-    again = Failure(0, 1, ("n1",), 4, 5, 6, 6, codes[0])
-    health.failed(again, True)
-    assert health.blame(6) == [again] * excused
+    health.passed(("n2",), 1, 1)
+    found = []
+    for job, code in enumerate([1, 3, 139, 1, 3, 1, 2, 1]):
+        health.failed(Failure(job, 0, ("n1",), 0, 1, 2, 2, (code,)), True)
+        found.append([failure.job for failure in health.suspect(3)])
+    assert found == [[], [], [], [], [], [0, 3, 5], [], [7]]
