@@ -25,6 +25,7 @@ from executors.model.words import duration
 
 ENOUGH_RUNS = 3  # to go by how long jobs took, and not by their limit
 PAST_MARGIN = 1.2
+EXACT_LIMITS = 8  # so many different time limits are told apart; further ones are rounded
 MOST_REFUSALS = 3  # in a row, before we stop trying smaller allocations
 AWAIT_RETRIES = 10.0  # for so long, what is left after a node's death is kept for jobs that may fit in it
 
@@ -52,6 +53,7 @@ class Pool:
         self._node: NodeCapacity | None = None  # the largest that we have seen
         # By time limit: how many jobs ran, and the longest run.
         self._longest: dict[float | None, tuple[int, float]] = {}
+        self._exact_limits: set[float] = set()
         self._failed_launches = 0
         self._refusals = 0
         self._left_out: set[Need] = set()  # of requests, since one that allowed for them was refused
@@ -69,11 +71,23 @@ class Pool:
             )
         need = Need.of(request, ready.memory)
         expected = _expected(ready) or self._as_in_the_past(ready)
-        kind = Kind(need, request.time, plan.max_pend_time, request.exclude_nodes, ready.avoid, expected)
+        kind = Kind(
+            need, self._limit(request), plan.max_pend_time, request.exclude_nodes, ready.avoid, expected
+        )
         self.waiting.add(kind, ready, first=bool(ready.job.attempts))
         self._new.append(ready)
         for shared in self.allocations:
             shared.changed = True
+
+    def _limit(self, request: Request) -> float | None:
+        """The time limit to plan with. Every placement looks at every kind of job, so there must be few."""
+        if not request.time:
+            return None
+        if len(self._exact_limits) < EXACT_LIMITS:
+            self._exact_limits.add(request.time)
+        if request.time in self._exact_limits:
+            return request.time
+        return math.pow(2, math.ceil(2 * math.log2(request.time)) / 2)
 
     def _as_in_the_past(self, ready: Ready) -> float | None:
         """A little more than its longest recent run. It is rounded up, so that there are few kinds."""
@@ -86,7 +100,7 @@ class Pool:
         if attempt.start:
             self._failed_launches = self._refusals = 0
         if attempt.start and attempt.end:
-            runs, longest = self._longest.get(limit := attempt.spec.plan.request.time, (0, 0.0))
+            runs, longest = self._longest.get(limit := self._limit(attempt.spec.plan.request), (0, 0.0))
             self._longest[limit] = runs + 1, max(longest, attempt.end.time - attempt.start.time)
 
     def reject_all(self, verdict: Verdict) -> None:

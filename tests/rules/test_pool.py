@@ -3,6 +3,7 @@
 import pytest
 
 from executors.core import messages as m
+from executors.core.placement import WaitingJobs
 from executors.jobscript.records import EndRecord, StartRecord
 from executors.model import layout
 from executors.model.attempts import AgentReport, NodeCapacity
@@ -369,3 +370,18 @@ def test_records_are_scanned_more_often_for_a_moment_after_a_short_job(lasts, sc
     assert scans_in(driven, 0.4) in scans
     driven.wait(1)
     assert scans_in(driven, 0.4) < 5
+
+
+def calls_to_place(count, monkeypatch):
+    """How often a kind of job is looked at, when each job has a time limit of its own."""
+    calls, order = [], WaitingJobs._order
+    monkeypatch.setattr(WaitingJobs, "_order", lambda self, kind: calls.append(1) or order(self, kind))
+    driven = Shared(*(job(f"j{n}", allocation=TWO, time=100 + n / 4) for n in range(count)))
+    driven.begin("1")
+    assert driven.run.counts[State.PENDING] == 8
+    monkeypatch.undo()
+    return len(calls)
+
+
+def test_the_work_to_place_a_job_does_not_grow_with_the_number_of_time_limits(monkeypatch):
+    assert calls_to_place(800, monkeypatch) < 2 * calls_to_place(50, monkeypatch)
