@@ -28,7 +28,7 @@ jobs:
         id: first
         continue-on-error: true
         run: >
-          exec runjobs build.yaml --executor slurm --max-pend-time 1h
+          exec runjobs build.yaml --name build --executor slurm --max-pend-time 1h
           --supersede "$GITHUB_REPOSITORY/$GITHUB_REF" --junit reports/first.xml --html reports/first.html
 
       # Any exit code but 3 fails the workflow here.

@@ -9,7 +9,7 @@ test:
   script:
     # With `exec`, the signal of a cancelled pipeline reaches runjobs, and not only the shell.
     - >
-      exec runjobs build.yaml --executor slurm --max-pend-time 1h
+      exec runjobs build.yaml --name build --executor slurm --max-pend-time 1h
       --supersede "$CI_PROJECT_PATH/$CI_COMMIT_REF_NAME/$CI_JOB_NAME" --junit report.xml --html report.html
   after_script:
     - runjobs cancel  # what a killed runjobs has left
