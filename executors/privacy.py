@@ -5,6 +5,7 @@ That is given as the permission bits which a copy must not have: none, those of 
 
 import os
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 
 
@@ -26,7 +27,11 @@ def withheld(path: str, below: str = "/") -> int:
     return bits
 
 
-def restrict(file: str | int, bits: int) -> None:
-    """Takes these bits from a path, or from an open file."""
+def strictest(each: Iterable[int]) -> int:
+    """Each of the three values holds the bits of those below it."""
+    return max(each, default=0)
+
+
+def restrict(file: str, bits: int) -> None:
     if bits and (mode := stat.S_IMODE(os.stat(file).st_mode)) & bits:
         os.chmod(file, mode & ~bits)

@@ -112,6 +112,7 @@ class Suite:
                 after=link.after,
                 tags=tuple(dict.fromkeys((*like.tags, *test.items("LABELS")))),
                 allow_failure=like.allow_failure,
+                withheld=like.withheld,
                 disabled="it is DISABLED" if test.properties.get("DISABLED") else "",
                 brings=link.brings,
                 may_skip=True,

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from typing import Protocol
 
+from executors import privacy
 from executors.journal import codec
 from executors.model import events as ev
 from executors.model import layout
@@ -11,6 +12,7 @@ from executors.model.errors import RunBusy, StorageError
 from executors.threads import in_thread
 
 _MOST_UNWRITTEN = 1 << 20  # bytes
+_FOLDERS_WITH_TEXT = ("scripts", "batches", "jobs")
 
 
 class Journal(Protocol):
@@ -35,6 +37,7 @@ class JournalFile:
         self._needs_format_line = size > 0
         self._size = self._synced = size
         self._closed = False
+        self._withheld = 0
         try:
             self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
             os.ftruncate(self._fd, size)
@@ -45,7 +48,21 @@ class JournalFile:
         if self._needs_format_line:
             self._needs_format_line = False
             self._keep(codec.FORMAT_LINE)
+        if isinstance(event, ev.JobsAdded):
+            self._hide(privacy.strictest(job.withheld for job in event.jobs))
         self._encoder.add(event)
+
+    def _hide(self, bits: int) -> None:
+        """Before a job's text is stored, hides its copies from those who cannot read the original."""
+        if bits & ~self._withheld:
+            self._withheld |= bits
+            folder = os.path.dirname(self._path)
+            if bits & ~privacy.withheld(folder):
+                with suppress(OSError):  # as on a file system that has no modes
+                    privacy.restrict(self._path, bits)
+                    for path in (os.path.join(folder, name) for name in _FOLDERS_WITH_TEXT):
+                        os.makedirs(path, exist_ok=True)
+                        privacy.restrict(path, bits)
 
     def _keep(self, line: str) -> None:
         self._unwritten += line.encode()

@@ -213,6 +213,7 @@ class JobSpec(NamedTuple):
     suite: str = ""  # a `serial` job runs only while no other job of its suite does
     serial: bool = False
     cost: float = 0  # CTest's COST, which stands in for its past run time in the order of jobs
+    withheld: int = 0  # from whom the files that define it are hidden; see privacy.py
     only_needed: bool = False  # it was not chosen, and is in the run for the sake of a job that was
 
     @property

@@ -13,6 +13,7 @@ import anyio.from_thread
 from executors import config
 from executors.config import Job
 from executors.config.source.tree import from_python
+from executors.config.syntax.keys import JOB_FILE
 from executors.config.syntax.values import any_text
 from executors.journal.replay import JobState
 from executors.model.errors import ConfigError, RunjobsError
@@ -211,7 +212,8 @@ def _path(option: str, value: object) -> str | None:
 
 def _globs(upload: object) -> list[str]:
     several = isinstance(upload, Iterable) and not isinstance(upload, str | bytes)
-    return [_text("upload", each) for each in (cast(Iterable[object], upload) if several else [upload])]
+    globs = [_text("upload", each) for each in (cast(Iterable[object], upload) if several else [upload])]
+    return list(JOB_FILE["upload"].kind.read(from_python(globs, "", 0, "upload")))
 
 
 def _read(options: RunOptions, **more: Any) -> tuple[config.Options, tuple[tuple[str, str], ...]]:

@@ -162,6 +162,7 @@ class RunDirectory:
         keep = [File(f"{self.paths.folder}/{folder}/.keep", b"") for folder in folders]
         keep += self.keeper.folders(tasks)
         if self._transport.remote:
+            await self._restrict(privacy.strictest(task.spec.withheld for task in tasks))
             keep += (File(marks.submitted(self.paths, task), b"") for task in tasks if task.plan.download)
         new = {file.path: file for file in files if file.path not in self._written}
         if keep or new:

@@ -44,7 +44,8 @@ def test_python_values_give_what_a_file_gives(resolver):
           b: {run: y, needs: a, cwd: sub, env: {A: 1.5, B: true}, max_pend_time: 0.5, exclusive: yes,
               expect: {returncode: [0, 3]}, tags: [s, t]}
     """)
-    assert resolver.resolve([first, second]) == in_file.jobs
+    # The file lies in a private folder, and this module need not.
+    assert [job._replace(withheld=0o77) for job in resolver.resolve([first, second])] == in_file.jobs
 
 
 def _loop():

@@ -116,6 +116,8 @@ def test_plans(line, wanted):
         ("walltime: 1h", "did you mean 'time'"),
         ("cpus-per-task: 1", "did you mean 'cpus_per_task'"),
         ("cwd: ${{ env.NOT_SET_ANYWHERE }}", "NOT_SET_ANYWHERE is not set"),
+        ("download: ../out", "outside the folder"),
+        ("download: [a, /scratch/out]", "outside the folder"),
         ("cwd: ${{ HOME }}", "${{ env.HOME }}"),
         ("cwd: ${{ matrix.a }}", "'${{ matrix.a }}' is not understood"),
         ("matrix: {a: []}", "has no values"),

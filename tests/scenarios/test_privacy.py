@@ -6,6 +6,7 @@ import pytest
 
 from executors.testing.project import Project
 from tests import clusters
+from tests.testbed.sshd import Sshd
 
 
 def readable_with(text, folder):
@@ -42,3 +43,19 @@ def test_the_report_lists_every_kept_file_and_says_what_was_not_kept(project):
     project.jobs({"a": {"run": 'cd "$RUNJOBS_JOB_DIR"; touch {1..1001}', "artifacts": "absent"}})
     job = project.run()["a"]
     assert (len(job["artifacts"]), job["artifact_notes"]) == (1001, ["Nothing matched absent."])
+
+
+@pytest.mark.parametrize("private", ["", "jobs.yaml", "site.yaml", "vault/job.sh", "vault"])
+def test_the_texts_of_jobs_are_as_private_as_their_files(project, public, tmp_path, ssh_config, private):
+    (project.folder / "vault").mkdir()
+    (project.folder / "vault/job.sh").write_text("exit 1 # serial-4711\n")
+    with Sshd(tmp_path / "sshd") as server:
+        project.site({"far": {"ssh": server.ssh("openssh"), "workdir": str(public / "far")}})
+        project.jobs({name: {"script": "vault/job.sh", "executor": name} for name in ("it", "far")})
+        if private:
+            (project.folder / private).chmod(0o700)
+        project.run("jobs.yaml", "--html", "r.html", "--junit", "r.xml", code=1)
+        if private == "vault":
+            project.run("rerun", code=1)
+    copies = set(readable_with("serial-4711", public)) - {"job.sh"}
+    assert not copies if private else "journal.jsonl" in copies

@@ -33,7 +33,9 @@ def _line(warning: warnings.WarningMessage) -> str:
 def hints(workflow: Workflow) -> list[str]:
     if not any(spec.ssh for spec in workflow.executors):
         return []
-    unmatched = (each for each in workflow.upload if not glob.glob(each, root_dir=workflow.base))
+    unmatched = (
+        each for each in workflow.upload if not glob.glob(each, root_dir=workflow.base, recursive=True)
+    )
     return [f"upload: nothing matches {each} yet" for each in unmatched]
 
 

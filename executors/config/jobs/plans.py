@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
+from executors import privacy
 from executors.config.jobs.allocation_time import lengthened
 from executors.config.jobs.batch_script import BatchScript
 from executors.config.jobs.cautions import Cautions
@@ -46,6 +47,7 @@ class Planned(NamedTuple):
     generates: Generates | None = None
     unsupported: str = ""
     mistake: str = ""  # one that counts only if the job is chosen, such as being over every executor's limits
+    withheld: int = 0  # from whom its `script` is hidden
 
 
 class _Recipe(NamedTuple):
@@ -70,6 +72,7 @@ class Planner:
         self._shared_names = _names([*self._default_levels, *chain.from_iterable(site.layers.values())])
         self._scripts: dict[str, BatchScript] = {}
         self._directives: dict[tuple[str, str], Layer] = {}
+        self._withheld = cache(privacy.withheld)
         # Keys for all jobs have asked for a cluster. That is a mistake if no job goes to one.
         self.unmet_request = ""
         self._cautions = Cautions(base, site.variables.far)
@@ -81,6 +84,7 @@ class Planner:
         """A script may be written anew between two submits."""
         self._scripts.clear()
         self._directives.clear()
+        self._withheld.cache_clear()
 
     def variables_used(self, job: Layer) -> list[str]:
         """Cells that agree on these have the same plans."""
@@ -113,6 +117,8 @@ class Planner:
         plans = plans[:1] if plans[0].executor == enclosing.EXECUTOR else plans
         text = script.text if script else None
         planned = Planned(text, plans, first.get("tags", ()), first.get("allow_failure", False))
+        if script:
+            planned = planned._replace(withheld=self._withheld(script.file))
         if "ctest" in job:
             planned = _listing_tests(planned, *filled(job["ctest"].value, variables))
         elif "generates" in job:

@@ -1,8 +1,11 @@
 """From jobs as they were written to the jobs that will run."""
 
+import os
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
+from functools import cache
 
+from executors import privacy
 from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.jobs.cycles import cycles
 from executors.config.jobs.draft import Draft
@@ -42,6 +45,7 @@ class Resolver:
         self._pool = Pool()
         self._times = AllocationTimes()
         self._used: dict[str, None] = {}
+        self._withheld = cache(lambda file: _withheld((file, *site.files), base))
 
     @property
     def executors(self) -> tuple[ExecutorSpec, ...]:
@@ -133,13 +137,32 @@ class Resolver:
                         awaited[key], bad = (), bad + 1
                 if bad >= _BAD_CELLS:
                     return
-            script, plans, tags, allow_failure, generates, unsupported, mistake = planned
+            script, plans, tags, allow_failure, generates, unsupported, mistake, withheld = planned
             if mistake:
                 self._mistakes[name] = mistake
             needs, after = awaited["needs"], awaited["after"]
             yield JobSpec(
-                name, script or run, plans, cell, needs, after, tags, allow_failure, generates, unsupported
+                name,
+                script or run,
+                plans,
+                cell,
+                needs,
+                after,
+                tags,
+                allow_failure,
+                generates,
+                unsupported,
+                withheld=withheld | self._withheld(draft.node.file),
             )
+
+
+def _withheld(files: Sequence[str], base: str) -> int:
+    """Outside the project only a file's own mode counts, since most site files lie in a private home."""
+    bits = 0
+    for file in map(os.path.abspath, filter(os.path.isfile, files)):
+        is_inside = file.startswith(os.path.join(base, ""))
+        bits |= privacy.withheld(file) if is_inside else privacy.withheld_by(os.stat(file).st_mode)
+    return bits
 
 
 def executors_used(jobs: Sequence[JobSpec]) -> dict[str, None]:

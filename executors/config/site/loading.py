@@ -56,6 +56,7 @@ class Site(NamedTuple):
     names: tuple[str, ...] = (NO_SITE,)  # for `sites`: those of the sites that it extends, and then its own
     features: tuple[str, ...] = ()  # those that any scheduler's executor would offer here
     folders: tuple[str, ...] = ()  # those of its files
+    files: tuple[str, ...] = ()
 
 
 class _Entry(NamedTuple):
@@ -138,6 +139,7 @@ def load_site(
         names,
         features,
         folders=tuple({os.path.dirname(os.path.abspath(file.path)): None for file in files}),
+        files=tuple(file.path for file in files),
     )
 
 

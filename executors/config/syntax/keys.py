@@ -132,6 +132,16 @@ def _artifact(node: Node) -> str:
     return posixpath.normpath(glob)
 
 
+def _transferred(node: Node) -> str:
+    glob = values.text(node)
+    if glob.startswith(("/", "~/")) or ".." in glob.split("/"):
+        raise node.error(f"{shown(glob)} is outside the folder that is copied; make a link to it there")
+    return glob
+
+
+_TRANSFERRED = many(Kind(_transferred, PATH.schema))
+
+
 def _ssh(node: Node) -> Ssh:
     whole_form = node if isinstance(node.value, dict) else node.holding({"host": node})
     found = tables.record(whole_form, _SSH, "`ssh`")
@@ -228,7 +238,7 @@ SHARED = {
     "requires": Key(_FEATURES, "Features that the job needs. Where no executor has them, it is skipped."),
     "tags": Key(many(WORD), "Labels for --tag."),
     "allow_failure": Key(FLAG, "Keep this job out of the exit code."),
-    "download": Key(many(PATH), "Globs to fetch from a remote executor, whatever the verdict."),
+    "download": Key(_TRANSFERRED, "Globs to fetch from a remote executor, whatever the verdict."),
     "artifacts": Key(
         many(Kind(_artifact, PATH.schema)), "Globs of files to keep with the attempt, whatever the verdict."
     ),
@@ -289,7 +299,7 @@ JOB_FILE = {
     "vars": Key(VARS, "Values for ${{ vars.NAME }}. A site's, and --var, outrank them.", templated=False),
     "defaults": Key(_SECTION, "Keys for every job that does not set them.", templated=False),
     "jobs": Key(_SECTION, "The jobs, by name.", templated=False),
-    "upload": Key(many(PATH), "Globs of files to send to remote executors."),
+    "upload": Key(_TRANSFERRED, "Globs of files to send to remote executors."),
 }
 GENERATED_FILE = {key: JOB_FILE[key] for key in ("name", "vars", "defaults", "jobs")}
 SITE_FILE = {
