@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Protocol, cast
 
+from executors.cli.common import crash
 from executors.cli.common.terminal import complain, say
 from executors.model.errors import RunjobsError, Unreachable
 from executors.report.outlet import Outlet
@@ -78,6 +79,8 @@ def load(name: str) -> tuple[Command, argparse.ArgumentParser]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _use_utf8()
     gc.set_threshold(50_000)  # imports and jobs are long-lived, and looking through them slows the start
     atexit.register(gc.freeze)  # and the end
     _fill_standard_streams()
@@ -100,6 +103,7 @@ def _dispatch(args: list[str]) -> int:
 
         say([f"runjobs {version('runjobs')}"])
         return 0
+    no_verdict = crash.exit_code(is_exec=args[0] == "exec")
     try:
         command, parser = load(args.pop(0) if args[0] in COMMANDS else _short_form(args[0]))
         if parser.get_default("after_dashes") is not None and "--" in args:  # these are another program's
@@ -114,7 +118,10 @@ def _dispatch(args: list[str]) -> int:
         return command.main(known)
     except RunjobsError as error:
         complain(str(error))
-        return 3 if isinstance(error, Unreachable) else 2
+        return no_verdict if isinstance(error, Unreachable) or crash.is_a_limit(error) else 2
+    except Exception as error:
+        crash.explain(error)
+        return no_verdict
     except KeyboardInterrupt:
         return 130
 
@@ -127,6 +134,15 @@ def _short_form(first: str) -> str:
             raise RunjobsError(f"{first} is neither a file nor a command; did you mean `runjobs {name}`?")
         raise RunjobsError(f"{first} is neither a file nor a command; `runjobs --help` lists the commands")
     return "run"
+
+
+def _use_utf8() -> None:
+    """Job files are in UTF-8, so names and paths have to be too. Only a new start can change that.
+
+    The environment stays as it is, since the jobs get it.
+    """
+    if sys.getfilesystemencoding() != "utf-8":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
 def _fill_standard_streams() -> None:

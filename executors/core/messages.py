@@ -54,7 +54,7 @@ class Findings(NamedTuple):
     complete: bool = True  # false while a file is shorter than the end record says, or is missing
     stderr_tail: str = ""
     unmet: str | None = None  # what is wrong with the output, by the job's `expect`
-    disk_trouble: str | None = None  # why nothing can be written in the run's folder
+    shortage: str | None = None  # a limit of the machine that may have made the job fail
     matches: Matches = Matches()
     stdout_tail: str = ""  # of a CTest test, whose error output goes there too
     generated: Generated = Generated()
@@ -198,7 +198,7 @@ class InspectOutput(NamedTuple):
     only_if_complete: bool
     check_patterns: bool
     read_stderr: bool
-    check_disk: bool
+    check_limits: bool
 
 
 class Download(NamedTuple):

@@ -164,7 +164,7 @@ class OutputCollector:
             only_if_complete=patient and needed and (timing.queued or self._info.remote),
             check_patterns=_awaits_patterns(ending),
             read_stderr=explainable or (_failed_as_expected(ending) and bool(plan.expect.ctest)),
-            check_disk=failure.state is State.FAILED,
+            check_limits=failure.state is State.FAILED,
         )
         self._begin(call, [ending])
 
@@ -187,9 +187,8 @@ class OutputCollector:
 
     def _verdict(self, ending: Ending, findings: Findings) -> Verdict:
         verdict = ending.verdict
-        if findings.disk_trouble:
-            detail = f"it could not write in the run's folder ({findings.disk_trouble})"
-            return verdict._replace(reason=Reason.LOST, detail=detail)
+        if findings.shortage:
+            return verdict._replace(reason=Reason.LOST, detail=findings.shortage)
         expect = ending.attempt.spec.plan.expect
         errors = findings.stdout_tail if expect.ctest else findings.stderr_tail
         if verdict.reason:

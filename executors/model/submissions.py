@@ -1,7 +1,6 @@
 """What passes between the engine and an executor."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from types import MappingProxyType
 from typing import NamedTuple
@@ -109,47 +108,60 @@ class Submission(NamedTuple):
     shared: bool = False  # an allocation that runs agents; it should outlive the death of one of its nodes
 
 
-@dataclass(frozen=True)
-class Accepted:
-    ids: tuple[str, ...]  # one for each element
+class _Outcome:
+    """Not a named tuple, which would make a refusal equal to a full queue, nor a slow-loading dataclass."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, vars(self).values()))})"
+
+
+class Accepted(_Outcome):
+    def __init__(self, ids: tuple[str, ...]) -> None:
+        self.ids = ids  # one for each element
 
 
 # How the refusal ends if the submit command is missing, and so cannot have made a job.
 NO_CLIENT = "was not found; put it on PATH, or name its folder as `bin` in the site file"
 
 
-@dataclass(frozen=True)
-class Refused:
+class Refused(_Outcome):
     """No job was made, and the same request would be refused again."""
 
-    message: str
+    def __init__(self, message: str) -> None:
+        self.message = message
 
 
-@dataclass(frozen=True)
-class QueueFull:
+class QueueFull(_Outcome):
     """No job was made, but there may be room later."""
 
-    message: str
-    closed: bool = False  # the queue takes no jobs for now, however few it holds
+    def __init__(self, message: str, closed: bool = False) -> None:
+        self.message = message
+        self.closed = closed  # the queue takes no jobs for now, however few it holds
 
     @property
     def explanation(self) -> str:
         return f"the queue {'takes no jobs for now' if self.closed else 'is full'} ({self.message})"
 
 
-@dataclass(frozen=True)
-class Unclear:
+class Unclear(_Outcome):
     """A job may have been made. Only its token can tell."""
 
-    message: str
+    def __init__(self, message: str) -> None:
+        self.message = message
 
 
-@dataclass(frozen=True)
-class Unavailable:
+class Unavailable(_Outcome):
     """No job was made, because the scheduler could not be reached."""
 
-    message: str
-    permanent: bool = False
+    def __init__(self, message: str, permanent: bool = False) -> None:
+        self.message = message
+        self.permanent = permanent
 
 
 Outcome = Accepted | Refused | QueueFull | Unclear | Unavailable

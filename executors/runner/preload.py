@@ -23,6 +23,8 @@ _MODULES = (
     "report.failing_command",
     "report.stacks",
     "runtime.searches",
+    "runtime.transfers.downloads",
+    "runtime.transfers.uploads",
 )
 _SHELL_FOLDERS = ("jobscript", "ctest")
 

@@ -23,6 +23,7 @@ from executors.runtime import agents, run_directory
 from executors.runtime.recorder import Recorder
 from executors.runtime.run_directory import RunDirectory
 from executors.schedulers.base import Executor
+from executors.transport import limits
 from executors.transport.base import File, Transport
 
 if TYPE_CHECKING:
@@ -251,8 +252,8 @@ class Calls:
         findings = m.Findings(complete)
         if effect.only_if_complete and not complete:
             return findings
-        if effect.check_disk:
-            findings = findings._replace(disk_trouble=await self._why_not_writable(effect.target, attempt))
+        if effect.check_limits:
+            findings = findings._replace(shortage=await self._shortage(effect.target, attempt))
         if effect.read_stderr:
             findings = findings._replace(stderr_tail=await self._tail(attempt, "err", err))
             if attempt.plan.expect.ctest:
@@ -292,6 +293,14 @@ class Calls:
         if effect.only_if_complete and not data:  # it may be on its way through shared storage
             return findings._replace(complete=False)
         return findings._replace(generated=self._generate(attempt.spec, data))
+
+    async def _shortage(self, name: str, attempt: AttemptSpec) -> str | None:
+        if trouble := await self._why_not_writable(name, attempt):
+            return f"it could not write in the run's folder ({trouble})"
+        runs_here = self._infos[name].abilities.most_at_once is not None
+        if runs_here and limits.free_processes(limits.FEW_PROCESSES) < limits.FEW_PROCESSES:
+            return "it failed while the limit on processes (`ulimit -u`, or a cgroup's) was nearly reached"
+        return None
 
     async def _why_not_writable(self, name: str, attempt: AttemptSpec) -> str | None:
         """A job whose output cannot be written fails, through no fault of its own."""

@@ -57,7 +57,7 @@ class LocalTransport(Transport):
             with _scratch() as out, _scratch() as err:
                 try:
                     process = await anyio.open_process(
-                        argv,
+                        [word.encode(errors="surrogateescape") for word in argv],
                         stdin=subprocess.DEVNULL,
                         stdout=out,
                         stderr=err,

@@ -80,7 +80,8 @@ class RemoteTransport(Transport):
             f"echo {place} $$; exec >/dev/null 2>&1\n. {quote(prelude)}\n{{ {line}\n}} </dev/null\n"
             for place, line in enumerate(lines)
         )
-        starts = (f"_start {quote(label)} {literal(os.fsencode(script))}" for script in scripts)
+        texts = (literal(script.encode(errors="surrogateescape")) for script in scripts)
+        starts = (f"_start {quote(label)} {text}" for text in texts)
         output = await self._call(["{ :", *starts, "} | cat"], c_locale=False)
         pids = {int(place): int(pid) for place, pid in re.findall(rb"(?m)^(\d+) (\d+)$", output)}
         if len(pids) != len(lines):

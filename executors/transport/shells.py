@@ -72,7 +72,7 @@ class _Shell:
         process = Process(self._child.pid, lambda: self._stop(process))
         self._line = process, on_end
         with suppress(BrokenPipeError):  # it has just died, and `_readable` will say so
-            self._input.write(os.fsencode(text))
+            self._input.write(text.encode(errors="surrogateescape"))
         return process
 
     def _stop(self, process: Process) -> None:

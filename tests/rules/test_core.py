@@ -193,7 +193,7 @@ def test_trouble_with_one_jobs_files_is_no_failure_and_touches_no_other_job(call
     ("code", "findings"),
     [
         (0, m.Findings(complete=False, unmet="stdout has no match")),
-        (1, m.Findings(disk_trouble="No space left on device")),
+        (1, m.Findings(shortage="No space left on device")),
     ],
 )
 def test_output_that_is_missing_or_could_not_be_written_is_no_failure(code, findings):

@@ -16,6 +16,11 @@ _AT_A_LIMIT = {
 }
 
 
+def exit_code(is_exec: bool) -> int:
+    """It says that there is no verdict. For `exec`, a 3 would read as the job's own code."""
+    return 125 if is_exec else 3
+
+
 def is_a_limit(error: BaseException | None) -> bool:
     """Whether it comes of the machine's limits on open files, processes, memory or disk."""
     if error is None:

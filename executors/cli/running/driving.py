@@ -49,7 +49,7 @@ def drive(
     passthrough: "type[Passthrough] | None" = None,
 ) -> int:
     """A new run is given its jobs; a resumed one has them. `exec` brings its own display."""
-    files, no_verdict = Reports(args), 125 if passthrough else 3
+    files = Reports(args)
     under_way: Callable[[str], None] | None = None
     if args.detach:
         from executors.cli.running.detach import fork
@@ -69,7 +69,7 @@ def drive(
                     raise
                 _give_up(error, journal, files)
                 await _drain(output, anyio.Event())
-                return no_verdict
+                return crash.exit_code(is_exec=bool(passthrough))
 
     async def run(driver: Driver, output: Background) -> int:
         signalled = catch_signals(driver)

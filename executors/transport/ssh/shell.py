@@ -108,7 +108,7 @@ class Shell:
         await self._channel.close()
 
     def _send(self, script: str, data: bytes = b"") -> int:
-        number, text = next(self._ids), os.fsencode(script)
+        number, text = next(self._ids), script.encode(errors="surrogateescape")
         self._channel.write(b"%d %d %d\n%b%b\n" % (number, len(text), len(data), text, data))
         return number
 
