@@ -18,7 +18,6 @@ from fnmatch import fnmatchcase
 
 from executors.cli.common import reports
 from executors.cli.common.terminal import complain, say
-from executors.config import read_options
 from executors.history.checkout import checked_out
 from executors.history.store import Store, Suite, chosen_folder, id_of_accepted
 from executors.history.summary import Summary
@@ -29,7 +28,6 @@ from executors.report.facts import some
 from executors.report.files import STDOUT, opened
 from executors.report.text import printable
 from executors.report.trends import as_json, as_text
-from executors.runner.naming import variables_of
 
 _LAST = 50
 
@@ -83,7 +81,7 @@ def _chosen(store: Store, args: argparse.Namespace) -> Iterator[Trends]:
     heads = [(head, suite) for suite in suites if (head := next(iter(suite), None))]
     heads.sort(key=lambda pair: (pair[0].id, pair[0].configuration.executor), reverse=True)
     known = [suite for head, suite in heads if head.configuration.is_known]
-    variables = variables_of(read_options(var=args.var))
+    variables = _variables(args.var) if args.var else ()
     for head, suite in heads:
         each = head.configuration
         if not each.is_known:
@@ -97,6 +95,13 @@ def _chosen(store: Store, args: argparse.Namespace) -> Iterator[Trends]:
         )
         if is_wanted and (found := _trends(suite, args)):
             yield found
+
+
+def _variables(words: Sequence[str]) -> tuple[str, ...]:
+    from executors.config import read_options  # it takes longer to import than a short history to read
+    from executors.runner.naming import variables_of
+
+    return variables_of(read_options(var=words))
 
 
 def _not_taken_over(older: Suite, known: Sequence[Suite]) -> list[str]:
