@@ -5,13 +5,15 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
+from itertools import pairwise, takewhile
 from typing import Protocol, cast
 
 from executors.cli.common import crash
 from executors.cli.common.terminal import complain, say
 from executors.model.errors import RunjobsError, Unreachable
+from executors.report import stale
 from executors.report.outlet import Outlet
 
 COMMANDS = {
@@ -36,6 +38,7 @@ COMMANDS = {
     "schema": "print a JSON Schema for editors",
     "completion": "print a shell completion script",
 }
+_REPORT_FLAGS = ("--json", "--junit", "--html")
 _HELP = """\
 usage: runjobs FILE [options]
        runjobs COMMAND [options]
@@ -105,16 +108,7 @@ def _dispatch(args: list[str]) -> int:
         return 0
     no_verdict = crash.exit_code(is_exec=args[0] == "exec")
     try:
-        command, parser = load(args.pop(0) if args[0] in COMMANDS else _short_form(args[0]))
-        if parser.get_default("after_dashes") is not None and "--" in args:  # these are another program's
-            parser.set_defaults(after_dashes=args[args.index("--") + 1 :])
-            args = args[: args.index("--")]
-        in_order = parser.get_default("takes_command")  # all after the command's first word is its own
-        known, unknown = (parser.parse_known_args if in_order else parser.parse_known_intermixed_args)(args)
-        if unknown:
-            hint = "; the arguments for ctest go after `--`" if "after_dashes" in known else ""
-            hint += known.flag_hint(unknown) if "flag_hint" in known else ""
-            parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        command, known = _parse_and_clear_reports(args)
         return command.main(known)
     except RunjobsError as error:
         complain(str(error))
@@ -124,6 +118,47 @@ def _dispatch(args: list[str]) -> int:
         return no_verdict
     except KeyboardInterrupt:
         return 130
+
+
+def _parse_and_clear_reports(args: list[str]) -> tuple[Command, argparse.Namespace]:
+    """However the command ends from here on, no earlier report is left under a name that it was given."""
+    try:
+        command, known = _parse(list(args))
+    except (RunjobsError, SystemExit) as error:
+        if not (isinstance(error, SystemExit) and error.code == 0):  # as after --help
+            _clear_reports(_paths_in(args))
+        raise
+    if not getattr(known, "dry_run", False):
+        _clear_reports(getattr(known, flag[2:], None) for flag in _REPORT_FLAGS)
+    return command, known
+
+
+def _paths_in(args: list[str]) -> Iterator[str]:
+    """The reports' paths, from arguments that the parser has refused."""
+    ours = takewhile(lambda word: word not in ("--", "--script"), args)
+    for word, following in pairwise([*ours, ""]):
+        flag, equals, value = word.partition("=")
+        if flag in _REPORT_FLAGS:
+            yield value if equals else following
+
+
+def _clear_reports(paths: Iterable[str | None]) -> None:
+    for path in filter(None, paths):
+        stale.clear(path, only_a_report=True)
+
+
+def _parse(args: list[str]) -> tuple[Command, argparse.Namespace]:
+    command, parser = load(args.pop(0) if args[0] in COMMANDS else _short_form(args[0]))
+    if parser.get_default("after_dashes") is not None and "--" in args:  # these are another program's
+        parser.set_defaults(after_dashes=args[args.index("--") + 1 :])
+        args = args[: args.index("--")]
+    in_order = parser.get_default("takes_command")  # all after the command's first word is its own
+    known, unknown = (parser.parse_known_args if in_order else parser.parse_known_intermixed_args)(args)
+    if unknown:
+        hint = "; the arguments for ctest go after `--`" if "after_dashes" in known else ""
+        hint += known.flag_hint(unknown) if "flag_hint" in known else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+    return command, known
 
 
 def _short_form(first: str) -> str:

@@ -17,6 +17,7 @@ from executors.config.syntax.keys import JOB_FILE
 from executors.config.syntax.values import any_text
 from executors.journal.replay import JobState
 from executors.model.errors import ConfigError, RunjobsError
+from executors.report import stale
 from executors.report.files import KINDS, obstacle
 from executors.runner import naming
 from executors.runner.generating import with_their_executors
@@ -218,6 +219,9 @@ def _globs(upload: object) -> list[str]:
 
 def _read(options: RunOptions, **more: Any) -> tuple[config.Options, tuple[tuple[str, str], ...]]:
     """The options, and apart from them the kind and path of each report."""
+    for kind in KINDS:
+        if isinstance(named := options.get(kind), str | os.PathLike):
+            stale.clear(os.path.abspath(named), only_a_report=True)
     if unknown := options.keys() - RunOptions.__annotations__.keys():
         known = ", ".join(["run_dir", "upload", *more, *RunOptions.__annotations__])
         raise ConfigError(f"there is no option {min(unknown)!r}; there are: {known}")

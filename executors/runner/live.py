@@ -13,6 +13,7 @@ from executors.model import events as ev
 from executors.model.errors import ConfigError, RunjobsError, StorageError
 from executors.model.jobs import JobSpec, RunSpec
 from executors.model.states import Reason, Verdict
+from executors.report import stale
 from executors.runner import termination
 from executors.runner.driver import Driver, OpenJournal, discard
 from executors.runner.guard import Guard, conclude
@@ -34,6 +35,8 @@ class Live:
 
     def __init__(self, spec: RunSpec, folder: str) -> None:
         journal = OpenJournal.create(spec, folder)
+        for _, path in spec.reports:
+            stale.clear(path)
         self.driver = Driver(journal)
         self.driver.log.listeners.append(self._on_event)
         self._ends: dict[int, asyncio.Event] = {}

@@ -8,6 +8,7 @@ from typing import TextIO
 from executors.cli.common.terminal import complain
 from executors.journal.replay import Run
 from executors.model.errors import RunjobsError
+from executors.report import stale
 from executors.report.files import KINDS, STDOUT, obstacle, write_report
 from executors.report.summary import TAIL_LINES
 
@@ -58,6 +59,10 @@ class Reports:
     def stream(self) -> TextIO:
         """Where text for people goes: a report on stdout has it to itself."""
         return sys.stderr if STDOUT in self.paths.values() else sys.stdout
+
+    def clear(self) -> None:
+        for path in self.paths.values():
+            stale.clear(path)
 
     def write(self, run: Run, *, to_files: bool = True, to_stdout: bool = True) -> bool:
         """False if one could not be written. The others still are."""

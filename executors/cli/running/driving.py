@@ -60,6 +60,7 @@ def drive(
 
     async def main(output: Background) -> int:
         journal = open_journal()
+        files.clear()
         async with AsyncExitStack() as logins:
             await log_in(journal, logins)
             try:
