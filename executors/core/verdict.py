@@ -38,6 +38,10 @@ _NOT_STARTED = {
     "script": "its script could not be read",
 }
 _WRAPPER_KILLED = "its wrapper was killed, so the agent on its node ended it"
+_FILTER_ENDED = (
+    "it left a process that reads from a pipe, such as a filter of its output, which was ended after a minute "
+    "of doing nothing; have the job wait for that process, or end it"
+)
 _UNWRITTEN = (
     "its output or its end record could not be written: the run's disk is full, or its folder is gone"
 )
@@ -62,7 +66,7 @@ class Evidence(NamedTuple):
 
 def passes(end: EndRecord, plan: Plan) -> bool:
     """Whether this record ends the attempt at once, with no query of the scheduler."""
-    unchecked = end.output_gone and plan.reads_output
+    unchecked = end.output_lost or (end.output_gone and plan.reads_output)
     expected = end.code in plan.expect.returncode and end.code not in plan.skip_codes
     return expected and not (end.signal or end.stop or end.unready or unchecked)
 
@@ -97,7 +101,7 @@ def judge(evidence: Evidence) -> Verdict:
             return Verdict(Reason.LAUNCH_FAILED, f"it ended before our wrapper ran ({final.text})")
         return Verdict(Reason.LOST, "it left the queue without starting, and the scheduler gave no reason")
 
-    if end and end.output_gone and not stop:
+    if end and (end.output_lost or (end.output_gone and not stop)):
         return Verdict(Reason.LOST, _UNWRITTEN, code)
     if end and end.unready and stop not in _NOT_STARTED and not end.cut_short:
         how = "did not finish in time" if stop else f"ended with exit code {end.code}"
@@ -156,6 +160,8 @@ def _by_stop(evidence: Evidence, stop: str) -> Verdict:
         return Verdict(Reason.SILENCE, f"stopped after {duration(plan.silence_timeout or 0)} with no output")
     if stop == "watchdog":
         return Verdict(Reason.WATCHDOG, f"stopped at the site's limit of {duration(evidence.watchdog or 0)}")
+    if stop == "filter":
+        return Verdict(Reason.SILENCE, _FILTER_ENDED)
     if stop in _NOT_STARTED:
         return Verdict(Reason.LAUNCH_FAILED, _NOT_STARTED[stop])
     return Verdict(Reason.LOST, "we had lost sight of it, and stopped it")

@@ -12,23 +12,30 @@ rj_processes() {
     fi
 }
 
-# rj_marked /proc/PID...: those that have the job's variable, or write to its output.
+# rj_marked /proc/PID...: those that have the job's variable, or write to its output. That is the pipes which the
+# copiers of output.sh read.
 rj_marked() {
+    local each out='' err=''
     rj_environs=''
-    for rj_each; do
-        if [ "$rj_each/fd/1" -ef "$rj_files.out" ] || [ "$rj_each/fd/2" -ef "$rj_files.err" ]; then
-            echo "$rj_each/"
+    for each; do
+        [ ! "$each/fd/1" -ef "$rj_files.out" ] || [ ! -p "$each/fd/0" ] || out=$each/fd/0
+        [ ! "$each/fd/1" -ef "$rj_files.err" ] || [ ! -p "$each/fd/0" ] || err=$each/fd/0
+        rj_environs="$rj_environs $each/environ"
+    done
+    [ -z "$out$err" ] || for each; do
+        if [ "$each/fd/1" -ef "$out" ] || [ "$each/fd/2" -ef "$err" ] || [ "$each/fd/2" -ef "$out" ]; then
+            echo "$each/"
         fi
-        rj_environs="$rj_environs $rj_each/environ"
     done
     grep -lsF "RUNJOBS_ID=$rj_mark" $rj_environs </dev/null
 }
 
 # rj_descendants ROOTS [GROUP [PARENT]]: prints those processes, the members of the group, the parent's
 # adopted children, and all that descend from them. With rj_with_times set, their CPU times too.
+# Parents come first: a shell that got a signal after its child would report the child's death in the job's stderr.
 rj_descendants() {
     rj_processes | awk -v roots=" $(echo $1) " -v group="${2-}" -v adopter="${3-}" \
-        -v ours=" $rj_timer $rj_outer_probe " -v times="${rj_with_times-}" '
+        -v ours=" $rj_timer $rj_outer_probe ${rj_copiers-} " -v times="${rj_with_times-}" '
         { parent[$1] = $2; leader[$1] = $3; used[$1] = $4 }
         END {
             for (pid in parent) {
@@ -36,12 +43,15 @@ rj_descendants() {
                 for (n = 0; n < 99 && up in parent; n++) {
                     adopted = parent[up] == adopter && leader[up] != adopter && !index(ours, " " up " ")
                     if (adopted || leader[up] == group || index(roots, " " up " ")) {
-                        print pid (times ? ":" used[pid] : "")
+                        depth = 0
+                        for (up = pid; depth < 99 && up in parent; up = parent[up]) depth++
+                        found[depth] = found[depth] pid (times ? ":" used[pid] : "") "\n"
                         break
                     }
                     up = parent[up]
                 }
             }
+            for (depth = 1; depth <= 99; depth++) printf "%s", found[depth]
         }'
 }
 
@@ -104,7 +114,7 @@ rj_halt() {
 } 2>/dev/null
 
 # A filter, as in `exec > >(tee log)`, is a process that reads a pipe. It ends when its input does, so
-# the other processes go first. It gets a minute, of which it may idle for ten seconds in a row.
+# the other processes go first.
 rj_end_leftovers() {
     set -- $(rj_family)
     [ "$rj_signal:$rj_result" != CONT:143 ] || rj_broadcast=1 # the TERM is on its way to us too
@@ -140,17 +150,39 @@ rj_end_leftovers() {
     fi
 }
 
+# rj_is_awaited PID: whether the job counts on this filter to finish, as on a process substitution. It does not for
+# one that has left its process group, or that was started with `&`, for which a shell ignores SIGQUIT.
+rj_is_awaited() {
+    local line
+    read -r line <"/proc/$1/stat" || return
+    set -- "$1" ${line##*') '}
+    [ "$4" = "$rj_pid" ] && grep -q '^SigIgn:.*[0-389ab]$' "/proc/$1/status"
+}
+
+# A filter that the job counts on may work until the job's time is up, and idle for a minute. If it has to be ended,
+# the job is no pass. Any other gets a minute in all, of which it may idle for ten seconds in a row.
 rj_await_filters() {
+    local each awaited='' state earlier='' began active now limit_at
+    for each in $rj_filters; do
+        [ -n "$rj_keeps" ] || ! rj_is_awaited "$each" || awaited="$awaited $each"
+    done
+    limit_at=${rj_start#* started=}
+    limit_at=$((${limit_at%%[!0-9]*} + rj_limit))
     rj_clock
-    rj_began=${rj_now%[.,]*} rj_active=${rj_now%[.,]*} rj_earlier=''
-    while rj_state=$(rj_with_times=1 rj_descendants "$rj_filters") && [ -n "$rj_state" ] && [ -z "$rj_fatal" ]; do
+    began=${rj_now%[.,]*} active=${rj_now%[.,]*}
+    while state=$(rj_with_times=1 rj_descendants "$rj_filters") && [ -n "$state" ] && [ -z "$rj_fatal$rj_stop" ]; do
         rj_clock
-        rj_second=${rj_now%[.,]*}
-        [ "$rj_state" = "$rj_earlier" ] || rj_active=$rj_second rj_earlier=$rj_state
-        if [ $((rj_second - rj_active)) -gt 10 ] || [ $((rj_second - rj_began)) -gt 60 ]; then
-            echo "runjobs: gave up waiting for a filter that outlasted the job; \`wait\` for it" >>"$rj_files.err"
-            break
+        now=${rj_now%[.,]*}
+        [ "$state" = "$earlier" ] || active=$now earlier=$state
+        if [ $((now - active)) -gt $rj_filter_idles ] || [ $((now - began)) -gt $rj_filter_lasts ]; then
+            [ -n "$awaited" ] && [ -n "$(rj_descendants "$awaited")" ] || break
+            [ $((now - active)) -le $rj_filter_lasts ] || rj_stop=filter
+            [ "$rj_limit" = 0 ] || [ "$now" -le $limit_at ] || rj_stop=$rj_limit_name
+            [ ! -e "$rj_records.cancel" ] || rj_stop=cancel
+            sleep 1
         fi
         sleep 0.1 || sleep 1
     done
+    [ -z "$state" ] || [ -n "$rj_keeps$rj_fatal" ] ||
+        echo "runjobs: ended a process that outlasted the job and was reading from a pipe" >>"$rj_files.err"
 }

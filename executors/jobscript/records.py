@@ -25,12 +25,14 @@ class EndRecord(NamedTuple):
     code: int
     killed: bool = False  # the code is 128 plus a signal that the job died of
     signal: str = ""  # one that the wrapper itself received
-    stop: str = ""  # timeout, silence, watchdog, cancel; or what kept it from starting: cwd, env, script
+    stop: str = ""  # timeout, silence, watchdog, cancel, filter; or what kept it from starting: cwd, env, script
     unready: bool = False  # `setup` did not get to its end
     out: int = 0
     err: int = 0
     output_gone: bool = False  # its output files could not be made, or were removed under it
     maybe_warning: bool = False  # `signal` was only a warning, unless the scheduler names a cause
+    output_lost: bool = False  # some of what it printed could not be written
+    pipeline: tuple[int, ...] = ()  # the exit codes of the pipeline at which `set -e` ended it
 
     @property
     def cut_short(self) -> bool:
@@ -69,6 +71,8 @@ def parse_end(data: bytes) -> EndRecord | None:
             int(fields["err"] or 0),
             bool(fields.get("gone")),
             bool(fields.get("warning")),
+            bool(fields.get("lost")),
+            tuple(int(code) for code in fields.get("pipeline", "").split(",") if code),
         )
     except (KeyError, ValueError):
         return None

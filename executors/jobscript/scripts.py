@@ -44,7 +44,7 @@ def wrapper(paths: RunPaths) -> File:
     }
     text = OWN_OPTIONS + "".join(f"rj_{name}={quote(value)}\n" for name, value in settings.items())
     text += "".join(f"rj_{name}() {{\n{body}\n}}\n" for name, body in functions.items())
-    text += "".join(map(source, ("signals.sh", "own_nodes.sh", "piped.sh", "wrapper.sh")))
+    text += "".join(map(source, ("signals.sh", "own_nodes.sh", "output.sh", "piped.sh", "wrapper.sh")))
     return File(paths.wrapper, encode(text), shared=True)
 
 

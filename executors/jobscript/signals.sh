@@ -19,7 +19,7 @@ rj_listen() {
     for rj_name in $rj_ending_signals; do trap "rj_on_ending_signal $rj_name" $rj_name; done
     for rj_name in $rj_other_signals; do trap "rj_on_other_signal $rj_name" $rj_name; done
     trap rj_on_timer VTALRM
-    trap 'rj_woken=1' PIPE
+    trap 'rj_woken=1' PIPE XFSZ
 }
 
 rj_on_ending_signal() {
@@ -35,14 +35,17 @@ rj_on_other_signal() {
 
 rj_on_timer() {
     rj_woken=1
-    [ -z "$rj_pid" ] || rj_read_start
+    [ -n "$rj_pid" ] || { rj_early="$rj_early VTALRM" && return; }
+    rj_read_start
     rj_stop=${rj_stop:-$rj_limit_name} # on a full disk, the timer could not write why
     rj_load_processes
     rj_halt
 }
 
 rj_pass_on_early() {
-    for rj_name in $rj_early; do rj_pass_on "$rj_name" early; done
+    for rj_name in $rj_early; do
+        if [ "$rj_name" = VTALRM ]; then rj_on_timer; else rj_pass_on "$rj_name" early; fi
+    done
 }
 
 # rj_pass_on SIGNAL [early]: `early` if it came before we knew the job's process.
@@ -166,9 +169,7 @@ rj_keep_time() {
 rj_check_silence() {
     rj_earlier=$rj_sizes rj_quiet=$((rj_quiet + rj_every))
     if [ -s "$rj_files.out" ] || [ -s "$rj_files.err" ]; then
-        # The times too, where ls gives them: `>/dev/stderr` writes the file anew, perhaps as long.
-        set -- "$rj_files.out" "$rj_files.err"
-        rj_sizes=$(ls -ln --full-time "$@" || wc -c "$@")
+        rj_sizes=$(wc -c "$rj_files.out" "$rj_files.err")
     fi
     [ "$rj_sizes" = "$rj_earlier" ] || rj_quiet=0
     [ $rj_quiet -lt "$rj_silence" ] || rj_why=silence

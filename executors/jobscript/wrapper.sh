@@ -1,13 +1,16 @@
 # The wrapper: runs an attempt at most once, keeps its limits, and records how it ended.
 #
-# POSIX sh, sourced, after the settings that scripts.py writes and after signals.sh.
+# POSIX sh, sourced, after the settings that scripts.py writes and after signals.sh and output.sh.
 # On this machine, a job that simply exits costs one fork and one exec. On a scheduler it costs one
-# more fork, and three more if it lasts.
+# more fork, and three more if it lasts. A job that lasts also has the two copiers of output.sh.
 # A record is one line that ends in " .", so that half of one is recognised.
 # shellcheck shell=sh disable=SC2034,SC2046,SC2086,SC2154,SC2317,SC3013,SC3028,SC3040,SC3043,SC3044,SC3045
 
 # Exit codes of our own; model/submissions.py has the same.
 rj_claim_taken=199 rj_failed_unrecorded=198 rj_passed_unrecorded=197
+
+# The seconds for which a filter may idle, and may last; see rj_await_filters.
+rj_filter_idles=10 rj_filter_lasts=60
 
 rj_newline='
 '
@@ -50,7 +53,7 @@ rj_read_start() {
     rj_ready='' rj_notice=''
     while IFS= read -r rj_line; do
         case $rj_line in
-        *' .' | '' | *' Exit '* | *' Done'* | *' Stopped '*) ;;
+        *' .' | '') ;;
         stop=*) rj_stop=${rj_stop:-${rj_line#stop=}} ;;
         ready) rj_ready=1 ;;
         *) rj_notice=1 ;;
@@ -101,11 +104,12 @@ rj_exec() {
 # --- The attempt
 
 # A shell gives 128+n both for `exit` and for death by signal n, but announces only the second:
-# ours in the start record, the job's own at the end of its error output.
+# ours in the start record, the job's own at the end of its error output, with the script's name, a line number
+# and a process id in any language. No pass depends on this: see core/verdict.py.
 rj_was_killed() {
     [ -z "$rj_notice" ] || return 0
     case $(tail -n 1 "$rj_files.err") in
-    "$rj_script: line "[0-9]*:*" "[0-9]*" "[A-Z]*) return 0 ;;
+    "$rj_script: "*[0-9]*:*" "[0-9]*" "*) return 0 ;;
     esac
     return 1
 } 2>/dev/null
@@ -145,13 +149,18 @@ rj_claim() {
 }
 
 # Job control is on only for the fork, which gives the job a process group and leaves INT and QUIT alone.
-# If it stayed on, a suspended job would count as ended. Output is appended, so that what the job
-# writes through /dev/stderr is not overwritten.
+# If it stayed on, a suspended job would count as ended.
 rj_fork_job() {
     [ -z "${BASH_VERSION-}" ] || set -m
-    rj_job </dev/null >>"$rj_files.out" 2>>"$rj_files.err" 8<&- 9<&- &
-    rj_pid=$!
+    rj_start_job
     set +m
+}
+
+# Signals are held back until rj_pid is set, since their handlers may wait for a job that needs its output read.
+rj_adopt_job() {
+    rj_collect_output
+    rj_pid=$rj_child
+    [ -z "$rj_early" ] || rj_pass_on_early
 }
 
 # Prints the job's process id, and later its exit code. When a signal interrupts `wait`, bash may lose
@@ -160,16 +169,18 @@ rj_parent() {
     trap : $rj_ending_signals $rj_other_signals
     rj_fork_job
     trap '' $rj_ending_signals $rj_other_signals
-    echo "$rj_pid"
-    wait "$rj_pid"
+    exec 5<&- 6<&-
+    echo "$rj_child"
+    wait "$rj_child"
     echo $?
 }
 
 # Reads what rj_parent prints. A job that is over in a moment is spared the timer and the probes.
 rj_follow_parent() {
-    TMOUT=0 read -r rj_pid
-    rj_pass_on_early
-    read -r -t 0.05 rj_first && rj_code=$rj_first && return
+    TMOUT=0 read -r rj_child
+    rj_adopt_job
+    rj_first=''
+    [ -z "$rj_lasts" ] && read -r -t 0.05 rj_first && rj_code=$rj_first && return
     rj_wrapper_reads=1
     rj_start_timer
     rj_wrapper_reads=''
@@ -181,24 +192,26 @@ rj_follow_parent() {
 rj_launch_under_parent() {
     shopt -s lastpipe # the right side runs in this shell
     trap 'rj_signal=${rj_signal:-CONT}' CONT
+    rj_open_pipes
     rj_parent | rj_follow_parent
     trap - CONT
 }
 
 # For an agent's worker. A job that is over in half a second is spared the timer.
 rj_launch_before_timer() {
+    rj_open_pipes
     rj_fork_job
-    rj_pass_on_early
+    rj_adopt_job
     rj_ends_soon || rj_first_tick=0.5 rj_start_timer
     rj_wait "$rj_pid"
 }
 
 rj_ends_soon() {
-    for rj_seconds in 0.02 0.04 0.06 0.08 0.1 0.2; do
-        read -r -t $rj_seconds -u 8 rj_nothing
+    for rj_seconds in 0.002 0.02 0.04 0.06 0.08 0.1 0.15; do
         kill -s 0 "$rj_pid" 2>/dev/null || return 0
+        read -r -t $rj_seconds -u 8 rj_nothing
     done
-    return 1
+    ! kill -s 0 "$rj_pid" 2>/dev/null
 }
 
 # Sets rj_pid and rj_code.
@@ -209,8 +222,9 @@ rj_launch() {
     esac
     [ "$rj_limit$rj_silence$rj_queued$rj_packed" = 00 ] || rj_start_timer
     [ -z "$rj_piped" ] || { rj_launch_piped; return; }
+    rj_open_pipes
     rj_fork_job
-    [ -z "$rj_early" ] || rj_pass_on_early
+    rj_adopt_job
     rj_wait "$rj_pid"
 }
 
@@ -219,7 +233,10 @@ rj_launch() {
 rj_may_have_leftovers() {
     [ -n "$rj_adopts" ] || { rj_may_have_orphans; return $?; }
     read -r rj_line <"/proc/$$/task/$$/children"
-    [ -n "$rj_line" ]
+    for rj_each in $rj_line; do
+        case "$rj_copiers " in *" $rj_each "*) ;; *) return 0 ;; esac
+    done
+    return 1
 }
 
 # This avoids reading all of /proc after a short job: an orphan is adopted by one of our ancestors, and has
@@ -259,7 +276,10 @@ rj_find_ancestors() {
 
 # Whether this process writes to the job's output, or has its variable.
 rj_is_marked() {
-    [ ! "$1/fd/1" -ef "$rj_files.out" ] && [ ! "$1/fd/2" -ef "$rj_files.err" ] || return 0
+    local copier
+    for copier in $rj_copiers; do
+        [ ! "$1/fd/1" -ef "/proc/$copier/fd/0" ] && [ ! "$1/fd/2" -ef "/proc/$copier/fd/0" ] || return 0
+    done
     while read -r rj_text || [ -n "$rj_text" ]; do
         case $rj_text in *"RUNJOBS_ID=$rj_mark"*) return 0 ;; esac
     done <"$1/environ"
@@ -289,18 +309,27 @@ rj_find_cause() {
     rj_read_start
     [ -z "$rj_has_setup" ] || [ -n "$rj_ready" ] || rj_unready=1
     [ $rj_code -le 128 ] || ! rj_was_killed || rj_killed=1
+    [ ! -s "$rj_files.command" ] || rj_read_pipeline
+}
+
+# Sets rj_pipeline to the exit codes that failing_command.sh has noted, with commas between.
+rj_read_pipeline() {
+    local kind code codes
+    read -r kind _ code codes <"$rj_files.command"
+    [ "$kind $code" = "failed $rj_code" ] || return 0
+    for code in $codes; do rj_pipeline=$rj_pipeline${rj_pipeline:+,}$code; done
 }
 
 rj_record_end() {
-    rj_killed='' rj_unready='' rj_out='' rj_err='' rj_gone=''
+    rj_killed='' rj_unready='' rj_out='' rj_err='' rj_gone='' rj_pipeline=''
     [ "$rj_code:$rj_has_setup" = 0: ] || rj_find_cause
     [ -e "$rj_files.out" ] && [ -e "$rj_files.err" ] || rj_gone=1
     [ "$rj_queued:$rj_gone" != 1: ] || rj_measure_output
     rj_clock
     # It repeats the start record, which another host may come to see later than this one.
     echo "$rj_start time=$rj_now code=$rj_code killed=$rj_killed signal=$rj_signal stop=$rj_stop" \
-        "unready=$rj_unready out=$rj_out err=$rj_err gone=$rj_gone warning=$rj_may_be_warning ." \
-        >"$rj_records.end"
+        "unready=$rj_unready out=$rj_out err=$rj_err gone=$rj_gone warning=$rj_may_be_warning" \
+        "lost=$rj_lost pipeline=$rj_pipeline ." >"$rj_records.end"
 }
 
 # rj_attempt FILES RECORDS LIMIT LIMIT_NAME SILENCE SCRIPT [setup | piped] [keep] [EXTRAS]
@@ -313,6 +342,7 @@ rj_attempt() {
     rj_files=$rj_dir/$1 rj_records=$rj_dir/$2 rj_mark=$rj_run/$$/$2/
     rj_limit=$3 rj_limit_name=$4 rj_silence=$5 rj_script=$rj_dir/$6
     rj_has_setup='' rj_piped='' rj_keeps='' rj_signal='' rj_stop='' rj_halted='' rj_broadcast='' rj_early='' rj_busy=1
+    rj_lost=''
     case ${7-} in
     setup) rj_has_setup=1 ;;
     piped) [ -n "$rj_scheduler_kills$rj_env" ] || rj_piped=$rj_can_pipe ;;
@@ -334,6 +364,7 @@ rj_attempt() {
             rj_load_processes
             rj_end_leftovers
         fi
+        [ -z "$rj_copiers" ] || rj_finish_output
         [ -z "$rj_timer" ] || rj_stop_timer
     } 2>/dev/null
     [ -z "$rj_extras" ] || rj_after_job
@@ -341,7 +372,7 @@ rj_attempt() {
     [ -z "$rj_fatal" ] || [ -n "$rj_packed" ] || rj_may_be_warning=$rj_reports_cancels
 
     rj_record_end || rj_gone=1
-    [ -z "$rj_stop$rj_unready$rj_fatal$rj_gone$rj_signal" ] || rj_correct_code
+    [ -z "$rj_stop$rj_unready$rj_fatal$rj_gone$rj_lost$rj_signal" ] || rj_correct_code
     rj_pid='' rj_busy='' rj_stop=''
     [ -z "$rj_fatal" ] || exit $rj_code
     return $rj_code
@@ -360,7 +391,9 @@ rj_correct_code() {
     if [ -n "$rj_stop$rj_unready" ] || [ "$rj_fatal$rj_may_be_warning" = 1 ]; then
         [ $rj_code -ne 0 ] || rj_code=1
     fi
-    if [ -n "$rj_gone" ]; then
+    if [ -n "$rj_lost" ]; then
+        rj_code=$rj_failed_unrecorded
+    elif [ -n "$rj_gone" ]; then
         rj_code=$((rj_code ? rj_failed_unrecorded : rj_passed_unrecorded))
     fi
     [ "$rj_signal:$rj_code" != CONT:143 ] || exit $rj_code # the TERM is on its way to us too

@@ -5,7 +5,7 @@
     jobs/<job // 100>/<job>-<name>.<serial>.{out,err}        an attempt's output; evidence.py has more endings
     records/<job // 100>/<job>.<serial>.{start,end}          what its wrapper wrote
     scripts/<xx>/<digest>                                    text that jobs share, written once
-    wrappers/<executor>.v2.sh                                the wrapper; older runs have <executor>.sh
+    wrappers/<executor>.v3.sh                                the wrapper; older runs have .v2.sh or .sh
     batches/<n // 100>/<n>/                                  the n-th submission: script and scheduler logs
 
 These names are part of the stored format.
@@ -32,7 +32,7 @@ def shared_text(digest: str) -> str:
 
 def wrapper(executor: int) -> str:
     """Queued jobs of an older release still read theirs, so a wrapper that changes gets a new name."""
-    return f"wrappers/{executor}.v2.sh"
+    return f"wrappers/{executor}.v3.sh"
 
 
 def batch_folder(token: str) -> str:

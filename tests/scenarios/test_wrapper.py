@@ -55,10 +55,10 @@ class Wrapper:
         return path.read_text() if path.exists() else ""
 
     def await_probes(self, started):
-        """Then the wrapper has four children: the job's parent, the timer and two probes."""
+        """Then the wrapper has six children: the job's parent, two copiers, the timer and two probes."""
         self.pid()
         children = Path(f"/proc/{started.pid}/task/{started.pid}/children")
-        eventually(lambda: len(children.read_text().split()) == 4, "the probes have started")
+        eventually(lambda: len(children.read_text().split()) == 6, "the probes have started")
 
     def pid(self):
         return int(eventually(self.output, "it runs").split()[0])
