@@ -39,8 +39,8 @@ _NOT_STARTED = {
 }
 _WRAPPER_KILLED = "its wrapper was killed, so the agent on its node ended it"
 _FILTER_ENDED = (
-    "it left a process that reads from a pipe, such as a filter of its output, which was ended after a minute "
-    "of doing nothing; have the job wait for that process, or end it"
+    "it left a process that reads from a pipe, such as a filter of its output, which was ended after "
+    "a minute of doing nothing; have the job wait for that process, or end it"
 )
 _UNWRITTEN = (
     "its output or its end record could not be written: the run's disk is full, or its folder is gone"

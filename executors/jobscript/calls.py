@@ -15,9 +15,9 @@ from hashlib import blake2b
 from shlex import quote
 from typing import NamedTuple
 
-from executors.jobscript import evidence, own_nodes
+from executors.jobscript import evidence, own_nodes, setup
 from executors.jobscript.paths import RunPaths, encode, working_folder
-from executors.model import layout, references
+from executors.model import layout, negation, references
 from executors.model.attempts import AttemptSpec, time_limit
 from executors.model.jobs import Plan
 from executors.transport.base import File
@@ -26,7 +26,7 @@ _SH_FAMILY = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _NEVER_FORWARDED = ("RUNJOBS_ID", "SHELLOPTS", "BASHOPTS")
 _SETUP_SHELL = ["bash", "-e", "-o", "pipefail"]
-UNLESS_FAILED = 'rj_status=$?; [ "$rj_status" = 0 ] || exit "$rj_status"'
+_READY = 'echo ready >>"$rj_start_record"; unset rj_start_record'
 _LONGEST_INLINE = 400
 REFERENCED = "rj_env_"  # begins the shell variables that hold the values of a plan's references
 
@@ -47,7 +47,8 @@ def attempt_call(
     """`environ` is the submitter's. `extra` are further variables, which the job's own outrank."""
     plan, abilities = task.plan, paths.abilities
     launch = _launch(plan, paths.folder, evidence.trap_options(task.spec.run, plan))
-    script = _shared(paths.folder, task.spec.run + "\n" * (not task.spec.run.endswith("\n")))
+    text = text_to_run(task.spec.run, plan)
+    script = _shared(paths.folder, text + "\n" * (not text.endswith("\n")))
     files = [*launch.files, script]
     steps = [launch.find_shell, abilities.hide_array and "rj_hide_array"]
     if packed and abilities.hide_pack and not plan.allocation:
@@ -123,18 +124,17 @@ def _launch(plan: Plan, folder: str, trap_options: str | None) -> _Launch:
     if relogin and plan.referenced:
         env.append(f"export {' '.join(REFERENCED + name for name in plan.referenced)}")
     # Each level of `setup` is run by the job's own shell or, if that is another language, by bash.
-    first += (f". {quote(stored(text))}; {UNLESS_FAILED}" for text in plan.setup)
+    first += setup.steps([quote(stored(negation.checked(text))) for text in plan.setup], _READY)
     prepare = ""
     if trap_options is not None:
         store = partial(_store, files, folder)
         trap = evidence.set_trap(folder, store)
         if first:
-            first.insert(0, f". {quote(stored(trap))}")
+            first.append(f"{{ . {quote(stored(trap))}; }} 2>/dev/null")
         else:
             prepare = f"rj_with_trap {store(evidence.startup_file(trap, trap_options))}; "
     if plan.setup:
         prepare = 'export rj_start_record="$rj_records.start"; '
-        first.append('echo ready >>"$rj_start_record"; unset rj_start_record rj_status')
     if first:
         # Either way, $0 is the script and its lines keep their numbers.
         last = '. "$0"' if in_shell else f'exec {" ".join(map(quote, shell))} "$0" "$@"'
@@ -146,6 +146,12 @@ def _launch(plan: Plan, folder: str, trap_options: str | None) -> _Launch:
     words = [program, *map(_word, shell[1:]), '"$rj_script"', *map(_word, plan.args)]
     command = f"{prepare}rj_exec {' '.join(words)}"
     return _Launch(find_shell, env, command if len(command) < 4000 else step(command), files)
+
+
+def text_to_run(run: str, plan: Plan) -> str:
+    """A `script` runs unchanged. The shell of a `run` may come after other words, such as a container's."""
+    for_a_shell = not plan.from_script and any(posixpath.basename(word) in _SH_FAMILY for word in plan.shell)
+    return negation.checked(run) if for_a_shell else run
 
 
 def is_shell(words: tuple[str, ...]) -> bool:

@@ -37,12 +37,12 @@ _BEFORE_THE_SCHEDULER = STACK_SECONDS + 10
 def trap_options(run: str, plan: Plan) -> str | None:
     """The shell options with which an ERR trap finds the command that fails; None if the job gets no trap."""
     program, *options = plan.shell
-    if plan.from_script or plan.expect.ctest or 0 not in plan.expect.returncode or is_one_command(run):
+    if plan.from_script or plan.expect.ctest or is_one_command(run):
         return None
     if posixpath.basename(program) != "bash" or not re.fullmatch(_PLAIN_OPTIONS, " ".join([*options, ""])):
         return None
     own_options = any(name in ("SHELLOPTS", "POSIXLY_CORRECT") for name, _ in plan.env)
-    if own_options or any(re.search(_WOULD_SEE_A_TRAP, text) for text in (run, *plan.setup)):
+    if own_options or re.search(_WOULD_SEE_A_TRAP, run):
         return None
     return "-E" * bool(
         re.search(_FUNCTION, run) and not plan.setup and not re.search(_WOULD_SEE_ERRTRACE, run)

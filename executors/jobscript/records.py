@@ -25,7 +25,7 @@ class EndRecord(NamedTuple):
     code: int
     killed: bool = False  # the code is 128 plus a signal that the job died of
     signal: str = ""  # one that the wrapper itself received
-    stop: str = ""  # timeout, silence, watchdog, cancel, filter; or what kept it from starting: cwd, env, script
+    stop: str = ""  # timeout, silence, watchdog, cancel, filter; or why it did not start: cwd, env, script
     unready: bool = False  # `setup` did not get to its end
     out: int = 0
     err: int = 0

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from shlex import join, quote
 
-from executors.jobscript import own_nodes
-from executors.jobscript.calls import REFERENCED, UNLESS_FAILED, env_file, is_shell
+from executors.jobscript import own_nodes, setup
+from executors.jobscript.calls import REFERENCED, env_file, is_shell, text_to_run
 from executors.jobscript.paths import RunPaths, working_folder
+from executors.model import negation
 from executors.model.attempts import AttemptSpec
 from executors.model.jobs import DEFAULT_SHELL, Plan
 
@@ -32,7 +33,7 @@ trap 'rmdir "$repro/files" 2>/dev/null && rm -r "$repro"' EXIT
 def script(task: AttemptSpec, paths: RunPaths, header: Iterable[str]) -> str:
     """`header` is the lines after `#!`: the scheduler's directives, and comments."""
     plan = task.plan
-    setups = {f"setup-{number}": text for number, text in enumerate(plan.setup, 1)}
+    setups = {f"setup-{number}": negation.checked(text) for number, text in enumerate(plan.setup, 1)}
     lines = [
         "#!/usr/bin/env bash",
         *header,
@@ -40,7 +41,7 @@ def script(task: AttemptSpec, paths: RunPaths, header: Iterable[str]) -> str:
         *_referenced(plan.referenced),
         "",
         _FOLDER,
-        *(_write(name, text) for name, text in (setups | {"job": task.spec.run}).items()),
+        *(_write(name, text) for name, text in (setups | {"job": text_to_run(task.spec.run, plan)}).items()),
         f"cd {quote(working_folder(plan, paths))} || exit",
         *_exports(_our_variables(task, paths)),
         'export RUNJOBS_JOB_DIR="$repro/files"',
@@ -82,7 +83,7 @@ def _command(plan: Plan, setups: Sequence[str], variables: Sequence[tuple[str, s
     in_shell = is_shell(plan.shell)
     words = [word for word in plan.shell if word not in ("-", "--")] if in_shell else DEFAULT_SHELL
     steps = ['. "${0%/*}/env"'] * bool(variables)
-    steps += (f'. "${{0%/*}}/{name}"; {UNLESS_FAILED}' for name in setups)
+    steps += setup.steps([f'"${{0%/*}}/{name}"' for name in setups])
     if variables:
         yield _write("env", env_file(variables))
     if steps:

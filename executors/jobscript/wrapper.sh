@@ -108,16 +108,18 @@ rj_exec() {
 # and a process id in any language. No pass depends on this: see core/verdict.py.
 rj_was_killed() {
     [ -z "$rj_notice" ] || return 0
-    case $(tail -n 1 "$rj_files.err") in
+    local log="$rj_files.err"
+    [ -s "$log" ] || log=$rj_files.out # A script may have asked for one log.
+    case $(tail -n 1 "$log") in
     "$rj_script: "*[0-9]*:*" "[0-9]*" "*) return 0 ;;
     esac
     return 1
 } 2>/dev/null
 
-# rj_wait PID [OPTION]: sets rj_code. `wait` also returns when a signal comes for us.
+# rj_wait PID: sets rj_code. `wait` also returns when a signal comes for us.
 rj_wait() {
     rj_woken=''
-    wait ${2-} "$1"
+    wait "$1"
     rj_code=$?
     [ -z "$rj_woken" ] || rj_wait_again "$@"
 }
@@ -129,7 +131,7 @@ rj_wait_again() {
         if ! kill -s 0 "$1" 2>/dev/null; then
             case " $(echo $(jobs -pr 2>/dev/null)) " in *" $1 "*) break ;; esac
         fi
-        wait ${2-} "$1" 2>/dev/null
+        wait "$1" 2>/dev/null
         rj_again=$?
         case $rj_again in 127 | -*) break ;; esac # the first wait had collected it after all
         rj_code=$rj_again

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import accumulate
 
+from executors.model import negation
 from executors.model.evidence import OUT_OF_TIME, is_one_command
 from executors.model.states import Reason, Verdict
 
@@ -18,7 +19,8 @@ def failing_command(run: str, noted: str, verdict: Verdict, key: str = "`run`") 
     """A heading and numbered lines of `run`; no lines if nothing is known."""
     lines = run.rstrip("\n").split("\n")
     stopped = verdict.reason in OUT_OF_TIME and re.search(r"(?m)^stopped\s+(\d{1,12})$", noted)
-    if stopped and (index := _line_read_to(lines, int(stopped[1]))) is not None:
+    as_run = negation.checked(run).rstrip("\n").split("\n") if key == "`run`" else lines
+    if stopped and (index := _line_read_to(as_run, int(stopped[1]))) is not None:
         return _at("was running", lines, index, key)
     failed = _FAILED.match(noted)
     if failed and int(failed[2]) == verdict.returncode and 0 < int(failed[1]) <= len(lines):
@@ -26,7 +28,7 @@ def failing_command(run: str, noted: str, verdict: Verdict, key: str = "`run`") 
         command = failed[4].strip()
         if len(codes := failed[3].split()) > 1:
             heading += f"; the commands of its pipeline gave {', '.join(codes)}"
-        elif command and re.search(r"[;&|]", lines[int(failed[1]) - 1].replace(">&", "")):
+        elif command and command in run and re.search(r"[;&|]", lines[int(failed[1]) - 1].replace(">&", "")):
             heading += f", at `{command}`"
         return heading, shown
     if key != "`run`":

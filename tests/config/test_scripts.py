@@ -67,12 +67,9 @@ def test_slurms_variables_are_dropped_only_inside_a_job():
 @pytest.mark.parametrize(
     ("line", "advice"),
     [
-        ("! grep -q NaN log", "|| exit 1"),
-        ("echo oops > /dev/stderr", ">&2"),
-        ("make | tee /dev/stderr", "tee -a"),
         ("#SBATCH -N 2", "`script`"),
-        ("! grep -q NaN log || exit 1", None),
-        ("echo oops >> /dev/stderr", None),
+        ("! grep -q NaN log", None),
+        ("echo oops > /dev/stderr", None),
     ],
 )
 def test_a_warning_names_the_line_of_run(line, advice):
@@ -90,8 +87,8 @@ def test_a_warning_names_the_line_of_a_script():
 
 def test_jobs_from_python_get_warnings_too():
     resolver = Resolver(load_site(Options(), TYPES), Options(), TYPES, "/")
-    with pytest.warns(JobWarning, match="empties") as caught:
-        resolver.resolve([Job("a", run="echo >/dev/stderr")])
+    with pytest.warns(JobWarning, match="#SBATCH") as caught:
+        resolver.resolve([Job("a", run="#SBATCH -N 2")])
     assert caught[0].filename == __file__
 
 

@@ -26,7 +26,7 @@ TEXTS = {
     "trap 'echo \"$? $_ $BASH_COMMAND\"' EXIT\ntest -f nope": ("failed, line 2 of `run`", "2: test -f nope"),
     "trap 'echo $? $LINENO' ERR\nf() { false; }\nf": ("its `run`", "1: trap 'echo $? $LINENO' ERR"),
     'set +e\ntest -f a; echo "$? $_"\nset -e\nfalse': ("failed, line 4 of `run`", "4: false"),
-    "false || true\nif false; then :; fi\n! true\nfalse && :\nfalse": ("line 5 of `run`", "5: false"),
+    "false || true\nif false; then :; fi\n! true && :\nfalse && :\nfalse": ("line 5 of `run`", "5: false"),
     "set -xu\nsh -c 'exit 5'": ("failed, line 2 of `run`", "2: sh -c 'exit 5'"),
     "bash -ec $':\\nfalse' || :\nenv | grep -E '^(RUNJOBS_)?(BASH_ENV|TRAP)'": (
         "pipeline gave 0, 1",
@@ -74,6 +74,12 @@ def test_the_users_own_bash_env_is_still_read_and_handed_on(tmp_path):
 @pytest.mark.parametrize(("setup", "expected"), [(":", "failed 2 1 1\nfalse\n"), (":\n:\nfalse", "")])
 def test_lines_of_setup_are_not_taken_for_the_jobs(tmp_path, setup, expected):
     assert run(tmp_path, ":\nfalse", {}, setup=(setup,))[1] == expected
+
+
+def test_a_negated_command_is_shown_as_it_was_written(tmp_path):
+    text = ":\n! echo a | grep a\n:"
+    shown = failing_command(text, run(tmp_path, text, {})[1], Verdict(Reason.EXIT_CODE, "", 1))
+    assert shown == ("the command that failed, line 2 of `run`", ["2: ! echo a | grep a"])
 
 
 def test_a_job_that_passes_notes_nothing(tmp_path):

@@ -18,15 +18,6 @@ from executors.model.submissions import Abilities
 
 _MOST = 20
 _MOST_OF_A_KIND = 5
-_REOPENS_OUTPUT = (
-    r"^[^#\n]*?((?<!>)>\|?[ \t]*|\btee[ \t]+)[\"']?/(dev/std(err|out)|(dev|proc/self)/fd/[12])\b",
-    "the job's output is a file, which this empties; write `>&2`, `>>/dev/stderr` or `tee -a /dev/stderr`",
-)
-# On the last line, its status is the job's.
-_IGNORED_NEGATION = (
-    r"^[ \t]*![ \t](?!.*(\|\||&&|\\$))(?=.*\n\s*\S)",
-    "`bash -e` goes on when a line that begins with `!` fails; add `|| exit 1` to it",
-)
 
 
 class JobWarning(UserWarning):
@@ -44,7 +35,7 @@ class Cautions:
         self._base = base
         self._given: dict[tuple[str, int], set[str]] = {}
         self._sentences: list[str] = []
-        self._read: set[tuple[str, str, tuple[str, ...]]] = set()
+        self._read: set[tuple[str, str]] = set()
 
     def check_text(
         self,
@@ -60,9 +51,9 @@ class Cautions:
         if named_at is None:
             return
         text = script.text if script else job["run"].value if "run" in job else ""
-        if (key := (text, spec.name, plan.shell)) not in self._read:
+        if (key := (text, spec.name)) not in self._read:
             self._read.add(key)
-            for pattern, sentence in _patterns(plan, spec, abilities, job, text):
+            for pattern, sentence in _patterns(spec, abilities, job, text):
                 if found := re.search(pattern, text, re.MULTILINE):
                     offset = text.count("\n", 0, found.start())
                     if script:
@@ -131,11 +122,8 @@ class Cautions:
             warnings.warn_explicit(sentence, JobWarning, file, line)
 
 
-def _patterns(
-    plan: Plan, spec: ExecutorSpec, abilities: Abilities, job: Layer, text: str
-) -> Iterator[tuple[str, str]]:
+def _patterns(spec: ExecutorSpec, abilities: Abilities, job: Layer, text: str) -> Iterator[tuple[str, str]]:
     is_script = "script" in job
-    yield _REOPENS_OUTPUT
     yield from abilities.cautions
     # A script may serve several schedulers.
     is_at_home = spec.type in DIRECTIVES and DIRECTIVES[spec.type] in text
@@ -146,8 +134,6 @@ def _patterns(
             yield f"^{mark}", f"{mark} lines do nothing on {spec.name}; for them, set `executor: {kind}`"
     if is_script:
         return
-    if any(re.fullmatch(r"-[a-z]*e[a-z]*", word) for word in plan.shell) and plan.shell[0].endswith("sh"):
-        yield _IGNORED_NEGATION
     for name in dict.fromkeys(re.findall(r"\$\{\{\s*vars\.(\w+)\s*\}\}", text)):
         sentence = (
             f'`run` is never templated; set `env: {{{name}: "${{{{ vars.{name} }}}}"}}` and write ${name}'

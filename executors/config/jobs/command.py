@@ -17,11 +17,6 @@ from executors.ctest.launchers import is_launcher, launcher_in
 from executors.model.errors import ConfigError
 from executors.model.jobs import DEFAULT_SHELL, JobSpec
 
-# srun gives a command pipes. Our output is a file, which `echo text >/dev/stderr` would empty. Each `cat`
-# is not the command's child, and stays for what the command prints when it is told to stop.
-_THROUGH_PIPES = "".join(
-    f"exec {fd}> >(trap '' TERM HUP INT; cat <&0 >&{fd} &); wait $! 2>/dev/null || :\n" for fd in (1, 2)
-)
 # Programs that run the command which follows them.
 _PREFIX = re.compile(r"env|time|timeout|nice|nohup|stdbuf|setsid|taskset|numactl|(ba|da|k|z|t?c)?sh")
 
@@ -62,8 +57,7 @@ def command_job(
     plans = tuple(
         plan if _shell_name(plan.shell) else plan._replace(shell=DEFAULT_SHELL) for plan in job.plans
     )
-    pipes = _THROUGH_PIPES * (not launcher and all(_shell_name(plan.shell) == "bash" for plan in plans))
-    return job._replace(run=f"{pipes}exec {launcher}{join(words)}\n", plans=plans)
+    return job._replace(run=f"exec {launcher}{join(words)}\n", plans=plans)
 
 
 def _starts_its_own_tasks(words: Sequence[str]) -> bool:
