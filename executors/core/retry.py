@@ -81,7 +81,7 @@ def would_repeat(verdict: Verdict, evidence: Evidence) -> bool:
         return False
     if verdict.reason is Reason.SETUP_FAILED:
         return not (end.stop or end.signal or end.killed)
-    return verdict.reason is Reason.LAUNCH_FAILED and end.stop == "cwd"
+    return verdict.reason is Reason.LAUNCH_FAILED and end.stop in ("cwd", "streams")
 
 
 def was_cut_off(verdict: Verdict, evidence: Evidence) -> bool:

@@ -1,6 +1,5 @@
 """Makes the call that each of the core's effects stands for, and turns its outcome into an input."""
 
-import os
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import nullcontext, suppress
@@ -23,7 +22,7 @@ from executors.runtime import agents, run_directory
 from executors.runtime.recorder import Recorder
 from executors.runtime.run_directory import RunDirectory
 from executors.schedulers.base import Executor
-from executors.transport import limits
+from executors.transport import environment, limits
 from executors.transport.base import File, Transport
 
 if TYPE_CHECKING:
@@ -139,7 +138,8 @@ class Calls:
 
     async def _submit(self, effect: m.Submit) -> list[Outcome]:
         directory, info = await self._directory(effect.target), self._infos[effect.target]
-        built = [run_directory.build(directory.paths, *batch, os.environ) for batch in effect.batches]
+        environ = environment.for_children()
+        built = [run_directory.build(directory.paths, *batch, environ) for batch in effect.batches]
         attempts = [attempt for batch in effect.batches for attempt in batch.attempts]
         await directory.stage([file for _, files in built for file in files], attempts)
         # A job with no queue dies with this machine, so its entry need not wait for the disk.
@@ -255,7 +255,8 @@ class Calls:
         if effect.check_limits:
             findings = findings._replace(shortage=await self._shortage(effect.target, attempt))
         if effect.read_stderr:
-            findings = findings._replace(stderr_tail=await self._tail(attempt, "err", err))
+            kind, size = ("out", out) if attempt.plan.has_one_log else ("err", err)
+            findings = findings._replace(stderr_tail=await self._tail(attempt, kind, size))
             if attempt.plan.expect.ctest:
                 findings = findings._replace(stdout_tail=await self._tail(attempt, "out", out))
         if effect.check_patterns:
