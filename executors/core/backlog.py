@@ -169,7 +169,7 @@ class Backlog:
         # The cells of a matrix come one after another, and need not have their long lists hashed again.
         if self._last and _same_request(self._last[0], ready):
             return self._last[1]
-        key = batching.key_of(ready.job.spec.run, ready.plan, ready.memory, ready.avoid, self._info.abilities)
+        key = batching.key_of(ready.plan, ready.memory, ready.avoid, self._info.abilities)
         if (group := self._groups.get(key)) is None:
             limits = Limits(batching.most_jobs(key, self._info.abilities))
             limits = self._limits.setdefault(key._replace(avoid=()), limits)

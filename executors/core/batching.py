@@ -17,7 +17,7 @@ class BatchKey(NamedTuple):
     request: Request
     pack: Pack | None
     avoid: tuple[str, ...] = ()  # the nodes of the job's earlier attempts that died
-    alone: bool = False  # it would take an array or a pack down with it
+    alone: bool = False  # it shares no array and no pack
 
 
 def within(abilities: Abilities, spec: ExecutorSpec) -> Abilities:
@@ -25,16 +25,12 @@ def within(abilities: Abilities, spec: ExecutorSpec) -> Abilities:
     return abilities._replace(array_size=min(abilities.array_size, spec.array_size or abilities.array_size))
 
 
-def key_of(
-    run: str, plan: Plan, memory: int | None, avoid: tuple[str, ...], abilities: Abilities
-) -> BatchKey:
+def key_of(plan: Plan, memory: int | None, avoid: tuple[str, ...], abilities: Abilities) -> BatchKey:
     request = plan.request._replace(memory=memory) if memory else plan.request
-    # The guess only picks the safer of two ways that look the same to the job: alone, or beside others.
-    alone = plan.alone or any(_matches(abilities.hits_others, text) for text in (run, *plan.setup))
-    unpackable = alone or any(_matches(abilities.unpackable, option) for option in request.options)
+    unpackable = plan.alone or any(_matches(abilities.unpackable, option) for option in request.options)
     if (pack := None if unpackable else plan.pack) is None:
         request = request._replace(time=_whole_minutes(request.time))
-    return BatchKey(request, pack, avoid if "exclude_nodes" in abilities.understands else (), alone)
+    return BatchKey(request, pack, avoid if "exclude_nodes" in abilities.understands else (), plan.alone)
 
 
 @lru_cache(maxsize=256)

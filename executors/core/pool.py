@@ -1,7 +1,6 @@
 """The jobs that share allocations of one kind: when to ask for an allocation, and when to give it back."""
 
 import math
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -64,11 +63,6 @@ class Pool:
 
     def add(self, ready: Ready) -> None:
         plan, request = ready.plan, ready.plan.request
-        if _acts_on_its_job(self._info.abilities.hits_others, ready.job.spec.run, plan.setup):
-            self._context.notice_once(
-                f"{self._info.spec.name}: a job seems to cancel or change its own scheduler job, which is "
-                "the allocation of all its jobs. Let it `exit` instead, or give it `allocation: none`."
-            )
         need = Need.of(request, ready.memory)
         expected = _expected(ready) or self._as_in_the_past(ready)
         kind = Kind(
@@ -394,10 +388,6 @@ class Pool:
 
 
 @lru_cache(maxsize=256)
-def _acts_on_its_job(pattern: str, run: str, setup: tuple[str, ...]) -> bool:
-    return bool(pattern) and any(re.search(pattern, text) for text in (run, *setup))
-
-
 def _expected(ready: Ready) -> float | None:
     """A job that was cut off is expected to need twice the time that it had, rounded up to a power of two."""
     last = ready.job.last

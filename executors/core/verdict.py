@@ -36,6 +36,7 @@ _NOT_STARTED = {
     "env": "its forwarded variables could not be read",
     "output": "its output files could not be created",
     "script": "its script could not be read",
+    "streams": "a file that it names for its input or output could not be opened",
 }
 _WRAPPER_KILLED = "its wrapper was killed, so the agent on its node ended it"
 _FILTER_ENDED = (
@@ -162,6 +163,12 @@ def _by_stop(evidence: Evidence, stop: str) -> Verdict:
         return Verdict(Reason.WATCHDOG, f"stopped at the site's limit of {duration(evidence.watchdog or 0)}")
     if stop == "filter":
         return Verdict(Reason.SILENCE, _FILTER_ENDED)
+    if stop == "itself":
+        return Verdict(Reason.EXTERNAL, "it cancelled itself")
+    if stop == "input":
+        return Verdict(Reason.LOST, "the rest of its input could not be read")
+    if stop == "output_file":
+        return Verdict(Reason.LOST, "a file that it names for its output could not be written")
     if stop in _NOT_STARTED:
         return Verdict(Reason.LAUNCH_FAILED, _NOT_STARTED[stop])
     return Verdict(Reason.LOST, "we had lost sight of it, and stopped it")

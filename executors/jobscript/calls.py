@@ -15,7 +15,7 @@ from hashlib import blake2b
 from shlex import quote
 from typing import NamedTuple
 
-from executors.jobscript import evidence, own_nodes, setup
+from executors.jobscript import evidence, own_nodes, setup, source, streams
 from executors.jobscript.paths import RunPaths, encode, working_folder
 from executors.model import layout, negation, references
 from executors.model.attempts import AttemptSpec, time_limit
@@ -62,7 +62,11 @@ def attempt_call(
     mpirun = ("RUNJOBS_MPIRUN", own_nodes.mpirun(task, paths, packed, beside_others))
     steps.append(_export([*_our_variables(task, paths, packed), mpirun, *extra]))
     steps.append(own_nodes.step(task, paths, beside_others))
-    steps += [*launch.env, _export(task.spec.variables), launch.command]
+    steps += [abilities.adapt_launcher and "rj_adapt_launcher"]
+    if redirections := list(streams.steps(task, paths, packed, _word)):
+        steps += [f'rj_read "$rj_dir/{_store(files, paths.folder, source("streams.sh"))}"', *redirections]
+    steps += [*launch.env, _export(task.spec.variables)]
+    steps += ["rj_guard_clients" * bool(abilities.guarded_clients), launch.command]
 
     limit, limit_name = time_limit(plan, paths.spec)
     limits = f"{math.ceil(limit or 0)} {limit_name} {math.ceil(plan.silence_timeout or 0)}"

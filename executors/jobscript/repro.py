@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from shlex import join, quote
 
-from executors.jobscript import own_nodes, setup
+from executors.jobscript import own_nodes, setup, streams
 from executors.jobscript.calls import REFERENCED, env_file, is_shell, text_to_run
 from executors.jobscript.paths import RunPaths, working_folder
 from executors.model import negation
@@ -46,7 +46,7 @@ def script(task: AttemptSpec, paths: RunPaths, header: Iterable[str]) -> str:
         *_exports(_our_variables(task, paths)),
         'export RUNJOBS_JOB_DIR="$repro/files"',
         _NODES,
-        *_command(plan, list(setups), [*plan.env, *task.spec.variables]),
+        *_command(plan, list(setups), [*plan.env, *task.spec.variables], _input(plan, paths)),
     ]
     return "\n".join(lines) + "\n"
 
@@ -78,7 +78,15 @@ def _our_variables(task: AttemptSpec, paths: RunPaths) -> Iterator[tuple[str, st
         yield abilities.name_variable, plan.scheduler_name or task.spec.name
 
 
-def _command(plan: Plan, setups: Sequence[str], variables: Sequence[tuple[str, str]]) -> Iterator[str]:
+def _input(plan: Plan, paths: RunPaths) -> str:
+    if plan.streams.input:
+        return paths.abilities.stream_file(plan.streams.input, "input", "", quote)
+    return quote(streams.fed_input(paths)) if plan.streams.fed else "/dev/null"
+
+
+def _command(
+    plan: Plan, setups: Sequence[str], variables: Sequence[tuple[str, str]], input: str
+) -> Iterator[str]:
     """As in a run, `setup` shares the job's shell, and `env` outranks the profiles of a login shell."""
     in_shell = is_shell(plan.shell)
     words = [word for word in plan.shell if word not in ("-", "--")] if in_shell else DEFAULT_SHELL
@@ -89,7 +97,7 @@ def _command(plan: Plan, setups: Sequence[str], variables: Sequence[tuple[str, s
     if steps:
         steps.append('. "$0"' if in_shell else f'exec {join(plan.shell)} "$0" "$@"')
     shell = [*words, "-c", "; ".join(steps)] if steps else plan.shell
-    yield " ".join([join(shell), '"$repro/job"', *map(quote, plan.args), "</dev/null"])
+    yield " ".join([join(shell), '"$repro/job"', *map(quote, plan.args), f"<{input}"])
 
 
 def _exports(variables: Iterable[tuple[str, str]]) -> Iterator[str]:

@@ -16,6 +16,23 @@ PART = 10  # the most elements of an array whose lines share a file
 # For a shell that took the submitter's options from the environment.
 OWN_OPTIONS = "{ set +aCefuvx; } 2>/dev/null\n"
 
+# See clients.sh. PATH cannot hold a folder whose name has a colon.
+_GUARD_CLIENTS = """[ -n "$rj_packed${rj_shares_id-}" ] || return 0
+case $rj_clients in *:*) return 0 ;; esac
+export PATH="$rj_clients:$PATH" RUNJOBS_OWN_ID="$rj_id" RUNJOBS_OWN_RECORDS="${rj_packed:+$rj_records}"
+export RUNJOBS_OWN_PID=${BASHPID:-$(exec sh -c 'echo $PPID')}"""
+
+
+def clients(paths: RunPaths) -> list[File]:
+    """The scripts that stand in front of the scheduler's clients."""
+    text = encode(f"#!{paths.bash}\n{OWN_OPTIONS}{source('clients.sh')}")
+    folder = _clients_folder(paths)
+    return [File(f"{folder}/{name}", text, 0o555, shared=True) for name in paths.abilities.guarded_clients]
+
+
+def _clients_folder(paths: RunPaths) -> str:
+    return f"{paths.wrapper.removesuffix('.sh')}.bin"
+
 
 def wrapper(paths: RunPaths) -> File:
     abilities = paths.abilities
@@ -29,6 +46,7 @@ def wrapper(paths: RunPaths) -> File:
         "scheduler_kills": "1" * abilities.kills,
         "reports_cancels": "1" * abilities.reports_cancels,
         "launcher": launcher,
+        "clients": _clients_folder(paths),
         "processes_text": source("processes.sh"),
     }
     functions = {
@@ -41,6 +59,8 @@ def wrapper(paths: RunPaths) -> File:
         "signal_tasks": signal_tasks,
         "hide_array": abilities.hide_array or ":",
         "hide_pack": abilities.hide_pack or ":",
+        "adapt_launcher": abilities.adapt_launcher or ":",
+        "guard_clients": _GUARD_CLIENTS,
     }
     text = OWN_OPTIONS + "".join(f"rj_{name}={quote(value)}\n" for name, value in settings.items())
     text += "".join(f"rj_{name}() {{\n{body}\n}}\n" for name, body in functions.items())
@@ -120,7 +140,7 @@ def shares_nodes(paths: RunPaths, workers: int, spread: bool) -> bool:
 
 
 def _head(tasks: Sequence[AttemptSpec], paths: RunPaths) -> str:
-    return _head_for(all(posixpath.basename(task.plan.shell[0]) == "sh" for task in tasks), paths)
+    return _head_for(all(task.plan.needs_only_sh for task in tasks), paths)
 
 
 def _head_for(only_sh: bool, paths: RunPaths) -> str:

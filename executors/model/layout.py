@@ -2,6 +2,7 @@
 
     journal.jsonl
     lock, writer, requests/                                  who writes the journal, and cancels asked of it
+    stdin, stdin.{news,taken}                                the input of `exec`
     jobs/<job // 100>/<job>-<name>.<serial>.{out,err}        an attempt's output; evidence.py has more endings
     records/<job // 100>/<job>.<serial>.{start,end}          what its wrapper wrote
     scripts/<xx>/<digest>                                    text that jobs share, written once
@@ -14,6 +15,7 @@ These names are part of the stored format.
 import re
 
 JOURNAL = "journal.jsonl"
+STDIN = "stdin"
 LOCK, WRITER, REQUESTS = "lock", "writer", "requests"
 _ODD = re.compile(r"[^A-Za-z0-9_]+")
 

@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from executors.model.attempts import Share
-from executors.model.jobs import Request
+from executors.model.jobs import Request, Streams
 from executors.model.states import Reason
 
 CLAIM_TAKEN = 199  # the exit code of a wrapper that finds its attempt claimed
@@ -47,8 +47,8 @@ class Abilities(NamedTuple):
     # False if jobs start at once on the transport's own host: no queue to be polite to,
     # no shared storage in between, no nodes to tell apart.
     queued: bool = True
-    # A regular expression for a command by which a job, meaning itself, may hit its whole array or pack.
-    hits_others: str = ""
+    # The clients for which jobscript/clients.sh stands in, where a job's id also names other jobs.
+    guarded_clients: tuple[str, ...] = ()
     # Variables that give a job in a pack its own size, in place of the pack's.
     own_size: Callable[[Request], Mapping[str, int]] = lambda request: {}
     # Shell text that removes, from a job's environment, the traces of our array, and those of our pack.
@@ -90,6 +90,15 @@ class Abilities(NamedTuple):
     on_nodes: str = ""
     # Whether a token may begin with its job's name and a dot. `find` then has to look past that.
     labels_tokens: bool = False
+    # From raw options: the files for the job's input and output, its folder, and the other options.
+    take_streams: Callable[[Sequence[str]], tuple[Streams, str, tuple[str, ...]]] | None = None
+    # A word of shell for such a file, from its pattern, its stream, a tag to put after the job's id, and
+    # a function that quotes text.
+    stream_file: Callable[[str, str, str, Callable[[str], str]], str] = lambda pattern, stream, tag, quoted: (
+        quoted(pattern)
+    )
+    # Shell text that corrects RUNJOBS_MPIRUN for what only the job's environment tells.
+    adapt_launcher: str = ""
     # With no queue: how many jobs can run at once within the host's limits on open files and processes.
     most_at_once: int | None = None
 

@@ -112,7 +112,7 @@ class RunDirectory:
     async def prepare(self, run: Run) -> None:
         """Before the first submit."""
         paths, transport = self.paths, self._transport
-        files = [scripts.wrapper(paths)]
+        files = [scripts.wrapper(paths), *scripts.clients(paths)]
         if transport.remote:
             await self._restrict(privacy.withheld(run.spec.base) | privacy.withheld(run.folder))
             if run.spec.upload:

@@ -3,12 +3,6 @@
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 
-OUTPUT_CAUTION = (
-    "this output file is not written, because runjobs keeps the job's output for `runjobs logs` and "
-    "`expect`; if the file is needed, begin the script with `exec > >(tee FILE)`"
-)
-INPUT_CAUTION = "the job's standard input is empty; to read a file, begin the script with `exec <FILE`"
-
 
 def sort_options(
     words: Sequence[str], keys: Mapping[str, str], ours: Collection[str], refused: Collection[str]

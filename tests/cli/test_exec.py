@@ -46,7 +46,7 @@ def test_a_script_gets_its_arguments_and_a_retry_and_gives_its_exit_code(project
     code, out, err = finish(
         start(project, "-n2", "--artifacts=core", "--script", "job.sh", "-t", "${{ x }}", "--", "")
     )
-    assert (code, out) == (3, b"[-t][${{ x }}][--][]" * 2)
+    assert (code, out) == (3, b"[-t][${{ x }}][--][]")
     first, *_, retry, second, folder, kept, closing = err.decode().splitlines()
     assert first == second == "oh"
     assert (folder.startswith("runjobs: artifacts, .runjobs/"), kept) == (True, "runjobs: | core")

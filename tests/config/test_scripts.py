@@ -55,8 +55,8 @@ def test_args_are_words():
 
 
 def test_a_job_that_wants_a_warning_signal_is_not_packed():
-    assert key_of("", plan_of("#SBATCH --signal=B:USR1@60", "pack: 5"), None, (), ABILITIES).pack is None
-    assert key_of("", plan_of("#SBATCH --nice", "pack: 5"), None, (), ABILITIES).pack
+    assert key_of(plan_of("#SBATCH --signal=B:USR1@60", "pack: 5"), None, (), ABILITIES).pack is None
+    assert key_of(plan_of("#SBATCH --nice", "pack: 5"), None, (), ABILITIES).pack
 
 
 def test_slurms_variables_are_dropped_only_inside_a_job():
@@ -80,9 +80,9 @@ def test_a_warning_names_the_line_of_run(line, advice):
 
 
 def test_a_warning_names_the_line_of_a_script():
-    write("s.sh", "#!/bin/sh\n#SBATCH -o /dev/null\n#SBATCH --error=%j.err\n")
+    write("s.sh", "#!/bin/sh\n#SBATCH --error=%j.err\nscontrol requeue 1\n")
     [(file, line, text)] = warned("jobs: {a: {script: s.sh, executor: slurm}}")
-    assert (file, line, "tee FILE" in text) == ("s.sh", 3, True)
+    assert (file, line, "--requeue" in text) == ("s.sh", 3, True)
 
 
 def test_jobs_from_python_get_warnings_too():

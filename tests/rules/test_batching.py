@@ -12,7 +12,6 @@ from executors.core.batching import (
 )
 from executors.model.jobs import ExecutorSpec, Pack, Plan, Request
 from executors.model.submissions import Abilities
-from executors.schedulers.slurm import SlurmExecutor
 
 RICH = Abilities(frozenset(Request._fields), "", array_size=1000, spread="spread {workers}")
 ONE_NODE = RICH._replace(spread="")
@@ -20,12 +19,12 @@ POOR = Abilities(frozenset({"nodes", "tasks", "queue"}), "")
 
 
 def shape(memory=None, avoid=(), abilities=RICH, pack=None, **request):
-    return key_of("", Plan(request=Request(**request), pack=pack), memory, avoid, abilities)
+    return key_of(Plan(request=Request(**request), pack=pack), memory, avoid, abilities)
 
 
 def test_jobs_share_an_array_if_the_scheduler_could_not_tell_them_apart():
     assert shape(time=61) == shape(time=120) != shape(time=121)
-    assert key_of("", Plan(retries=3, cwd="x"), None, (), RICH) == shape()
+    assert key_of(Plan(retries=3, cwd="x"), None, (), RICH) == shape()
     assert shape(memory=8).request.memory == 8
 
 
@@ -100,24 +99,9 @@ def test_what_cannot_be_asked_for_is_said():
     assert len(left_out(Plan(request=request), spec, Abilities(frozenset(), ""))) == 2
 
 
-def test_a_job_that_may_hit_its_array_or_pack_goes_alone():
-    abilities = SlurmExecutor.abilities
-    texts = [
-        "scancel $child",
-        "scontrol show hostnames",
-        "x || scancel $SLURM_JOB_ID",
-        "scontrol requeue $SLURM_JOB_ID",
-    ]
-    assert [most_jobs(key_of(text, Plan(), None, (), abilities), abilities) for text in texts] == [
-        1000,
-        1000,
-        1,
-        1,
-    ]
-    assert key_of("make", Plan(setup=("check || scancel $SLURM_JOB_ID",)), None, (), abilities).alone
-    assert (
-        most_jobs(key_of("scancel ${SLURM_JOBID}", Plan(pack=Pack(9)), None, (), abilities), abilities) == 1
-    )
+def test_a_job_that_asks_to_be_alone_shares_no_array_and_no_pack():
+    plans = [Plan(), Plan(alone=True), Plan(alone=True, pack=Pack(9))]
+    assert [most_jobs(key_of(plan, None, (), RICH), RICH) for plan in plans] == [1000, 1, 1]
 
 
 def test_a_site_can_only_lower_the_array_size():

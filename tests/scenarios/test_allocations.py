@@ -351,12 +351,6 @@ def test_a_duplicate_of_an_allocation_exits_at_once(project, slurm):
     assert project.ran() == cells("a", 2)
 
 
-def test_a_job_that_would_cancel_its_allocation_is_warned_of(project):
-    project.jobs({"a": {"run": "true || scancel $SLURM_JOB_ID", "allocation": {"nodes": 1}}})
-    done = project.command("jobs.yaml")
-    assert "give it `allocation: none`" in done.stdout + done.stderr
-
-
 def test_the_library_s_jobs_share_an_allocation(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     for name, value in project.env.items():

@@ -52,6 +52,7 @@ def result(code, folder, stdout, stderr):
     def text(path):
         seen = Path(path).read_bytes().decode(errors="replace").replace(str(folder), "FOLDER")
         seen = re.sub(r".*error: \*\*\* JOB .*\n", "", seen)  # runjobs keeps Slurm's own lines apart
+        seen = re.sub(r"(?m)^PATH=[^:]*/wrappers/[^:]*\.bin:", "PATH=", seen)  # for a job that shares its id
         return re.sub(r"/\S*/(slurm_script|scripts/\w\w/\w+)", "SCRIPT", seen)
 
     return Result(code, text(stdout), text(stderr), {path.name: text(path) for path in folder.iterdir()})
@@ -149,6 +150,6 @@ def test_scripts_behave_as_under_sbatch(slurm, tmp_path):
             state = "failed" if "fails one job after another" in (job["detail"] or "") else job["state"]
             if state != ("failed" if expected.code else "passed"):
                 differences.append(f"{name}, {mode}: {state}, with exit code {expected.code}")
-            if comparison.shared_with_others(mode, name) != (mode != "alone" and not name.startswith("own-")):
+            if comparison.shared_with_others(mode, name) != (mode != "alone"):
                 differences.append(f"{name}, {mode}: it was not submitted in this way")
     assert not differences, "\n".join(differences)

@@ -218,7 +218,7 @@ def test_the_recorded_survey():
 @pytest.mark.parametrize(
     ("lines", "keys"),
     [
-        ("-N x -j oe -q debug -A 'p 1' # why", {"queue": "debug", "account": "p 1"}),
+        ("-N x -j oe -q debug -A 'p 1' # why", {"queue": "debug", "account": "p 1", "options": ["-j", "oe"]}),
         (
             "-l walltime=10:00,filesystems=home,eagle",
             {"time": "600s", "options": ["-l", "filesystems=home,eagle"]},

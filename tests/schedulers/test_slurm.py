@@ -542,7 +542,7 @@ async def test_survey():
         ("-p low\ntrue\n#SBATCH -q late", {"queue": "low"}),
         ("-p low\n  #SBATCH -q indented\n##SBATCH -q off", {"queue": "low"}),
         ("-p low -p high", {"queue": "high"}),
-        ("-J name -o out --error=err", {}),
+        ("-J name -o out --err=err", {"options": ["-o", "out", "--error=err"]}),
         ("-D sub -x n[1-2]", {"cwd": "sub", "exclude_nodes": "n[1-2]"}),
         ("--mem=500", {"memory": "500M"}),
         ("--mem 4G", {"memory": "4G"}),

@@ -1,7 +1,7 @@
 """Runs one command in place of srun, or one batch script in place of `sbatch --wait`.
 
 With -n or -N a command is started once for each task, and a script once in all. Its stdout and stderr
-come through unchanged; its stdin is empty. The exit code is its own, 124 after a timeout, and 125 if
+come through unchanged, and it reads our stdin. The exit code is its own, 124 after a timeout, and 125 if
 there is no verdict.
 
 examples:
@@ -11,10 +11,7 @@ examples:
 """
 
 import argparse
-import fcntl
 import os
-import termios
-from contextlib import suppress
 from shlex import join
 from zlib import crc32
 
@@ -23,6 +20,7 @@ from executors.cli.commands import run
 from executors.cli.common import loading, reports
 from executors.cli.common.hints import printing_warnings
 from executors.cli.common.terminal import complain
+from executors.cli.running.feeding import has_input
 from executors.cli.running.passthrough import NO_VERDICT, Passthrough
 from executors.config.jobs.command import command_job, layer_of_flags, script_job
 from executors.config.syntax import keys
@@ -91,8 +89,9 @@ def main(args: argparse.Namespace) -> int:
     if STDOUT in reports.Reports(args).paths.values():
         raise ConfigError("stdout is the job's, so a report needs a file")
     spec, job = _plan(args)
-    if _has_input():
-        complain("warning: the job's stdin is empty; to give it a file, run sh -c 'COMMAND <FILE'")
+    if has_input():
+        plans = (plan._replace(streams=plan.streams._replace(fed=True)) for plan in job.plans)
+        job = job._replace(plans=tuple(plans))
     try:
         return run.start_all(args, spec, [job], Passthrough)
     except (StorageError, Unreachable) as error:
@@ -143,10 +142,3 @@ def _default_executor(site: config.Site) -> Layer:
     if len(found) > 1:
         complain(f"warning: running on this machine; choose {' or '.join(found)} with --executor")
     return layer_of_flags({"executor": found}) if len(found) == 1 else {}
-
-
-def _has_input() -> bool:
-    """Whether a file or a pipe on our stdin has something in it."""
-    with suppress(OSError):
-        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
-    return False

@@ -168,7 +168,7 @@ class Checkup:
 
     def _submission(self, request: Request) -> Submission:
         abilities = self._executor.abilities
-        key = batching.key_of("", Plan(request=request), None, (), abilities)
+        key = batching.key_of(Plan(request=request), None, (), abilities)
         size = batching.allocation_size(key, 1, abilities)
         return Submission(f"{self._run.prefix}-0", size.request, "/tmp", "/bin/true")
 

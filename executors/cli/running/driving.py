@@ -176,6 +176,8 @@ async def _watch(
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(keep_showing)
+        if not isinstance(display, Display):
+            tasks.start_soon(display.feed)
         if follow:
             from executors.cli.running.following import Following
 

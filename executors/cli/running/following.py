@@ -42,6 +42,12 @@ class Following:
             await anyio.sleep(_EVERY)
             await self._catch_up(only_ended=True)
 
+    def _show(self, output: Output, stream: str, data: bytes) -> None:
+        if isinstance(self._display, Passthrough):
+            self._display.output(output.attempt, stream, data)
+        else:
+            self._display.output(output.job, stream, data)
+
     def _is_late(self, output: Output) -> bool:
         """Shared storage may show the end of the output after the end record. `exec` waits for it."""
         attempt = output.attempt
@@ -58,10 +64,10 @@ class Following:
                     continue
                 with suppress(Unreachable):  # the engine reports outages
                     async for stream, data in output.more(self._driver.connections):
-                        self._display.output(output.job, stream, data)
+                        self._show(output, stream, data)
                         # The rest stays in its file until our own reader has caught up.
                         while Background.current and Background.current.backlog > _MOST_AHEAD:
                             await anyio.sleep(0.01)
                 if ended and not self._is_late(output):
-                    self._display.output(output.job, "", b"")
+                    self._show(output, "", b"")
                     del self._outputs[attempt]

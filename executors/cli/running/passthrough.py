@@ -10,6 +10,8 @@ from contextlib import suppress
 from shlex import quote
 
 from executors.cli.common.terminal import complain
+from executors.cli.running.feeding import Feeding, has_input
+from executors.cli.running.one_attempt import OneAttempt
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model import events as ev
 from executors.model.evidence import STACKS
@@ -19,6 +21,7 @@ from executors.report import clues, facts
 from executors.report.display import FIRST_HEARTBEAT, SLOWEST_HEARTBEAT
 from executors.report.outlet import Background
 from executors.report.summary import nearby
+from executors.report.tails import STREAMS
 from executors.runner.driver import Driver
 
 TIMED_OUT, NO_VERDICT = 124, 125
@@ -50,6 +53,8 @@ class Passthrough:
         self._broken: dict[int, OSError] = {}  # by file descriptor
         self._said_waiting: float | None = None
         self._patience = _SHORT_WAIT
+        self._stdout = OneAttempt(self._write)
+        self._latest = 0  # the serial number of the last attempt that has output
 
     def on_event(self, event: ev.Event) -> None:
         match event:
@@ -64,16 +69,28 @@ class Passthrough:
             case ev.Notice(_, text):
                 self._lines.append(text)
 
-    def output(self, job: JobState, stream_name: str, data: bytes) -> None:
+    async def feed(self) -> None:
+        """Passes our stdin on, until it is cancelled."""
+        if has_input():
+            await Feeding(self._driver).run()
+
+    def output(self, attempt: Attempt, stream_name: str, data: bytes) -> None:
+        """Empty data ends the attempt."""
+        assert Background.current
+        if stream_name == "stderr":
+            self._to_stderr(data)
+        elif attempt.serial >= self._latest:  # an attempt that we had lost sight of may come back
+            self._latest = attempt.serial
+            log = self._run.files(self._run.jobs[0], attempt) + STREAMS["stdout"]
+            Background.current.put(lambda: self._stdout.add(log, data), len(data) + 1)
         if not data:
             self._unread -= 1
             self._flush()
-            return
-        fd = 1 if stream_name == "stdout" else 2
-        if fd == 2:
-            self._mid_line = not data.endswith(b"\n")
+
+    def _to_stderr(self, data: bytes) -> None:
         assert Background.current
-        Background.current.put(lambda: self._write(fd, data), len(data))
+        self._mid_line = not data.endswith(b"\n")
+        Background.current.put(lambda: self._write(2, data), len(data))
 
     def tick(self, now: float) -> None:
         [job] = self._run.jobs
@@ -89,6 +106,9 @@ class Passthrough:
 
     def close(self) -> None:
         run, [job] = self._run, self._run.jobs
+        if job.state in (State.PASSED, State.FAILED, State.SKIPPED):
+            assert Background.current
+            Background.current.put(self._stdout.close, 1)
         if unconfirmed := [each.id or each.token for each in run.cancelling.values()]:
             self._lines.append(f"may still be in the scheduler's queue: {facts.some(unconfirmed)}")
         if job.last and job.state is not State.PASSED:
@@ -101,11 +121,11 @@ class Passthrough:
     def exit_code(self, whole: bool) -> int:
         """A job that passed, but whose output or report was lost, must not look like a success."""
         lost = any(not isinstance(error, BrokenPipeError) for error in self._broken.values())
-        return exit_code(self._run) or (0 if whole and not lost else NO_VERDICT)
+        return exit_code(self._run) or (0 if whole and not (lost or self._stdout.is_wrong) else NO_VERDICT)
 
     def _flush(self) -> None:
         if self._lines and self._mid_line:
-            self.output(self._run.jobs[0], "stderr", b"\n")
+            self._to_stderr(b"\n")
         for line in self._lines:
             complain(line)
         self._lines = []

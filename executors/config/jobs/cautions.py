@@ -69,8 +69,6 @@ class Cautions:
                 for pattern, sentence in abilities.cautions:
                     if re.search(pattern, line):
                         self.warn_at(setting.node, sentence)
-        if plan.pack and abilities.hits_others and re.search(abilities.hits_others, text):
-            self.warn_at(named_at.node, "this job acts on its own scheduler job, so it is not packed")
 
     def check_plan(self, plan: Plan, spec: ExecutorSpec, job: Layer) -> None:
         """For what may differ between its cells."""

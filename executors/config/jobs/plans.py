@@ -109,7 +109,8 @@ class Planner:
                     recipes[key] = self._recipe(name, job, script, problems)
                 recipe = recipes[key]
                 own = self._values(name, recipe.varying, variables, problems)
-                made.append((self._in_allocation(_with(recipe.plan, own), job), recipe.values | own))
+                plan = self._with_streams(_with(recipe.plan, own), job)
+                made.append((self._in_allocation(plan, job), recipe.values | own))
         if made:
             self._cautions.check_plan(made[0][0], self._site.executors[made[0][0].executor], job)
         problems.check()
@@ -212,6 +213,17 @@ class Planner:
         file = filled(job["generates"].value, variables)
         rule = Generates(file, tuple(plans), tuple(names), tuple(self._command_line))
         return rule._replace(site_names=self._site.names, variables=self._site.variables.stored())
+
+    def _with_streams(self, plan: Plan, job: Layer) -> Plan:
+        """The job opens its own files and enters its own folder, so the scheduler is not told of them."""
+        kind = self._types.get(self._site.executors[plan.executor].type) if plan.request.options else None
+        if kind is None or kind.abilities.take_streams is None:
+            return plan
+        streams, cwd, rest = kind.abilities.take_streams(plan.request.options)
+        if cwd and (plan.cwd_from_script or not plan.cwd):
+            plan = plan._replace(cwd=cwd, cwd_from_script=True)
+        plan = plan._replace(request=plan.request._replace(options=rest))
+        return plan if "ctest" in job else plan._replace(streams=streams)
 
     def _in_allocation(self, plan: Plan, job: Layer) -> Plan:
         """Checks that the job can run in its allocation. With `current`, that decides its executor."""
@@ -352,7 +364,10 @@ class Planner:
         for level, words in zip(levels, options, strict=True):
             try:
                 if words:
-                    self._types[self._site.executors[executor].type].check_options(words)
+                    kind = self._types[self._site.executors[executor].type]
+                    kind.check_options(words)
+                    if kind.abilities.take_streams:
+                        kind.abilities.take_streams(words)
             except ValueError as error:
                 raise level.node.error(str(error)) from None
 

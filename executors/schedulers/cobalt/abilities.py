@@ -5,7 +5,7 @@ import os
 from executors.model.submissions import (
     Abilities,
 )
-from executors.schedulers.directives import INPUT_CAUTION, OUTPUT_CAUTION
+from executors.schedulers.cobalt.streams import stream_file, take_streams
 
 ABILITIES = Abilities(
     understands=frozenset({"nodes", "tasks", "tasks_per_node", "queue", "account", "options"}),
@@ -14,10 +14,9 @@ ABILITIES = Abilities(
     nodes_text='$(rj_nodes_in "${COBALT_NODEFILE-}" | grep . || echo "${COBALT_PARTNAME-}")',
     word_lag=1,
     kills=True,
-    cautions=(
-        (r"^#COBALT.*\s(-[oeO]|--output|--error)", OUTPUT_CAUTION),
-        (r"^#COBALT.*\s(-i|--input)", INPUT_CAUTION),
-    ),
+    guarded_clients=("qdel",),
+    take_streams=take_streams,
+    stream_file=stream_file,
     labels_tokens=True,
     allocation_file=f"{os.path.dirname(__file__)}/allocation.sh",
     on_nodes='for rj_node in $rj_others; do ssh -o BatchMode=yes "$rj_node" "$@" "$rj_node" & done; wait',

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from executors.schedulers.cobalt.parsing import seconds
+from executors.schedulers.cobalt.streams import take_streams
 from executors.schedulers.directives import sort_options, split_option
 
 _KEYS = {
@@ -17,12 +18,12 @@ _KEYS = {
     }.items()
     for flag in flags.split()
 }
-_OURS = ("--jobname", "-O", "--outputprefix", "-o", "--output", "-e", "--error", "--debuglog", "--mode")
+_OURS = ("--jobname", "--debuglog", "--mode")
 _UNUSABLE = ("-I", "--interactive")
 
 
 def check_options(options: Sequence[str]) -> None:
-    for word in options:
+    for word in take_streams(options)[2]:
         if (flag := split_option(word)[0]) in _UNUSABLE:
             raise ValueError(f"{flag} cannot be used with runjobs")
         # In a variable, the first would crash qstat, and the second could forge a line of the log.

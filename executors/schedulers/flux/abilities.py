@@ -8,8 +8,8 @@ from executors.model.jobs import Request
 from executors.model.submissions import (
     Abilities,
 )
-from executors.schedulers.directives import INPUT_CAUTION, OUTPUT_CAUTION
 from executors.schedulers.flux.messages import STDERR_CAUSES
+from executors.schedulers.flux.streams import stream_file, take_streams
 
 # `flux exec` needs no free core. A node's rank is its position in the instance's host list.
 _ON_NODES = """rj_rank=0
@@ -49,10 +49,9 @@ ABILITIES = Abilities(
     kills=True,
     reports_cancels=True,
     unpackable=r"^--sig",  # the warning would come before the pack's time limit
-    cautions=(
-        (r"^[ \t]*#[ \t]*(flux|FLUX):.*--(output|error)", OUTPUT_CAUTION),
-        (r"^[ \t]*#[ \t]*(flux|FLUX):.*--input", INPUT_CAUTION),
-    ),
+    guarded_clients=("flux",),
+    take_streams=take_streams,
+    stream_file=stream_file,
     inherits_env=True,
     safe_path=r"[^{}\n\ud800-\udfff]+",
     stderr_causes=STDERR_CAUSES,

@@ -21,7 +21,7 @@ _KEYS = {
     }.items()
     for flag in flags.split()
 }
-_OURS = ("--job-name", "--output", "--error", "--input")
+_OURS = ("--job-name",)
 # Each would make no job, or one that we do not know.
 _UNUSABLE = ("--wrap", "--dry-run", "--quiet", "-h", "--help")
 

@@ -6,9 +6,9 @@ from executors.model.jobs import Request
 from executors.model.submissions import (
     Abilities,
 )
-from executors.schedulers.directives import OUTPUT_CAUTION
 from executors.schedulers.pbs.directives import asked_name
 from executors.schedulers.pbs.messages import STDERR_CAUSES
+from executors.schedulers.pbs.streams import stream_file, take_streams
 
 # pbsdsh counts the lines of the node file from 0. It is in PATH only if a login profile adds it.
 _ON_NODES = """PATH=$PATH:${PBS_EXEC:-$(sed -n 's/^PBS_EXEC=//p' "${PBS_CONF_FILE:-/etc/pbs.conf}")}/bin
@@ -31,7 +31,9 @@ ABILITIES = Abilities(
     asked_name=asked_name,
     kills=True,
     grace_text="10",  # a queue's default kill_delay
-    cautions=((r"^[ \t]*#PBS.*\s-[oe](?!\s*/dev/null)", OUTPUT_CAUTION),),
+    guarded_clients=("qdel",),
+    take_streams=take_streams,
+    stream_file=stream_file,
     stderr_causes=STDERR_CAUSES,
     labels_tokens=True,
     allocation_file=f"{os.path.dirname(__file__)}/allocation.sh",

@@ -8,7 +8,7 @@ from executors.schedulers.directives import last_value, sort_options, split_opti
 from executors.schedulers.pbs.parsing import number, seconds
 
 _KEYS = {"-q": "queue", "-A": "account"}
-_OURS = ("-N", "-o", "-e", "-j", "-k", "-r", "-R")
+_OURS = ("-N", "-k", "-r", "-R")
 # Each would make a job that we do not know, or keep qsub from returning.
 _UNUSABLE = ("-J", "-I", "-X", "-z", "-u", "--")
 

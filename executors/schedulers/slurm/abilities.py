@@ -7,9 +7,9 @@ from executors.model.jobs import Request
 from executors.model.submissions import (
     Abilities,
 )
-from executors.schedulers.directives import INPUT_CAUTION, OUTPUT_CAUTION
 from executors.schedulers.slurm.directives import KEYS, asked_name
 from executors.schedulers.slurm.messages import STDERR_CAUSES
+from executors.schedulers.slurm.streams import stream_file, take_streams
 
 # Variables that hide jobs from the clients, or make `sbatch` submit what we cannot follow.
 QUERY_ENV = ("SQUEUE_*", "SCANCEL_*", "SACCT_*", "SINFO_*")
@@ -35,6 +35,14 @@ export SLURM_CPUS_ON_NODE="${SLURM_CPUS_PER_TASK:-1}" SLURM_JOB_CPUS_PER_NODE="$
 export SLURM_JOB_NODELIST="$SLURMD_NODENAME" SLURM_NODELIST="$SLURMD_NODENAME"
 """
 
+# After `sbatch --export=NONE`, or a list of names, srun would keep the job's variables from its ranks.
+_EXPORT_TO_RANKS = """case ${SRUN_EXPORT_ENV:-${SLURM_EXPORT_ENV:-ALL}} in ALL*) return 0 ;; esac
+case " $RUNJOBS_MPIRUN " in
+*' --export'*) ;;
+*[/\\ ]'srun ') RUNJOBS_MPIRUN="$RUNJOBS_MPIRUN --export=ALL" ;;
+*[/\\ ]'srun '*) RUNJOBS_MPIRUN="${RUNJOBS_MPIRUN%%srun *}srun --export=ALL ${RUNJOBS_MPIRUN#*srun }" ;;
+esac"""
+
 # The step must not take its size from the job's own request.
 _ON_NODES = """unset $(env | sed -n 's/^\\(S[LR]U[RN]M*_[A-Za-z0-9_]*\\)=.*/\\1/p' |
 grep -Ev '^SLURM_(CONF.*|JWT|JOB_ID|CLUSTER_NAME)$')
@@ -45,8 +53,6 @@ srun --job-name=runjobs-stacks --overlap --whole --mem=0 --nodes=$rj_count --nta
 """
 
 _CAUTIONS = (
-    (r"^#SBATCH.*\s(-[oe]|--out|--err)(?!\S*[= ]*/dev/null)", OUTPUT_CAUTION),
-    (r"^#SBATCH.*\s(-i|--inp)", INPUT_CAUTION),
     (
         r"^[^#\n]*\bscontrol\s+requeue",
         "a job can be requeued only if it asks for `--requeue`, and each time uses one of its "
@@ -54,7 +60,7 @@ _CAUTIONS = (
     ),
     (
         r"^[^#\n]*\bslurm-\$\{?SLURM_JOB_?ID\}?\.out",
-        "there is no slurm-ID.out; `runjobs logs` shows the output, and `exec >FILE` writes it to a file",
+        "slurm-ID.out is written only if the job asks for it, with `--output=slurm-%j.out`",
     ),
 )
 
@@ -85,8 +91,10 @@ ABILITIES = Abilities(
     restarts_text="${SLURM_RESTART_COUNT:-0}",
     array_size=1000,
     element_text="$SLURM_ARRAY_TASK_ID",
-    # One element's $SLURM_JOB_ID is also the id of its array.
-    hits_others=r"\b(scancel|scontrol\s+(requeue|suspend|u?hold|update))\w*\b.{0,200}SLURM_JOB_?ID",
+    guarded_clients=("scancel", "scontrol", "sbatch"),
+    take_streams=take_streams,
+    stream_file=stream_file,
+    adapt_launcher=_EXPORT_TO_RANKS,
     own_size=_own_size,
     # With SLURM_OVERLAP, a job in a worker can start a step of its own.
     spread="env SLURM_OVERLAP=1 RUNJOBS_SLURM_WORKER=1 RUNJOBS_SLURM_CPUS=${{SLURM_CPUS_PER_TASK-}}"
@@ -100,7 +108,9 @@ ABILITIES = Abilities(
     launcher_fault=r"srun: error: .*(Unable to contact slurm controller|Socket timed out on send/recv"
     r"|Task launch for \S+ failed on node \S+ (Communication|Connection|Socket)).*",
     origin_variable="SLURM_SUBMIT_DIR",
-    hide_array="unset SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_ID SLURM_ARRAY_TASK_COUNT"
+    # One element's $SLURM_JOB_ID is also the id of its array.
+    hide_array='[ "${SLURM_ARRAY_JOB_ID-none}" != "${SLURM_JOB_ID-}" ] || rj_shares_id=1\n'
+    "unset SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_ID SLURM_ARRAY_TASK_COUNT"
     " SLURM_ARRAY_TASK_MIN SLURM_ARRAY_TASK_MAX SLURM_ARRAY_TASK_STEP",
     hide_pack=_HIDE_WORKER_STEP,
     name_variable="SLURM_JOB_NAME",

@@ -24,7 +24,8 @@ KEYS = {
     }.items()
     for flag in flags.split()
 }
-_OURS = ("-J", "--job-name", "-o", "--output", "-e", "--error", "--open-mode", "-i", "--input")
+_OURS = ("-J", "--job-name")
+_OF_STREAMS = ("--output", "--error", "--open-mode", "--input", "--chdir")
 _OTHER_OPTIONS = ("--gpus",)  # whole options that look like the beginning of one above
 # Each would make a job that we do not know, or cannot see.
 _UNUSABLE = (
@@ -53,13 +54,13 @@ def _words(script: str) -> list[str]:
             break
         if line.startswith("#SBATCH"):
             words += shlex.split(line.removeprefix("#SBATCH"), comments=True)
-    return [_in_full(word) for word in words]
+    return [in_full(word) for word in words]
 
 
-def _in_full(word: str) -> str:
+def in_full(word: str) -> str:
     """sbatch takes any unambiguous beginning of a long option, such as `--part` or `--ntasks-per-no`."""
     flag, equals, value = word.partition("=")
-    known = [each for each in (*KEYS, *_OURS, "--chdir", "--requeue") if each.startswith(flag)]
+    known = [each for each in (*KEYS, *_OURS, *_OF_STREAMS, "--requeue") if each.startswith(flag)]
     if len(flag) < 5 or not flag.startswith("--") or flag in _OTHER_OPTIONS or len(known) != 1:
         return word
     return known[0] + equals + value
