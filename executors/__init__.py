@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from executors.runner.results import Attempt as Attempt
     from executors.runner.results import Event as Event
     from executors.runner.results import Result as Result
+    from executors.runner.results import Results as Results
     from executors.schedulers.cobalt import CobaltExecutor as CobaltExecutor
     from executors.schedulers.flux import FluxExecutor as FluxExecutor
     from executors.schedulers.local import LocalExecutor as LocalExecutor
@@ -30,6 +31,7 @@ _HOMES = {
     "Handle": "runner.library",
     "run": "runner.library",
     "Result": "runner.results",
+    "Results": "runner.results",
     "Attempt": "runner.results",
     "Event": "runner.results",
     "State": "model.states",

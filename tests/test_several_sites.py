@@ -42,9 +42,12 @@ def test_on_this_machine_the_gpu_jobs_are_skipped(project):
 
 def test_a_run_in_which_every_job_is_skipped(project):
     project.jobs({"a": {"run": "false", "requires": "gpu", "executor": "elsewhere"}})
-    assert endings(project.run("jobs.yaml", "--html", "r.html", "--junit", "r.xml")) == {"a": UNSUPPORTED}
-    for command in (["check", "jobs.yaml"], ["jobs.yaml", "--dry-run"], ["status"], ["why", "a"], ["rerun"]):
+    assert endings(project.run("jobs.yaml", "--html", "r.html", "--junit", "r.xml", code=3)) == {
+        "a": UNSUPPORTED
+    }
+    for command in (["check", "jobs.yaml"], ["jobs.yaml", "--dry-run"], ["status"], ["why", "a"]):
         project.command(*command)
+    project.command("rerun", code=3)
 
 
 def test_one_check_reports_a_variable_a_feature_and_a_site(project):

@@ -91,9 +91,7 @@ class Runner:
         site, base = config.load_site(chosen, TYPES), os.getcwd()
         self._resolver = config.Resolver(site, chosen, TYPES, base)
         spec = naming.new_spec(chosen.name or "run", base, site.executors.values(), _globs(upload), chosen)
-        self._spec = naming.with_history(spec, site, chosen)._replace(
-            reports=reports, allow_empty=chosen.allow_empty
-        )
+        self._spec = naming.with_history(spec, site, chosen)._replace(reports=reports)
         self._folder = naming.folder_for(self._spec, _path("run_dir", run_dir))
         self._live: Live | None = None
 
@@ -164,9 +162,7 @@ def run(
         spec = naming.new_spec(chosen.name or "run", os.getcwd(), resolver.executors, (), chosen)
         spec = naming.with_history(spec, site, chosen)
     spec = with_their_executors(spec, site, specs)
-    spec = spec._replace(
-        upload=(*spec.upload, *_globs(upload)), reports=reports, allow_empty=chosen.allow_empty
-    )
+    spec = spec._replace(upload=(*spec.upload, *_globs(upload)), reports=reports)
     folder = naming.folder_for(spec, _path("run_dir", run_dir))
 
     async def work() -> Results:

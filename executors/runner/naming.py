@@ -29,6 +29,7 @@ def new_spec(
         options.deadline,
         options.supersede,
         history="",
+        allow_empty=options.allow_empty,
     )
     return renamed(spec)
 

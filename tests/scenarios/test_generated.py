@@ -46,9 +46,10 @@ def test_forbidden_patterns_and_expected_failures(project):
 
 def test_a_job_that_skips_itself_leaves_the_exit_code_at_0(project):
     skips = {"run": "exit 77", "skip_codes": 77, "retries": 2}
-    project.jobs({"a": skips, "b": {"needs": "a", "run": "true"}, "c": {"needs": "b", "run": "true"}})
+    passes = {"run": "true"}
+    project.jobs({"a": skips, "b": passes | {"needs": "a"}, "c": passes | {"needs": "b"}, "d": passes})
     jobs = project.run()
-    assert [job["reason"] for job in jobs.values()] == ["by_job", "dependency", "dependency"]
+    assert [job["reason"] for job in jobs.values()] == ["by_job", "dependency", "dependency", None]
     assert len(jobs["a"]["attempts"]) == 1
     assert "nothing to run again" in project.command("rerun", "--failed").stderr
 
@@ -70,7 +71,7 @@ async def test_an_unsupported_job_needs_no_executor(tmp_path):
     )
     await live.leave(cancel=False)
     assert [(job.state, job.reason) for job in jobs] == [("skipped", "unsupported")] * 2
-    assert (jobs[0].detail, live.driver.run.exit_code) == ("no GPU", 0)
+    assert (jobs[0].detail, live.driver.run.exit_code) == ("no GPU", 3)
 
 
 def test_generated_jobs_inherit_and_are_awaited(project):

@@ -66,7 +66,7 @@ def test_no_later_command_makes_such_a_run_green(project, case):
     assert (suite.get("errors"), len(suite.findall("*/error"))) == ("1", 1)
     head = json.loads(project.command("status", "--json", "-").stdout)["run"]
     assert head["exit_code"] == 3 and head["untested"]
-    for words in (["resume"], ["rerun"], ["rerun", "--failed"]):
+    for words in (["resume"], ["rerun"], ["rerun", "--failed"], ["jobs.yaml", *flags, "--failed"]):
         project.command(*words, code=3)
 
 

@@ -55,7 +55,6 @@ def main(args: argparse.Namespace) -> int:
 
 def start(args: argparse.Namespace, spec: RunSpec, jobs: Sequence[JobSpec]) -> int:
     """For a command that has `start_arguments`."""
-    spec = spec._replace(allow_empty=args.allow_empty)
     if args.failed and jobs:
         from executors.cli.common.last_time import not_passed_last_time
 
