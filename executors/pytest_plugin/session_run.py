@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from executors import config
+from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.jobs.draft import Draft
 from executors.config.source.problems import Problems
 from executors.journal.replay import JobState, Run
@@ -49,7 +50,8 @@ class SessionRun:
 
     def resolve(self, drafts: Sequence[Draft], problems: Problems, **options: Any) -> list[JobSpec]:
         chosen = config.read_options(**{**options, **self._chosen})
-        return config.Resolver(self._site, chosen, TYPES, self._base).resolve_drafts(drafts, problems)
+        resolver = config.Resolver(self._site, chosen, TYPES, self._base)
+        return AllocationTimes().agreed(resolver.resolve_drafts(drafts, problems))
 
     async def add(
         self, specs: Sequence[JobSpec], names: Sequence[str], earlier: Mapping[str, str]

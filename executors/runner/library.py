@@ -158,7 +158,7 @@ def run(
     else:
         site = config.load_site(chosen, TYPES)
         resolver = config.Resolver(site, chosen, TYPES, os.getcwd())
-        specs = config.select(resolver.resolve(job_list(jobs)), chosen)
+        specs = config.select(resolver.resolve(job_list(jobs), are_all=True), chosen)
         spec = naming.new_spec(chosen.name or "run", os.getcwd(), resolver.executors, (), chosen)
         spec = naming.with_history(spec, site, chosen)
     spec = with_their_executors(spec, site, specs)

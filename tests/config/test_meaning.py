@@ -20,7 +20,7 @@ AWKWARD = ["a b", "-O2 -c 4", "it's", '"x" y', "back\\slash", "a\nb", "# no", " 
 
 def library_plan(job, **options):
     chosen = read_options(**options)
-    return Resolver(load_site(chosen, TYPES), chosen, TYPES, ".").resolve([job])[0].plans[0]
+    return Resolver(load_site(chosen, TYPES), chosen, TYPES, ".").resolve([job], are_all=True)[0].plans[0]
 
 
 @pytest.mark.parametrize("name", ["v", "vars.v", "env.V"])
@@ -86,6 +86,11 @@ def test_a_variable_has_to_be_declared_or_read_somewhere():
     assert "nothing declares or reads the variable 'other'" in problem
 
 
+def test_a_programs_variable_has_to_be_read_too():
+    with pytest.raises(ConfigError, match="nothing declares or reads the variable 'size'"):
+        library_plan(Job("a", run="x"), var={"size": 1})
+
+
 def test_a_variable_may_be_meant_for_a_generated_file():
     one, written = one_job("generates: more.yaml"), "vars: {size: 1}\njobs: {b: {run: x}}"
     two = one + "  c: {run: x, generates: other.yaml}"
@@ -129,6 +134,12 @@ def test_a_request_for_a_cluster_does_not_run_on_the_login_node(login_node, text
         assert load(text, executor=executor, **options).jobs[0].plans[0].executor == executor
     os.remove("slurm.conf")  # as on a laptop
     assert load(text, **options).jobs[0].plans[0].executor == "local"
+
+
+def test_a_generated_job_does_not_run_on_the_login_node_either(login_node):
+    text, written = one_job("generates: g.yaml"), "jobs: {b: {run: x, nodes: 2}}"
+    assert "g.yaml:1: nodes: this asks for a cluster" in generated(load(text), written).mistake
+    assert not generated(load(text, executor="local"), written).mistake
 
 
 def test_keys_for_all_jobs_leave_a_build_on_the_login_node(login_node):

@@ -58,6 +58,10 @@ def test_a_chosen_test_brings_the_custom_commands(project, build):
     project.jobs({"t": {"ctest": "a build"}})
     project.run("jobs.yaml", "--only", "t/two")
     assert [line.split()[-1] for line in taken(build).splitlines()] == ["<pre>", "<two>", "<post>"]
+    project.run("jobs.yaml", "--only", "t/ignored", code=1)
+    taken(build)
+    project.command("rerun", "--failed", code=1)
+    assert [line.split()[-1] for line in taken(build).splitlines()] == ["<pre>", "<post>"]
     under_ctest(build, os.environ, "-R", "ignored")
     taken(build)
     assert "ignored" in project.command("ctest", "a build", "--", "--rerun-failed", code=1).stdout

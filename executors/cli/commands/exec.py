@@ -104,6 +104,7 @@ def _plan(args: argparse.Namespace) -> tuple[RunSpec, JobSpec]:
     options, layer = loading.options(args), layer_of_flags(_given(args, *_KEYS, *_KEYS_OF_FILES))
     upload = layer_of_flags(_given(args, "upload"), keys.JOB_FILE)
     site = config.load_site(options, TYPES)
+    site.variables.refuse_unknown(name for name, _ in options.var)
     defaults = {} if options.executor else _default_executor(site)
     resolver = config.Resolver(site, options, TYPES, os.getcwd(), defaults)
     with printing_warnings():

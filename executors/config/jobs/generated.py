@@ -11,7 +11,8 @@ from executors.config.jobs.cycles import cycles
 from executors.config.jobs.queue_limits import fitted
 from executors.config.jobs.resolver import Resolver
 from executors.config.jobs.selection import leaves_out_a_test, select_generated, unmatched, without_passes
-from executors.config.jobs.workflow import read_jobs, with_variables_checked
+from executors.config.jobs.unknown_variables import with_variables_checked
+from executors.config.jobs.workflow import read_jobs
 from executors.config.options import Options
 from executors.config.site.loading import Site, Types
 from executors.config.source import document, files
@@ -119,7 +120,7 @@ def _site(run: RunSpec, job: JobSpec, rule: Generates, top: Layer) -> Site:
     variables.update(top["vars"].value if "vars" in top else ())
     variables.update((name, one_or_many(texts)) for name, texts in rule.variables)
     offers = {offer.executor: offer for offer in rule.offers}
-    defaults = ({"executor": Setting(rule.executors, node)},)
+    defaults = ({"executor": Setting(rule.executors, node)},) if rule.executors else ()
     return Site(None, executors, (), {}, defaults, layers, offers, variables, rule.site_names)
 
 

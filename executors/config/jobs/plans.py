@@ -132,11 +132,15 @@ class Planner:
     def _queues(self) -> list[str]:
         return queues_in_reach(self._site, self._types)
 
+    def _names_an_executor(self, job: Layer) -> bool:
+        layers = (self._command_line, job, self._defaults, *self._site.defaults)
+        return any("executor" in layer for layer in layers)
+
     def _on_the_login_node(self, plan: Plan, job: Layer, script: BatchScript | None) -> str:
         """The mistake, if the job asks for a cluster that is in reach, and gets `local` by default."""
         if plan.executor != "local" or self._site.offers["local"].has_queue:
             return ""
-        if self._site.executors["local"].ssh or any("executor" in each for each in self._layers("", job)):
+        if self._site.executors["local"].ssh or self._names_an_executor(job):
             return ""
 
         def mistake(setting: Setting | None) -> str:
@@ -211,7 +215,8 @@ class Planner:
                 problems.check()
                 plans.append(_with(recipe.plan, own))
         file = filled(job["generates"].value, variables)
-        rule = Generates(file, tuple(plans), tuple(names), tuple(self._command_line))
+        named = tuple(names) if self._names_an_executor(job) else ()
+        rule = Generates(file, tuple(plans), named, tuple(self._command_line))
         return rule._replace(site_names=self._site.names, variables=self._site.variables.stored())
 
     def _with_streams(self, plan: Plan, job: Layer) -> Plan:

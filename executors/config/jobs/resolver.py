@@ -14,6 +14,7 @@ from executors.config.jobs.job import Job
 from executors.config.jobs.names import Directory, Group, Names
 from executors.config.jobs.plans import Planned, Planner, Recipes
 from executors.config.jobs.selection import select
+from executors.config.jobs.unknown_variables import with_variables_checked
 from executors.config.options import Options
 from executors.config.site.loading import Site, Types
 from executors.config.source import limits
@@ -22,7 +23,7 @@ from executors.config.syntax import tables
 from executors.config.syntax.matrix import MATRIX, Cell, Matrix
 from executors.config.syntax.overrides import applied
 from executors.config.syntax.tables import Layer
-from executors.config.syntax.templates import Given, Template, filled
+from executors.config.syntax.templates import Given, Template, filled, variables_in
 from executors.model.errors import ConfigError
 from executors.model.jobs import ExecutorSpec, JobSpec, cell_name
 from executors.model.sharing import Pool
@@ -52,11 +53,18 @@ class Resolver:
         """Those that the jobs so far use."""
         return tuple(self._site.executors[name] for name in self._used)
 
-    def resolve(self, jobs: Sequence[Job]) -> list[JobSpec]:
+    def resolve(self, jobs: Sequence[Job], are_all: bool = False) -> list[JobSpec]:
+        """If these `are_all` the jobs, no later one can read a variable."""
         for job in jobs:
             if not isinstance(job, Job):
                 raise ConfigError(f"expected a Job, found a {type(job).__name__}")
-        return self._times.agreed(self.resolve_drafts([job.draft for job in jobs], Problems()))
+        if given := [name for name, _ in self._options.var]:
+            self._site.variables.known.update(name for job in jobs for name in variables_in(job.draft.node))
+            with_variables_checked([], given, self._site.variables, is_last_reader=False)
+        specs = self.resolve_drafts([job.draft for job in jobs], Problems())
+        if are_all:
+            specs = with_variables_checked(specs, given, self._site.variables)
+        return self._times.agreed(specs)
 
     def resolve_drafts(self, drafts: Sequence[Draft], problems: Problems) -> list[JobSpec]:
         """Raises the `problems` found before, together with its own."""

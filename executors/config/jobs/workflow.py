@@ -1,21 +1,20 @@
 """A whole job file."""
 
 import os
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.jobs.draft import Draft, read_draft
 from executors.config.jobs.resolver import Resolver, executors_used
 from executors.config.jobs.selection import select
+from executors.config.jobs.unknown_variables import with_variables_checked
 from executors.config.options import Options
 from executors.config.site.loading import Site, Types, load_site
-from executors.config.source.problems import Problems, slip_for
+from executors.config.source.problems import Problems
 from executors.config.source.tree import Node
 from executors.config.syntax import keys, tables, values
 from executors.config.syntax.tables import Layer
-from executors.config.syntax.templates import VARS_PREFIX, filled
-from executors.config.syntax.variables import Variables
+from executors.config.syntax.templates import filled
 from executors.model.errors import ConfigError
 from executors.model.jobs import ExecutorSpec, JobSpec
 
@@ -61,31 +60,6 @@ def _load(path: str, options: Options, types: Types, problems: Problems, only_ch
     jobs = AllocationTimes().agreed(select(jobs, options))
     executors = tuple(site.executors[name] for name in executors_used(jobs))
     return Workflow(found["name"], base, site, jobs, found["upload"], executors)
-
-
-def with_variables_checked(
-    jobs: list[JobSpec], given: Sequence[str], variables: Variables, is_last_reader: bool = True
-) -> list[JobSpec]:
-    """Refuses each `--var` that nothing declares or reads, or leaves that to the files that jobs will write.
-
-    Where a file that is yet to be written may read it, only a slip for a known name is refused.
-    """
-    if not (unknown := tuple(name for name in given if name not in variables.known)):
-        return jobs
-    writers = {job.name for job in jobs if job.generates and job.generates.file}
-    is_certain = is_last_reader and not writers
-    unset = [name.removeprefix(VARS_PREFIX) for name in variables.known.difference(given)]
-    slips = (name for name in unknown if slip_for(name.removeprefix(VARS_PREFIX), unset))
-    variables.refuse_unknown(unknown if is_certain else slips)
-    is_last_reader = is_last_reader and len(writers) == 1
-    return [
-        job._replace(
-            generates=job.generates._replace(unknown_variables=unknown, is_last_reader=is_last_reader)
-        )
-        if job.generates
-        else job
-        for job in jobs
-    ]
 
 
 def read_jobs(root: Node, top: Layer, problems: Problems) -> tuple[Layer, list[Draft]]:
