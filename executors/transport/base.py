@@ -36,6 +36,7 @@ class Listed(NamedTuple):
     size: int
     modified: int
     changed: float  # its ctime, which no program can set back
+    inode: int
 
 
 class Host(NamedTuple):

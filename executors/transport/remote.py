@@ -199,9 +199,9 @@ class RemoteTransport(Transport):
             raise _failure(f"not all of {source} could be listed", "\n".join(complaints))
         found: dict[str, Listed] = {}
         for row in rows:
-            mode, size, modified, changed, path = row[1:-1].split(" ", 4)
+            mode, size, modified, changed, inode, path = row[1:-1].split(" ", 5)
             name = path if path in others else posixpath.normpath(path)
-            listed = Listed(int(mode, 16), int(size), int(modified), float(changed))
+            listed = Listed(int(mode, 16), int(size), int(modified), float(changed), int(inode))
             if name in found and stat.S_ISLNK(found[name].mode) and stat.S_ISREG(listed.mode):
                 listed = listed._replace(mode=listed.mode & ~0o077)  # it may lie in a private folder
             found[name] = listed

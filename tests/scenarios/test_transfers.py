@@ -1,10 +1,12 @@
 """`upload` and `download` in whole runs through a real sshd: nothing is lost, stale or shown to others."""
 
 import dataclasses
+import os
 import stat
 
 import pytest
 
+from executors.runtime.transfers.ledger import Entry, Ledger
 from executors.testing.project import HOLD, Project, output
 from tests import clusters
 from tests.testbed.sshd import Sshd
@@ -154,3 +156,41 @@ def test_only_what_changed_here_is_uploaded_again(project):
     assert output(project.run(code=1)["c"]) == "a a b broken"
     tree(project.folder, {"in/source": b"mended", "in/state": b"start "})
     assert output(project.run("rerun", "--failed")["c"]) == "a a b mended"
+
+
+def test_everything_travels_but_the_files_of_runs(project):
+    here = tree(project.folder, {"ci/input": b"1", "vault/work/input": b"2"})
+    jobs = {
+        "all": {"run": "ls ci; printf 3 >ci/result; ln -s result ci/link; mkdir empty", "download": "."},
+        "deep": {"run": "chmod 700 ..; touch made", "cwd": "vault/work", "download": "made", "needs": "all"},
+        "shared": {"run": "touch seen", "cwd": str(here), "download": "seen", "needs": "all"},
+    }
+    project.jobs(jobs, upload=".")
+    listed = output(project.run("jobs.yaml", "--run-dir", "ci")["all"]).split()
+    assert ("input" in listed, "journal.jsonl" in listed) == (True, False)
+    assert (os.readlink(here / "ci/link"), (here / "ci/link").read_text()) == ("result", "3")
+    assert modes(here, "empty", "vault/work/made", "seen") == [0o755, 0o600, 0o644]
+    assert [path.name for path in (here / ".runjobs").iterdir() if path.is_dir()] in ([], ["history"])
+    assert not (here / "ci/set-aside").exists()
+
+
+def test_a_link_that_was_downloaded_is_not_written_through(project):
+    tree(project.folder, {"src/main.c": b"mine"})
+    project.jobs({"a": {"run": "mkdir out; ln -s ../src out/door", "download": "out"}})
+    project.run()
+    project.jobs({"b": {"run": "mkdir -p out/door; touch out/door/main.c", "download": "out/door/*"}})
+    assert "out/door is no folder here" in project.run(code=3)["b"]["detail"]
+    assert (project.folder / "src/main.c").read_text() == "mine"
+
+
+def test_the_ledger_is_shortened_and_outlives_damage(tmp_path):
+    ledger = Ledger(str(tmp_path))
+    for number in range(600):
+        ledger.add({"a": Entry(str(number), "", "", "j", "", f"r{number}", "", "")}, f"r{number}", ["j"])
+    [file] = tmp_path.glob(".runjobs/downloads-*")
+    file.write_text(f"[]\n{{half\n{file.read_text()}")
+    for _ in range(2):
+        later = Ledger(str(tmp_path))
+        later.catch_up()
+        assert (later.files, later.jobs["r599"]) == (ledger.files, {"j"})
+    assert len(file.read_text().splitlines()) == 2

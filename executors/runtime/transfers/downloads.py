@@ -53,7 +53,9 @@ class Downloads:
         if self._run.spec.upload and paths.spec.name not in self._uploaded:
             self._uploaded[paths.spec.name] = await uploads.read_list(transport, paths)
         one = _Download(self._run, self._ledger, paths, tasks, self._uploaded.get(paths.spec.name, {}))
-        listing = await transport.list_files(one.source, tasks[0].plan.download, one.marks)
+        listing = await transport.list_files(
+            one.source, tasks[0].plan.download, [*one.marks, *one.folders_above]
+        )
         names = await self._here(lambda: one.choose(listing))
         draft = await self._here(one.make_draft_folder) if names else ""
         try:
@@ -106,6 +108,8 @@ class _Download:
         self._request = f"{self._first_id}/{crc32(encode(repr((self._folder, task.plan.download)))):08x}"
         self._aside = os.path.join(run.folder, _SET_ASIDE, f"{task.job}.{task.serial}")
         self.marks = Marks(marks.began(paths), marks.uploaded(paths), marks.submitted(paths, task))
+        between = PurePosixPath(self._folder).parents[:-1]  # the run's folder and the job's
+        self.folders_above = [f"{paths.base}/{each}" for each in between]
         self._listing: dict[str, Listed] = {}
         self._current: set[str] = set()  # the remote files that count
         self._entries: dict[str, Entry] = {}  # for the ledger
@@ -164,6 +168,8 @@ class _Download:
 
     def _same_version(self, name: str) -> Entry | None:
         """The entry, if this run has fetched the file as it is now."""
+        if self._listing[name].changed.is_integer() and not self._is_before(name, self.marks.submitted):
+            return None  # it may have been written twice in that second
         entry = self._ledger.files.get(self._key(name))
         now = self._first_id, self._source_of(name), self._version(name)
         return entry if entry and (entry.run, entry.source, entry.version) == now else None
@@ -172,9 +178,9 @@ class _Download:
         if not os.path.lexists(path := self._path(name)):
             return False
         here, there = os.lstat(path), self._listing[name]
-        is_one_file = here.st_size == there.size and abs(here.st_ctime - there.changed) < 1e-6
         # Both hosts may see the folder.
-        return bool(self._same_version(name)) or (is_one_file and not there.changed.is_integer())
+        is_one_file = here.st_ino == there.inode and abs(here.st_ctime - there.changed) < 1e-6
+        return is_one_file or bool(self._same_version(name))
 
     # Where it goes
 
@@ -197,9 +203,10 @@ class _Download:
         """What the job did not leave there must not be found here as its result."""
         prefix = "" if (folder := self._key("")) == "." else f"{folder}/"
         named, all_run_again = self._globs.plain_names, {}
-        for key, entry in self._ledger.files.items():
-            name = key.removeprefix(prefix)
-            if not key.startswith(prefix) or name in self._current or not self._covers(name):
+        beginnings = tuple(prefix + each for each in self._globs.beginnings)
+        for key in [key for key in self._ledger.files if key.startswith(beginnings)]:
+            name, entry = key.removeprefix(prefix), self._ledger.files[key]
+            if name in self._current or not self._covers(name):
                 continue
             if entry.run == self._first_id:
                 is_stale = entry.job in self._jobs
@@ -284,7 +291,7 @@ class _Download:
 
     def _withheld(self, name: str) -> int:
         """By the remote file and its folders. The run's own is only as private as the folder here."""
-        folders = [str(each) for each in PurePosixPath(name).parents]
+        folders = [*self.folders_above, *map(str, PurePosixPath(name).parents)]
         if os.path.normpath(self.source) == os.path.normpath(self._paths.base):
             folders = folders[:-1]
         bits = privacy.withheld_by(self._listing[name].mode)

@@ -12,12 +12,15 @@ from typing import NamedTuple
 from executors.jobscript.paths import RunPaths
 from executors.journal.reader import RUNS
 from executors.journal.replay import Run
+from executors.model import layout
 from executors.runtime.transfers import marks
 from executors.runtime.transfers.ledger import Ledger, digest
 from executors.transport.base import File, Transport
 
 _FORMAT = 1
 _LONGEST_LIST = 1 << 30  # bytes
+# A folder that was given as --run-dir may hold the user's files beside these.
+_OF_A_RUN = (layout.JOURNAL, layout.LOCK, layout.WRITER, "jobs", "records", "scripts", "batches", "set-aside")
 
 
 class Sent(NamedTuple):
@@ -51,7 +54,8 @@ async def send(transport: Transport, paths: RunPaths, run: Run) -> None:
         return
     base, ledger = run.spec.base, Ledger(run.spec.base)
     sent = await read_list(transport, paths) if run.spec.first else {}
-    own = {os.path.relpath(folder, base) for folder in (run.folder, *(run.spec.first or ())[1:])} - {"."}
+    folders = {os.path.relpath(each, base) for each in (run.folder, *(run.spec.first or ())[1:])} - {"."}
+    own = {f"{folder}/{name}" for folder in folders for name in _OF_A_RUN}
 
     def came_from_there(name: str, content: str) -> bool:
         if not ledger.files:

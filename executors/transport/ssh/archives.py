@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import secrets
 import shutil
 import tarfile
@@ -37,6 +38,11 @@ class Globs:
     @property
     def plain_names(self) -> set[str]:
         return {"/".join(parts) for parts in self._all if parts and parts not in self._wild}
+
+    @property
+    def beginnings(self) -> list[str]:
+        """Every path that is covered begins with one of these texts."""
+        return [re.split(r"[*?[]", "/".join(parts))[0] for parts in self._all]
 
     @property
     def tops(self) -> list[str]:

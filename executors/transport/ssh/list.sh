@@ -1,11 +1,11 @@
 # shellcheck shell=sh disable=SC2154
 # Describes files for the remote transport. It is sent with the call that needs it, after the setting _gap.
-# Each file gets "GAP MODE BYTES MODIFIED CHANGED PATH" and a newline. MODE is hexadecimal.
+# Each file gets "GAP MODE BYTES MODIFIED CHANGED INODE PATH" and a newline. MODE is hexadecimal.
 
 if stat -c %s / >/dev/null 2>&1; then
-    _flag=-c _format="$_gap %f %s %Y %.9Z %n"
+    _flag=-c _format="$_gap %f %s %Y %.9Z %i %n"
 else
-    _flag=-f _format="$_gap %Xp %z %m %Fc %N"
+    _flag=-f _format="$_gap %Xp %z %m %Fc %i %N"
 fi
 
 # _existing PATH...: prints those that exist, each with a NUL after it.
