@@ -73,7 +73,6 @@ class Prepare(NamedTuple):
     """Log in, upload, and write the wrapper. Reply: the host's `NodeCapacity`, with CPUs alone."""
 
     target: str
-    resumed: bool
 
 
 class DescribeHost(NamedTuple):

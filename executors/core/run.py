@@ -269,7 +269,7 @@ class Core:
                     connection.supersede()
             connection.join(info.spec)
             submitter = self._submitters[name] = Submitter(
-                self._context, info, connection, self._jobs.demands, self._resumed
+                self._context, info, connection, self._jobs.demands
             )
         return submitter
 

@@ -61,7 +61,7 @@ class _Sent(NamedTuple):
 
 class Submitter:
     def __init__(
-        self, context: Context, info: ExecutorInfo, connection: Connection, demands: Demands, resumed: bool
+        self, context: Context, info: ExecutorInfo, connection: Connection, demands: Demands
     ) -> None:
         self._context = context
         self.info = info
@@ -71,7 +71,6 @@ class Submitter:
         self.pools = Pools(context, info, connection, demands, self._follow)
         self.rejected: list[JobState] = []  # jobs whose attempts ended without a submit, for the run to take
         self.secrets_left: list[AttemptSpec] = []
-        self._resumed = resumed
         self._prepared = False
         self._call: ExecutorEffect | None = None
         self._sent: list[_Sent] = []  # what the submit that is under way holds
@@ -144,7 +143,7 @@ class Submitter:
         if not (may_submit and has_work and self.connection.may_submit()):
             return
         if not self._prepared:
-            self._begin(Prepare(name, self._resumed))
+            self._begin(Prepare(name))
         elif self._machine.needs_details:
             self._begin(DescribeHost(name))
         elif self.pools and self._room() > 0 and (batch := self.pools.open()):

@@ -50,6 +50,8 @@ class JournalFile:
             self._keep(codec.FORMAT_LINE)
         if isinstance(event, ev.JobsAdded):
             self._hide(privacy.strictest(job.withheld for job in event.jobs))
+        elif isinstance(event, ev.Judged) and event.generated:
+            self._hide(privacy.strictest(job.withheld for job in event.generated))
         self._encoder.add(event)
 
     def _hide(self, bits: int) -> None:

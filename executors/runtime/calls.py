@@ -279,10 +279,12 @@ class Calls:
     async def _read_generated(self, effect: m.InspectOutput, findings: m.Findings) -> m.Findings:
         directory, attempt = await self._directory(effect.target), effect.attempt
         assert attempt.spec.generates and self._generate
+        withheld = 0
         if file := attempt.spec.generates.file:
             path = under(working_folder(attempt.plan, directory.paths), file, directory.paths.home)
             try:
                 data = await self._executors[effect.target].transport.read(path, 0, _MOST_FILE_BYTES)
+                withheld = await directory.withheld(path) if data else 0
             except Unreachable as error:
                 if not (await self._failure(effect, error)).isolated:
                     raise
@@ -293,7 +295,10 @@ class Calls:
             data = await directory.read(attempt, "out", 0, MOST_BYTES)
         if effect.only_if_complete and not data:  # it may be on its way through shared storage
             return findings._replace(complete=False)
-        return findings._replace(generated=self._generate(attempt.spec, data))
+        made = self._generate(attempt.spec, data)
+        if withheld:
+            made = made._replace(jobs=[job._replace(withheld=job.withheld | withheld) for job in made.jobs])
+        return findings._replace(generated=made)
 
     async def _shortage(self, name: str, attempt: AttemptSpec) -> str | None:
         if trouble := await self._why_not_writable(name, attempt):

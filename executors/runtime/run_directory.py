@@ -144,6 +144,13 @@ class RunDirectory:
                 raise Unreachable(one_line(reply.stderr), permanent=True)
             self._withheld |= bits
 
+    async def withheld(self, path: str) -> int:
+        """From whom a file that a job wrote is hidden. On a remote host, only its own mode is looked at."""
+        if not self._transport.remote:
+            return privacy.withheld(path)
+        found = (await self._transport.list_files("/", (), [path])).get(path)
+        return privacy.withheld_by(found.mode) if found else 0
+
     async def tidy(self) -> None:
         if self._plain != self.paths.folder:
             with suppress(Unreachable):

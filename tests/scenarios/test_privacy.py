@@ -59,3 +59,15 @@ def test_the_texts_of_jobs_are_as_private_as_their_files(project, public, tmp_pa
             project.run("rerun", code=1)
     copies = set(readable_with("serial-4711", public)) - {"job.sh"}
     assert not copies if private else "journal.jsonl" in copies
+
+
+@pytest.mark.parametrize("executor", ["it", "far"])
+def test_and_so_are_those_of_a_generated_file(project, public, tmp_path, ssh_config, executor):
+    run = (
+        'mkdir sub; umask 077; echo "jobs: {a: {run: echo $((4700 + 11))-serial >/dev/null}}" >sub/more.yaml'
+    )
+    with Sshd(tmp_path / "sshd") as server:
+        project.site({"far": {"ssh": server.ssh("openssh"), "workdir": str(public / "far")}})
+        project.jobs({"make": {"run": run, "generates": "sub/more.yaml", "executor": executor}})
+        assert list(project.run()) == ["make", "make/a"]
+    assert readable_with("4711-serial", public) == []
