@@ -66,10 +66,18 @@ class Command(Protocol):
     def main(self, args: argparse.Namespace) -> int: ...
 
 
+class _Parser(argparse.ArgumentParser):
+    def print_help(self, file: object = None) -> None:
+        """argparse would not notice a full disk."""
+        Outlet(sys.stdout).write(self.format_help())
+        if Outlet.stdout_failed:
+            self.exit(3)
+
+
 def load(name: str) -> tuple[Command, argparse.ArgumentParser]:
     module = import_module(f"{__name__}.commands.{name}")
     description, _, examples = (module.__doc__ or "").partition("\n\nexamples:")
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         f"runjobs {name}",
         description=description,
         epilog=examples and f"examples:{examples}",

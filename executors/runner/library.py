@@ -1,4 +1,4 @@
-"""`Runner` and `run`. They do not print, exit, change directory or install signal handlers."""
+"""`Runner` and `run`. They do not print, exit or change directory."""
 
 import os
 import reprlib

@@ -19,6 +19,7 @@ _MODULES = (
     "config.source.document",
     "ctest.jobs",
     "history.labels",
+    "history.migration",
     "report.error_lines",
     "report.failing_command",
     "report.stacks",

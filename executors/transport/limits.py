@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 FEW_PROCESSES = 32  # with fewer left than this, a sound job may fail
-_PROCESSES_OF_A_JOB = 6  # its wrapper, its timer, its shell, and a pipeline
+_PROCESSES_OF_A_JOB = 8  # its wrapper, its timer, the copiers of its output, its shell, and a pipeline
 _OWN_FILES = 32  # for the journal, records, searches and the scheduler's clients
 _FILES_OF_A_JOB = 2  # the pipes to its shell
 _NO_LIMIT = 1 << 30

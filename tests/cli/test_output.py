@@ -24,7 +24,15 @@ def test_a_command_whose_stdout_is_on_a_full_disk_says_so_in_its_exit_code(proje
     project.jobs({"a": {"run": "true"}})
     with open("/dev/full", "w") as full:
         assert start(project, "jobs.yaml", stdout=full).wait() == 3
-        for words in ("schema", "status", "why", "jobs.yaml --dry-run", "completion bash", "--help"):
+        for words in (
+            "schema",
+            "status",
+            "why",
+            "jobs.yaml --dry-run",
+            "completion bash",
+            "--help",
+            "run -h",
+        ):
             assert start(project, *words.split(), stdout=full).wait() == 3, words
 
 
