@@ -186,7 +186,6 @@ def test_hostile_output_gives_small_valid_reports(project):
         ({"script": "old.sh"}, "set `executor: slurm`"),
         ({"run": "echo ${{ n }}", "matrix": matrix(3)}, "write $n in place of ${{ n }}"),
         ({"run": ":", "cwd": "nope"}, "does not exist here"),
-        ({"run": ":", "download": "out/**/*.csv"}, "one level only"),
         ({"run": ":", "locks": "db, licence"}, "write `locks: [db, licence]`"),
     ],
 )

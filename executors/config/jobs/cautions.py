@@ -80,9 +80,6 @@ class Cautions:
             folder = os.path.join(self._base, os.path.expanduser(plan.cwd))
             if not os.path.isdir(folder):
                 self.warn_at(job.get("cwd", named_at).node, f"the `cwd`, {folder[:300]}, does not exist here")
-        if any("**" in each for each in plan.download):
-            sentence = "in `download`, ** matches one level only; name a folder to get all that is in it"
-            self.warn_at(job.get("download", named_at).node, sentence)
 
     def check_current(self, plan: Plan, node: Node) -> None:
         """For a job in the allocation that runjobs was started in, for which nothing is submitted."""
