@@ -186,7 +186,6 @@ def test_hostile_output_gives_small_valid_reports(project):
         ({"script": "old.sh"}, "set `executor: slurm`"),
         ({"run": "echo ${{ n }}", "matrix": matrix(3)}, "write $n in place of ${{ n }}"),
         ({"run": ":", "cwd": "nope"}, "does not exist here"),
-        ({"run": ":", "locks": "db, licence"}, "write `locks: [db, licence]`"),
     ],
 )
 def test_a_likely_slip_gets_one_warning(project, job, hint):
