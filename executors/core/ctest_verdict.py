@@ -12,8 +12,8 @@ from executors.model.words import one_line, signal_name
 
 _NO_CODE_OF_ITS_OWN = 125
 _SAID = re.compile(r"runjobs: (Not Run|Timeout|Skipped|Exception):? ?(.*)\n\Z", re.DOTALL)
-# How bash reports that a process died of a signal.
-_KILLED = re.compile(r"(?m)^(\[\d+\][-+]? +|.*: line \d+: +\d+ )(?!Exit|Done)\S.* rj_start ")
+# Our shell names its own file when the system cannot load a program. That is then all of the output.
+_NOT_LOADED = re.compile(r"/.*/scripts/[0-9a-f]{2}/[0-9a-f]{22}: .*\n")
 _MEANINGS = {
     "Not Run": (Reason.NOT_RUN, ""),
     "Timeout": (Reason.TIMEOUT, "stopped at its TIMEOUT"),
@@ -22,13 +22,15 @@ _MEANINGS = {
 }
 
 
-def decide(plan: Plan, code: int, matches: Matches, stderr: str) -> Verdict:
+def decide(plan: Plan, code: int, matches: Matches, stderr: str, stdout: str = "") -> Verdict:
     rules = plan.expect.ctest
     assert rules
     if code == _NO_CODE_OF_ITS_OWN and (said := _SAID.search(stderr)):
         reason, detail = _MEANINGS[said[1]]
         return Verdict(reason, one_line(said[2], 500) or detail)
-    if code > 128 and _KILLED.search(stderr):
+    if code == 127 and _NOT_LOADED.fullmatch(stdout):
+        return Verdict(Reason.NOT_RUN, "its program cannot be loaded")
+    if code > 128 and _was_killed(code, stderr):
         return Verdict(Reason.SIGNAL, f"killed by {signal_name(code - 128)}", code, code - 128)
     if code in plan.skip_codes:
         return Verdict(Reason.BY_JOB, f"it skipped itself with exit code {code}", code)
@@ -54,3 +56,8 @@ def decide(plan: Plan, code: int, matches: Matches, stderr: str) -> Verdict:
         if verdict.reason
         else Verdict(Reason.EXPECTATION, "it passed, but has WILL_FAIL", code)
     )
+
+
+def _was_killed(code: int, stderr: str) -> bool:
+    """Bash names the test's process if a signal ended it. If it names one that exited, it gives the code."""
+    return " rj_start " in stderr and not re.search(rf"\b{code}\)? +coproc ", stderr)

@@ -56,7 +56,7 @@ class Findings(NamedTuple):
     unmet: str | None = None  # what is wrong with the output, by the job's `expect`
     shortage: str | None = None  # a limit of the machine that may have made the job fail
     matches: Matches = Matches()
-    stdout_tail: str = ""  # of a CTest test, whose error output goes there too
+    stdout_tail: str = ""  # read along with it, since CTest tests and some launchers report there
     generated: Generated = Generated()
     figures: Sequence[str | None] = ()  # for each of its metrics, what the pattern took; None for no match
 

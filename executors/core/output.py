@@ -149,7 +149,6 @@ class OutputCollector:
 
     def _inspect(self, ending: Ending) -> None:
         context, timing, end = self._context, self._timing, ending.attempt.end
-        plan = ending.attempt.spec.plan
         # An exit code that passes, as under `nonzero`, may yet be that of a launcher which could not start.
         failure = _as_failure(ending.verdict) if _failed_as_expected(ending) else ending.verdict
         explainable = end is not None and stderr.may_explain(failure, self._info.abilities)
@@ -163,7 +162,7 @@ class OutputCollector:
             sizes=(end.out, end.err) if end else (0, 0),
             only_if_complete=patient and needed and (timing.queued or self._info.remote),
             check_patterns=_awaits_patterns(ending),
-            read_stderr=explainable or (_failed_as_expected(ending) and bool(plan.expect.ctest)),
+            read_stderr=explainable,
             check_limits=failure.state is State.FAILED,
         )
         self._begin(call, [ending])
@@ -192,11 +191,14 @@ class OutputCollector:
         expect = ending.attempt.spec.plan.expect
         errors = findings.stdout_tail if expect.ctest else findings.stderr_tail
         if verdict.reason:
-            return stderr.explained(verdict, errors, self._info.abilities) if errors else verdict
+            return stderr.explained(
+                verdict, errors, self._info.abilities, findings.stdout_tail, expect.nonzero
+            )
         if _failed_as_expected(ending):
-            cause = stderr.explained(_as_failure(verdict), errors, self._info.abilities)
+            failure = _as_failure(verdict)
+            cause = stderr.unexpected(failure, errors, self._info.abilities, findings.stdout_tail)
             # To ctest, a rank's death is only its launcher's exit code.
-            if cause.state is State.DEAD or (cause.reason is not Reason.EXIT_CODE and not expect.ctest):
+            if cause and (cause.state is State.DEAD or not expect.ctest):
                 return cause
         wrong = findings.unmet or findings.generated.mistake
         needs_all = (
@@ -209,7 +211,9 @@ class OutputCollector:
             return verdict._replace(reason=Reason.EXPECTATION, detail=wrong)
         if expect.ctest:
             plan, code = ending.attempt.spec.plan, verdict.returncode or 0
-            return ctest_verdict.decide(plan, code, findings.matches, findings.stderr_tail)
+            return ctest_verdict.decide(
+                plan, code, findings.matches, findings.stderr_tail, findings.stdout_tail
+            )
         return verdict
 
     def _download(self) -> None:

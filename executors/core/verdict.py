@@ -9,8 +9,10 @@ There are two witnesses: the wrapper's records, and the scheduler's final status
 5. Anything else is `lost`. Silence is never a pass.
 """
 
+import signal
 from typing import NamedTuple
 
+from executors.core import exit_codes
 from executors.jobscript.records import WRAPPER_KILLED, EndRecord, StartRecord
 from executors.model.jobs import Plan
 from executors.model.states import Reason, Verdict
@@ -69,7 +71,20 @@ def passes(end: EndRecord, plan: Plan) -> bool:
     """Whether this record ends the attempt at once, with no query of the scheduler."""
     unchecked = end.output_lost or (end.output_gone and plan.reads_output)
     expected = end.code in plan.expect.returncode and end.code not in plan.skip_codes
-    return expected and not (end.signal or end.stop or end.unready or unchecked)
+    spoilt = end.signal or end.stop or end.unready or unchecked
+    return expected and not (spoilt or _earlier_in_pipeline(end, plan))
+
+
+def _earlier_in_pipeline(end: EndRecord, plan: Plan) -> Verdict | None:
+    """A pipeline has the code of the last command that fails, such as a `grep` that a crash left no input."""
+    if not end.pipeline:
+        return None
+    would_pass = plan.expect.nonzero or end.code in plan.expect.returncode
+    meaning = exit_codes.no_own_exit if would_pass else exit_codes.crash
+    for code in end.pipeline:
+        if code not in (end.code, 128 + signal.SIGPIPE, *plan.expect.returncode) and (found := meaning(code)):
+            return found._replace(detail=f"in its pipeline, {found.detail}", returncode=end.code)
+    return None
 
 
 def judge(evidence: Evidence) -> Verdict:
@@ -115,7 +130,7 @@ def judge(evidence: Evidence) -> Verdict:
             return Verdict(Reason.EXTERNAL, f"someone else stopped it with SIG{end.signal}", code)
         return Verdict(Reason.LOST, f"SIG{end.signal} stopped it, and the scheduler did not say why", code)
     if end:
-        return _by_code(plan, end.code, end.killed)
+        return _earlier_in_pipeline(end, plan) or _by_code(plan, end.code, end.killed)
     if final and not evidence.packed and final.code in (FAILED_UNRECORDED, PASSED_UNRECORDED):
         if final.code == PASSED_UNRECORDED and 0 in plan.expect.returncode and not plan.reads_output:
             return Verdict(None, "", 0)
@@ -196,12 +211,18 @@ def _by_code(plan: Plan, code: int, killed: bool, may_pass: bool = True) -> Verd
         return Verdict(None, "", code)  # ctest_verdict.py decides, once it has the output
     if code in plan.skip_codes and not killed:
         return Verdict(Reason.BY_JOB, f"it skipped itself with exit code {code}", code)
-    if may_pass and (code in plan.expect.returncode or (plan.expect.nonzero and code and not killed)):
+    if may_pass and code in plan.expect.returncode:
         return Verdict(None, "", code)
+    if may_pass and plan.expect.nonzero and code and not killed:
+        # Only the launcher's words can tell about the other tasks' codes: see stderr.unexpected.
+        imposed = code not in exit_codes.OF_OTHER_TASKS and exit_codes.no_own_exit(code)
+        return imposed or Verdict(None, "", code)
     if killed:
         return Verdict(Reason.SIGNAL, f"killed by {signal_name(code - 128)}", code, code - 128)
     if code in plan.tempfail_codes:
         return Verdict(Reason.TEMPFAIL, f"exit code {code} asks for another try", code)
+    if crash := exit_codes.crash(code):
+        return crash
     if plan.expect.returncode == (0,):
         return Verdict(Reason.EXIT_CODE, f"exit code {code}", code)
     if plan.expect.nonzero:

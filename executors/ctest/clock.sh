@@ -23,12 +23,19 @@ rj_stop_test() {
     wait "$rj_test" "$rj_reader"
 } 2>/dev/null
 
+# The pattern sees the last 16 KiB or more. Once the start is dropped, a mark keeps `^` from matching.
 rj_copy_until_match() {
-    local LC_ALL=C TMOUT=0 line all=''
-    while IFS='' read -r line; do
-        printf '%s\n' "$line"
-        all+=${line%$'\r'}$'\n'
-        [[ $all =~ $rj_pattern ]] && echo >&4 && return
+    local LC_ALL=C TMOUT=0 line recent=''
+    while IFS='' read -r -n 4096 line; do
+        if [ ${#line} = 4096 ]; then
+            printf %s "$line"
+            recent+=$line
+        else
+            printf '%s\n' "$line"
+            recent+=${line%$'\r'}$'\n'
+        fi
+        [[ $recent =~ $rj_pattern ]] && echo >&4 && return
+        [ ${#recent} -lt 20480 ] || recent=$'\001'${recent: -16384}
     done
     printf %s "$line"
 }

@@ -9,10 +9,11 @@ rj_verdict() {
 eval "$1"
 shift
 rj_prepare
-output=$("$@" 2>&1)
-printf '%s\n' "$output"
-# The test's own lines all begin with its number and a colon.
-case $(printf '%s\n' "$output" | grep -aE '^ *[0-9]+/[0-9]+ Test +#' | tail -n 1) in
+# The test's own lines all begin with its number and a colon. `cut` keeps a very long one out of memory.
+{
+    result=$("$@" 2>&1 3>&- | tee -a /dev/fd/3 | cut -b 1-4000 | grep -aE '^ *[0-9]+/[0-9]+ Test +#' | tail -n 1)
+} 3>&1
+case $result in
 *'   Passed '*' sec') exit 0 ;;
 *'***Skipped '*) rj_verdict 'Skipped' ;;
 *'***Timeout '*) rj_verdict 'Timeout' ;;

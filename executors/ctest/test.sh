@@ -39,6 +39,7 @@ rj_copy() {
 set -m # gives the test a process group, and has bash report every signal
 # It waits until the pipe is safe from bash, which closes it when the process ends.
 coproc { TMOUT=0 read -r _; rj_start "$@"; }
+LC_ALL=C # The test has kept the user's language. Bash reports on it in the form that POSIX gives.
 rj_test=$! rj_go=${COPROC[1]}
 exec 3<&"${COPROC[0]}" {rj_go}>&-
 if [[ $rj_limit$rj_pattern ]]; then rj_watch; else rj_copy <&3; fi

@@ -326,7 +326,7 @@ rj_record_end() {
     rj_killed='' rj_unready='' rj_out='' rj_err='' rj_gone='' rj_pipeline=''
     [ "$rj_code:$rj_has_setup" = 0: ] || rj_find_cause
     [ -e "$rj_files.out" ] && [ -e "$rj_files.err" ] || rj_gone=1
-    [ "$rj_queued:$rj_gone" != 1: ] || rj_measure_output
+    [ "$rj_queued$rj_code" = 0 ] || [ -n "$rj_gone" ] || rj_measure_output
     rj_clock
     # It repeats the start record, which another host may come to see later than this one.
     echo "$rj_start time=$rj_now code=$rj_code killed=$rj_killed signal=$rj_signal stop=$rj_stop" \

@@ -17,8 +17,8 @@ _ADVICE = {
     "output, make it flush (`stdbuf -oL`, PYTHONUNBUFFERED=1), or raise `silence_timeout`.",
     Reason.OUT_OF_MEMORY: "Ask for more `memory`, or run fewer tasks on each node. With a list, such as "
     "`memory: [4G, 16G]`, each amount is tried in turn, at no cost in retries.",
-    Reason.NOT_RUN: "Something that the test needs is missing, as ctest would find too. Build all "
-    "targets first, and give a multi-config build its `-C`.",
+    Reason.NOT_RUN: "A program or a file that the test needs is missing. Build all "
+    "targets first, and give a multi-config CMake build its `-C`.",
     Reason.METRIC: "See the figure's trend with `runjobs history JOB`. If its new level is right, accept it "
     "with `runjobs history JOB --accept`, or change its `min` or `max`.",
     Reason.NODE_FAIL: "If the same node keeps failing, put it in `exclude_nodes`, tell "

@@ -255,10 +255,9 @@ class Calls:
         if effect.check_limits:
             findings = findings._replace(shortage=await self._shortage(effect.target, attempt))
         if effect.read_stderr:
-            kind, size = ("out", out) if attempt.plan.has_one_log else ("err", err)
-            findings = findings._replace(stderr_tail=await self._tail(attempt, kind, size))
-            if attempt.plan.expect.ctest:
-                findings = findings._replace(stdout_tail=await self._tail(attempt, "out", out))
+            stdout = await self._tail(attempt, "out", out)
+            errors = stdout if attempt.plan.has_one_log else await self._tail(attempt, "err", err)
+            findings = findings._replace(stderr_tail=errors, stdout_tail=stdout)
         if effect.check_patterns:
             from executors.runtime.searches import search_output  # most runs have no patterns
 
@@ -268,12 +267,9 @@ class Calls:
         return findings
 
     async def _tail(self, attempt: AttemptSpec, kind: str, size: int) -> str:
-        """`size` is 0 where the wrapper did not measure it."""
+        """The wrapper measures the output of every job whose exit code is not 0."""
         path = f"{self._log.run.folder}/{attempt.files}.{kind}"
-        if size or not attempt.plan.expect.ctest:
-            data = await self._here.read(path, max(size - stderr.TAIL_BYTES, 0), stderr.TAIL_BYTES)
-        else:
-            data = (await self._here.collect([path], quick=True)).get(path, b"")[-stderr.TAIL_BYTES :]
+        data = await self._here.read(path, max(size - stderr.TAIL_BYTES, 0), stderr.TAIL_BYTES)
         return data.decode(errors="replace")
 
     async def _read_generated(self, effect: m.InspectOutput, findings: m.Findings) -> m.Findings:
