@@ -40,5 +40,6 @@ def around(tests: list[JobSpec], like: JobSpec, prefix: str, listing: Listing, c
             for each in pre
         ),
         *(test._replace(needs=first + test.needs, brings=both + test.brings) for test in tests),
-        *(each._replace(needs=first, after=names, brings=first) for each in post),
+        # It may be a check for leaks, which would pass if it were run again without the tests.
+        *(each._replace(needs=first, after=names, brings=first, checks_after=True) for each in post),
     ]

@@ -215,6 +215,7 @@ class JobSpec(NamedTuple):
     cost: float = 0  # CTest's COST, which stands in for its past run time in the order of jobs
     withheld: int = 0  # from whom the files that define it are hidden; see privacy.py
     only_needed: bool = False  # it was not chosen, and is in the run for the sake of a job that was
+    checks_after: bool = False  # it checks the jobs in its `after`, so they run again until it passes
 
     @property
     def written_name(self) -> str:

@@ -68,6 +68,23 @@ def test_a_chosen_test_brings_the_custom_commands(project, build):
     assert "<one>" not in taken(build)
 
 
+@pytest.mark.parametrize("first", [("ctest", "a build"), ("run", "jobs.yaml")], ids=" ".join)
+@pytest.mark.parametrize("rerun", [True, False])
+def test_a_failed_post_test_command_runs_again_with_its_tests(project, first, rerun):
+    build = project.folder / "a build"
+    write(build, {"leaky": sh("test -e mended || touch leak"), "clean": sh("echo ran >>notes")})
+    (build / "CTestCustom.cmake").write_text(
+        'set(CTEST_CUSTOM_PRE_TEST "rm -f leak")\nset(CTEST_CUSTOM_POST_TEST "test ! -e leak")'
+    )
+    project.jobs({"t": {"ctest": "a build"}})
+    again = ("rerun", "--failed") if rerun else (*first, "--failed")
+    project.command(*first, code=1)
+    project.command(*again, code=1)
+    (build / "mended").touch()
+    project.command(*again)
+    assert taken(build) == "ran\n" * 3
+
+
 @pytest.mark.parametrize(
     ("executor", "allocation", "minutes"),
     [

@@ -65,12 +65,13 @@ def not_passed(run: Run) -> list[JobSpec]:
         job = run.by_name[name]
         return [number(each.spec.needs) for each in (job, *_generators(run, job))]
 
-    unfinished = (job.name for job in run.jobs if not (job.state is State.PASSED or job.harmless))
+    unfinished = [job for job in run.jobs if not (job.state is State.PASSED or job.harmless)]
+    checked = (name for job in unfinished if job.spec.checks_after for name in job.spec.after)
     unmatched = set(run.unmatched)
     seeking = (
         job.name for job in run.jobs if job.spec.generates and unmatched & {*job.spec.generates.sought}
     )
-    again = _reach([*unfinished, *seeking], lists_of, waiters)
+    again = _reach([*(job.name for job in unfinished), *checked, *seeking], lists_of, waiters)
     cleaned_up = {name for key in clean_ups for name in lists[key]}
     again |= _reach(again & cleaned_up, needs_of, lists)
     again |= _reach(again, lists_of, clean_ups)

@@ -138,7 +138,8 @@ def without_passes(
     passed = {
         job.name: known.get((job.name, (own := configuration(job)).executor, own.build)) for job in jobs
     }
-    again = with_dependants([name for name in passed if passed[name] is None], jobs)
+    checked = [name for job in jobs if job.checks_after and not passed[job.name] for name in job.after]
+    again = with_dependants([*(name for name in passed if passed[name] is None), *checked], jobs)
     again.update(name for name in passed if not passed[name])
     below: dict[str, list[Earlier]] = {}
     for each in earlier:
