@@ -37,7 +37,6 @@ SUBMIT_SETTLES = 3.0  # how long after an unclear submit its job may still turn 
 EARLY_POLLS = (2.0, 8.0)  # when to ask after a new kind of request, which may never be able to start
 WRAPPER_STOPS = 10.0  # the longest that a wrapper takes to notice its cancel file and end the job
 LEAST_OVERDUE = 25.0  # past its limit, a job may ignore SIGTERM for as long as the scheduler grants
-LATE_RECORD_IN_PACK = 10.0  # the wait for an end record when a job's pack was cut short
 FRESH = 0.1  # a job that starts in this first part of an allocation's time has nearly all of it
 FREE_REQUEUES = 2  # how often in a row an attempt may end without starting before that costs a retry
 
@@ -446,8 +445,8 @@ def _awaiting_record(attempt: ActiveAttempt, timing: Timing, now: float) -> Step
             return Step(Trigger.WRITE_CANCEL_FILE)
         deadline = attempt.cancel_file_at + min(timing.lost_after, WRAPPER_STOPS)
     elif attempt.stored.packed and (final.cause or final.signal):
-        # It may have ended by itself, shortly before its pack was ended.
-        deadline = since + min(timing.lost_after, LATE_RECORD_IN_PACK)
+        # It may have passed shortly before its pack was ended, and must not run again.
+        deadline = since + timing.lost_after
     elif final.cause or final.signal or not timing.queued:
         deadline = since
     elif final.code == 0 and attempt.start and not needs_record:

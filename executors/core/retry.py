@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from executors.core.verdict import Evidence
+from executors.jobscript.records import UNWRITTEN
 from executors.journal.replay import Attempt
 from executors.model.jobs import Plan
 from executors.model.states import CANNOT_START, JOB_FAULTS, SITE_FAULTS, Reason, Verdict
@@ -80,7 +81,7 @@ def would_repeat(verdict: Verdict, evidence: Evidence) -> bool:
     if end is None or end.code in evidence.plan.tempfail_codes:
         return False
     if verdict.reason is Reason.SETUP_FAILED:
-        return not (end.stop or end.signal or end.killed)
+        return not (end.stop not in ("", UNWRITTEN) or end.signal or end.killed)
     return verdict.reason is Reason.LAUNCH_FAILED and end.stop in ("cwd", "streams")
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from executors.core.allocation import Allocation
-from executors.core.attempt import LATE_RECORD_IN_PACK, ActiveAttempt
+from executors.core.attempt import ActiveAttempt
 from executors.core.connection import Connection
 from executors.core.context import Context, earliest, reached
 from executors.core.machine import limited
@@ -270,9 +270,7 @@ class SharedAllocation:
                 continue
             self._doubted.add(node)
             if allocation.final and ended_at is not None:  # its last report may only be late
-                if reached(
-                    self._read_at, ended_at + min(self._connection.timing.lost_after, LATE_RECORD_IN_PACK)
-                ):
+                if reached(self._read_at, ended_at + self._connection.timing.lost_after):
                     self._lose(node, "it had stopped answering when the allocation ended")
                 continue
             deadline = self._silent_until(max(sent_at, allocation.status_since))

@@ -13,7 +13,7 @@ import signal
 from typing import NamedTuple
 
 from executors.core import exit_codes
-from executors.jobscript.records import WRAPPER_KILLED, EndRecord, StartRecord
+from executors.jobscript.records import UNWRITTEN, WRAPPER_KILLED, EndRecord, StartRecord
 from executors.model.jobs import Plan
 from executors.model.states import Reason, Verdict
 from executors.model.submissions import CLAIM_TAKEN, FAILED_UNRECORDED, PASSED_UNRECORDED, Observation
@@ -40,6 +40,7 @@ _NOT_STARTED = {
     "script": "its script could not be read",
     "streams": "a file that it names for its input or output could not be opened",
 }
+_STALE = "it did not write the file that it `generates`; the one that is there is from before"
 _WRAPPER_KILLED = "its wrapper was killed, so the agent on its node ended it"
 _FILTER_ENDED = (
     "it left a process that reads from a pipe, such as a filter of its output, which was ended after "
@@ -93,6 +94,10 @@ def judge(evidence: Evidence) -> Verdict:
     if end and end.stop == WRAPPER_KILLED:
         without_it = judge(evidence._replace(end=None))
         return Verdict(Reason.LOST, _WRAPPER_KILLED) if without_it.reason is Reason.LOST else without_it
+    if (end.stop if end else start and start.stop) == UNWRITTEN:
+        start, end = start and start._replace(stop=""), end and end._replace(stop="")
+        own = judge(evidence._replace(start=start, end=end))
+        return own if own.reason else own._replace(reason=Reason.EXPECTATION, detail=_STALE)
     if evidence.dead_nodes and not evidence.stop:  # a launcher that has lost a node may still exit with 0
         detail = f"{', '.join(evidence.dead_nodes[:8])} died under it"
         return Verdict(Reason.NODE_FAIL, detail, end.code if end else None)
@@ -249,7 +254,7 @@ def recount(evidence: Evidence) -> list[str]:
             told.append(f"The wrapper received SIG{end.signal}.")
     elif not evidence.never_started:
         told.append("There is no end record.")
-    if stop := end.stop if end else start.stop if start else "":
+    if (stop := end.stop if end else start.stop if start else "") and stop != UNWRITTEN:
         told.append(f"The wrapper recorded a stop: {_NOT_STARTED.get(stop, stop)}.")
     if evidence.stop:
         told.append(f"runjobs stopped it: {evidence.stop.detail}.")

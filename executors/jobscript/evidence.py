@@ -8,7 +8,7 @@ from functools import lru_cache
 from shlex import join, quote
 
 from executors.jobscript import source
-from executors.jobscript.paths import RunPaths, working_folder
+from executors.jobscript.paths import RunPaths, under, working_folder
 from executors.jobscript.scripts import OWN_OPTIONS
 from executors.model.attempts import time_limit
 from executors.model.evidence import HELPERS, MOST_BYTES, MOST_FILES, STACK_SECONDS, is_one_command
@@ -70,14 +70,15 @@ def startup_file(trap: str, options: str) -> str:
     )
 
 
-def extras(plan: Plan, paths: RunPaths, store: Store) -> str:
-    """The file that the wrapper reads for a job with `artifacts` or `stacks`."""
+def extras(plan: Plan, paths: RunPaths, store: Store, generates: str = "") -> str:
+    """The file that the wrapper reads for a job with `artifacts`, `stacks` or a file that it `generates`."""
     settings = {
+        "generated": generates and under(working_folder(plan, paths), generates, paths.home),
         "artifacts_program": store(keeping(plan, paths)) if plan.artifacts else "",
         "stacks_program": store(_stacks_program(plan, paths)) if plan.stacks else "",
         "stacks_at": str(_stacks_at(plan, paths)),
     }
-    return store(_settings(settings) + source("extras.sh"))
+    return store(_settings(settings) + source("extras.sh") + (generates and source("generating.sh")))
 
 
 def keeping(plan: Plan, paths: RunPaths) -> str:

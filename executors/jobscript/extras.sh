@@ -1,5 +1,5 @@
-# The wrapper reads this only for an attempt that has `artifacts` or `stacks`, after the settings that
-# evidence.py writes.
+# The wrapper reads this only for an attempt that has `artifacts`, `stacks` or `generates`, after the settings
+# that evidence.py writes.
 # shellcheck shell=sh disable=SC2034,SC2154
 
 rj_extras=1 rj_stacks_taken=''
@@ -21,6 +21,7 @@ rj_on_tick() {
 
 # If the scheduler is about to kill us, the end record matters more, and the runner makes the copies.
 rj_after_job() {
+    [ -z "$rj_generated" ] || rj_check_generated
     [ -z "$rj_fatal" ] || [ -z "$rj_scheduler_kills" ] || return 0
     [ -z "$rj_artifacts_program" ] || /bin/sh "$rj_dir/$rj_artifacts_program" "$rj_files" </dev/null >/dev/null 2>&1
 }

@@ -7,6 +7,7 @@ from executors.model import hostlist
 
 WITHDRAWN = b"withdrawn=1 .\n"  # the start record when the runner takes the claim
 WRAPPER_KILLED = "wrapper_killed"  # the stop in an end record that an agent wrote, whose code means nothing
+UNWRITTEN = "unwritten"  # stands for a stop, when the file that the job `generates` is one from before
 
 _ENDING_SIGNALS = ("TERM", "INT", "HUP", "QUIT", "XCPU", "ALRM")
 
