@@ -28,6 +28,11 @@ _NEVER_FORWARDED = ("RUNJOBS_ID", "SHELLOPTS", "BASHOPTS")
 _SETUP_SHELL = ["bash", "-e", "-o", "pipefail"]
 _READY = 'echo ready >>"$rj_start_record"; unset rj_start_record'
 _LONGEST_INLINE = 400
+# A profile or `setup` may have put the scheduler's clients in front of those of clients.sh.
+_GUARD_CLIENTS_AGAIN = (
+    '{ case $PATH in "${RUNJOBS_OWN_BIN-}":*) ;; *) PATH=${RUNJOBS_OWN_BIN:+$RUNJOBS_OWN_BIN:}$PATH; esac; }'
+    " 2>/dev/null"
+)
 REFERENCED = "rj_env_"  # begins the shell variables that hold the values of a plan's references
 
 
@@ -46,7 +51,8 @@ def attempt_call(
 ) -> Call:
     """`environ` is the submitter's. `extra` are further variables, which the job's own outrank."""
     plan, abilities = task.plan, paths.abilities
-    launch = _launch(plan, paths.folder, evidence.trap_options(task.spec.run, plan))
+    guarded = bool(abilities.guarded_clients)
+    launch = _launch(plan, paths.folder, evidence.trap_options(task.spec.run, plan), guarded)
     text = text_to_run(task.spec.run, plan)
     script = _shared(paths.folder, text + "\n" * (not text.endswith("\n")))
     files = [*launch.files, script]
@@ -68,7 +74,7 @@ def attempt_call(
     if redirections := list(streams.steps(task, paths, packed, _word)):
         steps += [f'rj_read "$rj_dir/{_store(files, paths.folder, source("streams.sh"))}"', *redirections]
     steps += [*launch.env, _export(task.spec.variables)]
-    steps += ["rj_guard_clients" * bool(abilities.guarded_clients), launch.command]
+    steps += ["rj_guard_clients" * guarded, launch.command]
 
     limit, limit_name = time_limit(plan, paths.spec)
     limits = f"{math.ceil(limit or 0)} {limit_name} {math.ceil(plan.silence_timeout or 0)}"
@@ -103,7 +109,7 @@ class _Launch(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _launch(plan: Plan, folder: str, trap_options: str | None) -> _Launch:
+def _launch(plan: Plan, folder: str, trap_options: str | None, guarded: bool) -> _Launch:
     files: list[File] = []
 
     def stored(text: str) -> str:
@@ -125,12 +131,15 @@ def _launch(plan: Plan, folder: str, trap_options: str | None) -> _Launch:
     ]
     shell, in_shell = plan.shell, is_shell(plan.shell)
     # A login shell reads profiles, which `env` outranks.
-    relogin = in_shell and plan.env and any(re.fullmatch(r"--login|-[a-z]*l[a-z]*", word) for word in shell)
+    login = in_shell and any(re.fullmatch(r"--login|-[a-z]*l[a-z]*", word) for word in shell)
+    relogin = login and plan.env
     first = [f". {quote(stored(env_file(plan.env)))}"] if relogin else []
     if relogin and plan.referenced:
         env.append(f"export {' '.join(REFERENCED + name for name in plan.referenced)}")
     # Each level of `setup` is run by the job's own shell or, if that is another language, by bash.
     first += setup.steps([quote(stored(negation.checked(text))) for text in plan.setup], _READY)
+    if guarded and (login or plan.setup):
+        first.append(_GUARD_CLIENTS_AGAIN)
     prepare = ""
     if trap_options is not None:
         store = partial(_store, files, folder)

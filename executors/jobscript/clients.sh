@@ -1,6 +1,6 @@
 # Stands in front of a scheduler's client, for a job whose id also names other jobs: in a pack, in an
 # allocation, or as the element that has its array's id. What the job asks for that id happens to it alone.
-# All else goes to the real client. calls.py sets the variables:
+# All else goes to the real client. scripts.py sets the variables:
 #
 #     RUNJOBS_OWN_ID        the scheduler's id, which in an array names the element
 #     RUNJOBS_OWN_RECORDS   the attempt's records; empty in an array
@@ -10,7 +10,9 @@
 
 # Prints the path of the real client, which comes after this one in PATH.
 rj_real_client() {
-    local PATH=${PATH##*"${0%/*}:"}
+    local own=${0%/*}:
+    local rest=${PATH#*"$own"}
+    local PATH=${rest//"$own"/}
     command -v "${0##*/}" || echo "/usr/bin/${0##*/}"
 }
 

@@ -20,7 +20,7 @@ OWN_OPTIONS = "{ set +aCefuvx; } 2>/dev/null\n"
 _GUARD_CLIENTS = """[ -n "$rj_packed${rj_shares_id-}" ] || return 0
 case $rj_clients in *:*) return 0 ;; esac
 export PATH="$rj_clients:$PATH" RUNJOBS_OWN_ID="$rj_id" RUNJOBS_OWN_RECORDS="${rj_packed:+$rj_records}"
-export RUNJOBS_OWN_PID=${BASHPID:-$(exec sh -c 'echo $PPID')}"""
+export RUNJOBS_OWN_BIN="$rj_clients" RUNJOBS_OWN_PID=${BASHPID:-$(exec sh -c 'echo $PPID')}"""
 
 
 def clients(paths: RunPaths) -> list[File]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from executors.testing.project import COUNT, HOLD, eventually, output, reasons
+from executors.testing.project import HOLD, eventually, output, reasons
 from tests import clusters
 from tests.standins.cobalt import Cobalt
 from tests.standins.flux import Flux
@@ -35,9 +35,13 @@ class TestOnSlurm:
     def test_scancel_in_a_called_script(self, project, flags, keys):
         quit_beside_another(project, f"scancel {flags} $SLURM_JOB_ID", keys)
 
+    @pytest.mark.parametrize("keys", [{"shell": "bash -l"}, {"setup": 'PATH="/usr/bin:$PATH"'}])
+    def test_the_real_client_does_not_get_in_front(self, project, keys):
+        quit_beside_another(project, "scancel $SLURM_JOB_ID", PACK | keys)
+
     def test_in_an_allocation_other_ids_are_reached_and_the_allocation_is_not(self, project):
         child = "id=$(sbatch --parsable --hold -o /dev/null --wrap true); scancel $id; squeue -h -j $id"
-        suspend = f"! scontrol suspend $SLURM_JOB_ID || exit 1; scontrol show hostnames; {COUNT}"
+        suspend = "! scontrol suspend $SLURM_JOB_ID || exit 1; scontrol show hostnames"
         project.jobs({"child": {"run": child}, "suspend": {"run": suspend}}, defaults=ALLOCATION)
         jobs = project.run()
         assert output(jobs["child"]) == ""
