@@ -64,10 +64,11 @@ rj_collect() {
     local text='' format=%s
     if [ -n "$rj_reads_in_time" ] && [ -z "$rj_lasts" ]; then
         rj_woken=''
-        LC_ALL=C IFS='' read -r -d '' -n 400 -t 0.05 -u "$1" text
+        # Bash warns of a locale that is not installed each time that it returns to it.
+        { LC_ALL=C IFS='' read -r -d '' -n 400 -t 0.05 -u "$1" text; } 2>/dev/null
         case $?$rj_woken in
         1) [ -z "$text" ] || printf %s "$text" 2>/dev/null >>"$2" || rj_lost=1; return ;;
-        0*) rj_is_short "$text" && format='%s\0' ;; # It has stopped at a NUL, which no variable can hold.
+        0*) rj_is_short "$text" 2>/dev/null && format='%s\0' ;; # It has stopped at a NUL, which no variable can hold.
         *) rj_lasts=1 ;;
         esac
     fi

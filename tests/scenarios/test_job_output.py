@@ -76,6 +76,11 @@ def test_a_short_output_is_kept_byte_for_byte(local, data):
     assert (local.log("out"), local.log("err")) == (data, data)
 
 
+def test_a_locale_that_is_not_installed_is_not_taken_for_a_signal(local):
+    local.wrapper.source_and_run(local.wrapper.line("seq 999; exit 137"), {"LC_ALL": "xx_XX.UTF-8"}).wait()
+    assert (local.wrapper.end().code, local.wrapper.end().killed) == (137, False)
+
+
 def test_more_than_a_pipe_holds_is_there_when_the_end_is_recorded(job):
     data = random.Random(1).randbytes(3_000_000)
     (job.folder / "data").write_bytes(data)
