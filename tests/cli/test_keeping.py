@@ -151,7 +151,13 @@ def test_failed_runs_todays_text_of_what_did_not_pass_from_history_alone(project
         }
         suites.write(project.folder / "build", tests)
         jobs = {"build": {"run": COUNT}, "good": {"run": COUNT}, "bad": {"run": bad, "needs": "build"}}
-        project.jobs(jobs | {"gen": {"run": "true", "generates": "more.yaml"}, "suite": {"ctest": "build"}})
+        project.jobs(
+            jobs
+            | {
+                "gen": {"run": "cp more.yaml made.yaml", "generates": "made.yaml"},
+                "suite": {"ctest": "build"},
+            }
+        )
 
     write("false")
     assert "no finished run" in project.command("jobs.yaml", "--failed", code=2).stderr

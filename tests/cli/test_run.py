@@ -58,7 +58,7 @@ def test_a_folder_that_holds_a_run_is_not_written_over(project):
 
 def test_json_on_stdout_is_alone_there(project):
     project.jobs({"a": {"run": "echo noise; false", "allow_failure": True}})
-    done = project.command("--json", "-", "--follow", "jobs.yaml")
+    done = project.command("--json", "-", "--follow", "--allow-empty", "jobs.yaml")
     assert json.loads(done.stdout)["run"]["exit_code"] == 0
     assert "[a] noise" in done.stderr
 

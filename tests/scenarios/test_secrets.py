@@ -40,7 +40,7 @@ def test_from_every_level_and_in_no_file_or_output(here):
         "var": {"run": SHOWS, "env": {"AUTH": "${{ vars.auth }}"}},
         "cell": {"run": SHOWS, "matrix": {"end": ["!"]}, "env": {"AUTH": "Bearer ${{ env.KEY }}${{ end }}"}},
         "login": {"run": SHOWS, "env": ENV, "shell": "bash -lex"},
-        "more": {"run": f"{SHOWS}; touch more.yaml", "env": ENV, "generates": "more.yaml"},
+        "more": {"run": f"{SHOWS}; cp more.yaml made.yaml", "env": ENV, "generates": "made.yaml"},
     }
     jobs["login"]["run"] = "printenv AUTH | head -c -1 | tr a-z A-Z"
     here.jobs(jobs, vars={"auth": ENV["AUTH"]})
