@@ -179,7 +179,7 @@ class OutputCollector:
 
     def _check_metrics(self, ending: Ending, figures: Sequence[str | None]) -> None:
         past = self._context.expected.get(ending.attempt.job.name)
-        baselines = (past and past.baselines) or {}
+        baselines = (past and past.on(ending.attempt.spec.plan.executor).baselines) or {}
         ending.metrics, wrong = metrics.check(ending.attempt.spec.plan.metrics, figures, baselines)
         if wrong:
             ending.verdict = ending.verdict._replace(reason=Reason.METRIC, detail=wrong)

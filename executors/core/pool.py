@@ -85,10 +85,11 @@ class Pool:
 
     def _as_in_the_past(self, ready: Ready) -> float | None:
         """A little more than its longest recent run. It is rounded up, so that there are few kinds."""
-        if not ((past := self._context.expected.get(ready.job.name)) and past.most_seconds):
+        past = self._context.expected.get(ready.job.name)
+        if not (longest := past and past.on(ready.plan.executor).most_seconds):
             return None
         step = self.spec.time / 20
-        return min(math.ceil(past.most_seconds * PAST_MARGIN / step) * step, self.spec.time)
+        return min(math.ceil(longest * PAST_MARGIN / step) * step, self.spec.time)
 
     def attempt_ran(self, attempt: ActiveAttempt) -> None:
         if attempt.start:

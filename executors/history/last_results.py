@@ -28,7 +28,7 @@ def last_results(store: Store, spec: RunSpec) -> list[Earlier]:
     others = [*(each for each in older if each.id not in ids), *_not_in_history(spec, ids)]
     found = []
     for runs in suites:
-        if own := next((run.configuration for run in runs.values() if run), None):
+        if own := next((run.configuration for run in runs.values() if run and run.jobs), None):
             alike = (each for each in others if each.configuration == own or not each.configuration.is_known)
             letters = _letters({each.id: each.as_doubtful() for each in alike} | runs)
             found += [

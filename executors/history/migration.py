@@ -61,7 +61,7 @@ def _shown_to_belong(
     configurations = Configurations(run.spec._replace(origin=spec.origin))
     for job in run.jobs:
         generator = run.jobs[run.generator[job.number]].spec if job.number in run.generator else None
-        if configurations.of(job.spec, generator) == into:
+        if configurations.each(job.spec, generator)[job.last.plan if job.last else 0] == into:
             yield job.name
 
 
@@ -89,5 +89,5 @@ def _presumed_to_belong(
     configurations = Configurations(spec)
     for name in summary.jobs:
         job = jobs.get(name) or jobs.get(name.partition("/")[0])  # or else the job that generated it
-        if job and configurations.of(job) == into:
+        if job and set(configurations.each(job)) == {into}:  # Any executor of a list may have run it.
             yield name

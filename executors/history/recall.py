@@ -13,12 +13,13 @@ from executors.journal.replay import JobState, Run
 from executors.model import events as ev
 from executors.model.configuration import Configuration, Configurations
 from executors.model.errors import StorageError
-from executors.model.jobs import JobSpec, RunSpec
+from executors.model.jobs import JobSpec, Plan, RunSpec
 from executors.model.past import Baseline, Change, Expected, NodeFinding, Past, Quarantine
 from executors.model.states import State
 from executors.model.words import plural
 
 _SEARCHES_WITHOUT_INDEX = 20
+_UNKNOWN = Expected(0, 0)
 
 
 def open_suite(store: Store, spec: RunSpec, jobs: Iterable[JobSpec], configuration: Configuration) -> Suite:
@@ -44,7 +45,7 @@ class Recall(Past):
         self._changes = Changes(run.spec.base, run.spec.commit if self._store.folder else "")
         self._suites: dict[Configuration, Suite] = {}
         self._searches = 0
-        self._baselines: dict[str, dict[str, tuple[Line, Baseline]]] = {}  # by job and metric
+        self._baselines: dict[tuple[Configuration, str], dict[str, tuple[Line, Baseline]]] = {}
 
     def _suite(self, configuration: Configuration) -> Suite:
         if configuration not in self._suites:
@@ -56,15 +57,22 @@ class Recall(Past):
             self._suites[configuration] = suite
         return self._suites[configuration]
 
+    def _choices(self, job: JobSpec) -> Sequence[Configuration]:
+        return self._configurations.each(job, self._generator(job))
+
     def expected(self, jobs: Sequence[JobSpec]) -> Mapping[str, Expected]:
         groups: dict[Configuration, list[JobSpec]] = {}
         for job in jobs if self._store.folder else ():
-            groups.setdefault(self._configurations.of(job, self._generator(job)), []).append(job)
+            for configuration in self._choices(job):
+                groups.setdefault(configuration, []).append(job)
         self._searches += 1
-        found: dict[str, Expected] = {}
-        for configuration, group in groups.items():
-            if (suite := self._suite(configuration)).ids:
-                found |= self._expected(suite, group)
+        known = {each: self._expected(each, group) for each, group in groups.items()}
+        found = {}
+        for job in jobs if any(known.values()) else ():
+            first, *later = own = [known[each].get(job.name, _UNKNOWN) for each in self._choices(job)]
+            if any(each is not _UNKNOWN for each in own):
+                fallbacks = {plan.executor: each for plan, each in zip(job.plans[1:], later, strict=True)}
+                found[job.name] = first._replace(fallbacks=fallbacks) if fallbacks else first
         return found
 
     def _generator(self, job: JobSpec) -> JobSpec | None:
@@ -72,18 +80,20 @@ class Recall(Past):
         number = run.generator.get(run.by_name[job.name].number) if run.generator else None
         return None if number is None else run.jobs[number].spec
 
-    def _expected(self, suite: Suite, jobs: Sequence[JobSpec]) -> dict[str, Expected]:
+    def _expected(self, configuration: Configuration, jobs: Sequence[JobSpec]) -> dict[str, Expected]:
+        if not (suite := self._suite(configuration)).ids:
+            return {}
         if self._searches <= _SEARCHES_WITHOUT_INDEX:
             found = run_times(suite.within_reach, jobs)
         else:  # a program submits its jobs one by one
             having = {run.id: run for job in jobs for run in suite.having(job.name)}
             found = run_times(lambda: [having[id] for id in sorted(having, reverse=True)], jobs)
         for job in jobs:
-            levels = {each: self._baseline(suite, job.name, each) for each in _compared_metrics(job)}
+            levels = {each: self._baseline(suite, job.name, each) for each in _compared_metrics(*job.plans)}
             if levels and (known := {metric: level for metric, level in levels.items() if level}):
-                self._baselines[job.name] = known
+                self._baselines[configuration, job.name] = known
                 baselines = {metric: level for metric, (_, level) in known.items()}
-                found[job.name] = found.get(job.name, Expected(0, 0))._replace(baselines=baselines)
+                found[job.name] = found.get(job.name, _UNKNOWN)._replace(baselines=baselines)
         return found
 
     def _baseline(self, suite: Suite, job: str, metric: str) -> tuple[Line, Baseline] | None:
@@ -132,8 +142,9 @@ class Recall(Past):
         if skipped := store.notice():
             record(ev.Notice(time.time(), skipped))
         try:
-            for summary in summaries:
-                self._suite(summary.configuration).add(summary)
+            for each, suite in self._suites.items():
+                own = (summary for summary in summaries if summary.configuration == each)
+                suite.add(next(own, Summary(run.spec.id, each, run.started)))
             if quarantines:
                 store.add_quarantines(summaries[0], quarantines)
         except StorageError as error:
@@ -141,10 +152,10 @@ class Recall(Past):
 
     def _lacks_baseline(self, job: JobState) -> bool:
         """This is said, because a history folder that got lost would otherwise hide a regression."""
-        if job.state is not State.PASSED or not job.plan.metrics:
+        if not (job.plan.metrics and job.state is State.PASSED and job.last):
             return False
-        compared = {each.name for each in job.plan.metrics if each.drop is not None or each.rise is not None}
-        return not compared.issubset(self._baselines.get(job.name, ()))
+        known = self._baselines.get((self._choices(job.spec)[job.last.plan], job.name), ())
+        return not _compared_metrics(job.plan).issubset(known)
 
     def _compared(self, summary: Summary) -> tuple[list[Change], list[NodeFinding]]:
         runs = [*self._suite(summary.configuration).recent(summary.jobs, WINDOW - 1, summary.id), summary]
@@ -158,6 +169,6 @@ class Recall(Past):
         return [change._replace(job=numbers[change.job]) for change in changes], findings
 
 
-def _compared_metrics(job: JobSpec) -> set[str]:
-    metrics = (metric for plan in job.plans for metric in plan.metrics)
+def _compared_metrics(*plans: Plan) -> set[str]:
+    metrics = (metric for plan in plans for metric in plan.metrics)
     return {each.name for each in metrics if each.drop is not None or each.rise is not None}

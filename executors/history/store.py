@@ -21,7 +21,7 @@ from executors.history.baselines import ENOUGH_PASSES
 from executors.history.summary import Decoder, Line, Summary, TooNew, encode, summarize
 from executors.journal.lock import has_writer
 from executors.journal.reader import RUNS, Reader
-from executors.model.configuration import Configuration
+from executors.model.configuration import Configuration, of_run
 from executors.model.errors import StorageError
 from executors.model.past import Quarantine
 
@@ -235,14 +235,20 @@ class Suite:
         self._store.write(self._parts, id + _STARTED, os.fsencode(folder))
 
     def add(self, summary: Summary) -> None:
-        """Takes the place of what was stored of the same run. Raises StorageError."""
-        id, name = summary.id, f"{summary.id}{_mark(summary.line)}{_ENDING}"
-        self._store.write(self._parts, name, encode(summary).encode())
-        for stale in {self._files.get(id, name), id + _STARTED} - {name}:
+        """Takes the place of what was stored of the same run. Raises StorageError.
+
+        A summary with no job is not kept. It comes from a run in which no job fell back on this executor.
+        """
+        id = summary.id
+        stale = {self._files.pop(id, None), id + _STARTED} - {None}
+        if summary.jobs:
+            name = f"{id}{_mark(summary.line)}{_ENDING}"
+            self._store.write(self._parts, name, encode(summary).encode())
+            self._files[id] = name
+        for old in stale - {self._files.get(id)}:
             with suppress(OSError):
-                os.unlink(f"{self._folder}/{stale}")
-        self._files[id] = name
-        self.ids = sorted({id, *self.ids}, reverse=True)
+                os.unlink(f"{self._folder}/{old}")
+        self.ids = sorted({id, *self.ids}.intersection(self._files), reverse=True)
         self.unfinished.discard(id)
 
     def so_far(self, id: str) -> Summary | None:
@@ -251,7 +257,8 @@ class Suite:
             if (run := Reader(self._run_folder(id)).run).spec.id == id:
                 # Only its runner knew of uncommitted changes, so it counts as having some of its own.
                 summaries = summarize(run, changes=id if run.spec.commit else None)
-                return next((each for each in summaries if _parts(each.configuration) == self._parts), None)
+                own = (each for each in summaries if _parts(each.configuration) == self._parts)
+                return next(own, Summary(id, of_run(run.spec), run.started))
         return None
 
     def finish_killed_runs(self, among_last: int) -> None:

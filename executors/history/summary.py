@@ -14,8 +14,8 @@ from executors.model.states import Reason, State
 
 FORMAT = 2
 
-# A job's result is one letter.
-PASSED, FAILED, DEAD, CANCELLED, SKIPPED, HARMLESS = "pfdcsh"
+# A job's result is one letter. FELL_BACK says that it could not start here, and went to its next executor.
+PASSED, FAILED, DEAD, CANCELLED, SKIPPED, HARMLESS, FELL_BACK = "pfdcshb"
 CHARGED = "n"  # only of an attempt: it failed, and the run found its node to be at fault
 STATES = {
     PASSED: State.PASSED,
@@ -24,8 +24,9 @@ STATES = {
     CANCELLED: State.CANCELLED,
     SKIPPED: State.SKIPPED,
     HARMLESS: State.SKIPPED,
+    FELL_BACK: State.DEAD,
 }
-_LETTERS = {state: letter for letter, state in STATES.items() if letter != HARMLESS}
+_LETTERS = {state: letter for letter, state in STATES.items() if letter not in (HARMLESS, FELL_BACK)}
 
 Nodes = tuple[str, ...]
 Figures = Mapping[str, Mapping[int, float]]  # by metric, and then by the job's position
@@ -101,16 +102,18 @@ class Summary(NamedTuple):
             yield position
 
 
-Baselines = Mapping[str, Mapping[str, Baseline]]  # by job, and then by metric
+Baselines = Mapping[tuple[Configuration, str], Mapping[str, Baseline]]  # by job, and then by metric
 
 
 def summarize(run: Run, baselines: Baselines = _NONE, changes: str | None = None) -> list[Summary]:
     """One for each configuration among the run's jobs. `baselines` are those that they were held to."""
     configurations = Configurations(run.spec)
-    groups: dict[Configuration, list[JobState]] = {}
+    groups: dict[Configuration, list[tuple[JobState, Sequence[Configuration]]]] = {}
     for job in run.jobs:
         generator = run.jobs[run.generator[job.number]].spec if job.number in run.generator else None
-        groups.setdefault(configurations.of(job.spec, generator), []).append(job)
+        choices = configurations.each(job.spec, generator)
+        for each in dict.fromkeys(choices[: job.last.plan + 1 if job.last else 1]):
+            groups.setdefault(each, []).append((job, choices))
     spec = run.spec
     checksum = spec.origin.file_checksum if spec.origin else ""
     empty = Summary(
@@ -125,7 +128,9 @@ def summarize(run: Run, baselines: Baselines = _NONE, changes: str | None = None
     return [_with_jobs(empty._replace(configuration=each), jobs, baselines) for each, jobs in groups.items()]
 
 
-def _with_jobs(summary: Summary, jobs: Sequence[JobState], baselines: Baselines) -> Summary:
+def _with_jobs(
+    summary: Summary, jobs: Sequence[tuple[JobState, Sequence[Configuration]]], baselines: Baselines
+) -> Summary:
     lists: dict[Nodes, int] = {(): 0}
     results, milliseconds, limits, ran_on = [], [], [], []
     retried: dict[int, list[tuple[str, int]]] = {}
@@ -133,26 +138,30 @@ def _with_jobs(summary: Summary, jobs: Sequence[JobState], baselines: Baselines)
     recent: dict[str, dict[int, float]] = {}
     fixed: dict[str, dict[int, float]] = {}
     last_failure = 0.0
-    for position, job in enumerate(jobs):
+    for position, (job, choices) in enumerate(jobs):
         result = HARMLESS if job.harmless else _LETTERS.get(job.state, CANCELLED)
+        if job.last and choices[job.last.plan] != summary.configuration:
+            result = FELL_BACK
         last = job.last if result in (PASSED, FAILED) else None
         results.append(result)
         milliseconds.append(_milliseconds(last))
         limits.append(math.ceil(job.plan.request.time or 0))
         ran_on.append(lists.setdefault(last.nodes, len(lists)) if last else 0)
         for attempt in job.attempts[:-1] if last else job.attempts:
+            if choices[attempt.plan] != summary.configuration:
+                continue
             if attempt.rejudged or (attempt.state is State.FAILED and not _needed_more_memory(job, attempt)):
                 tried = CHARGED if attempt.rejudged else FAILED, lists.setdefault(attempt.nodes, len(lists))
                 retried.setdefault(position, []).append(tried)
         for metric, value in last.metrics.items() if last else ():
             metrics.setdefault(metric, {})[position] = value
-        for metric, level in baselines.get(job.name, _NONE).items():
+        for metric, level in baselines.get((summary.configuration, job.name), _NONE).items():
             recent.setdefault(metric, {})[position] = level.recent
             fixed.setdefault(metric, {})[position] = level.fixed
         if last and result == FAILED:
             last_failure = max(last_failure, last.judged or 0)
     return summary._replace(
-        jobs={job.name: position for position, job in enumerate(jobs)},
+        jobs={job.name: position for position, (job, _) in enumerate(jobs)},
         results="".join(results),
         milliseconds=milliseconds,
         limits=limits,

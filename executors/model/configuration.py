@@ -16,7 +16,7 @@ class Configuration(NamedTuple):
     site: str | None  # empty with no site file; None for a run from before runs recorded theirs
     path: str = ""  # as in `Origin`
     variables: tuple[str, ...] = ()
-    executor: str = ""  # the job's whole `executor` list
+    executor: str = ""  # the one that ran the job
     build: str = ""  # for CTest's tests: the folder that a `ctest` key names, and ctest's `-C`
 
     @property
@@ -44,19 +44,24 @@ class Configurations:
 
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
-        self._known: dict[tuple[str, ...], Configuration] = {}
+        self._known: dict[tuple[str, ...], list[Configuration]] = {}
 
     def of(self, job: JobSpec, generator: JobSpec | None = None) -> Configuration:
+        """Gives that of the job's first executor."""
+        return self.each(job, generator)[0]
+
+    def each(self, job: JobSpec, generator: JobSpec | None = None) -> list[Configuration]:
+        """Gives one for each executor in the job's list, in order."""
         if (origin := self._spec.origin) is None:
-            return of_run(self._spec)
+            return [of_run(self._spec)] * len(job.plans)
         folder, config = _build(job if job.generates or not generator else generator)
         # A run with no path has a name in its place, so its build folder may move too.
         folder = folder if origin.path else ""
         key = (folder, config or origin.ctest_config, *[plan.executor for plan in job.plans])
         if key not in self._known:
             build = f"{folder} -C {key[1]}".strip() if key[1] else folder
-            executor = ", ".join(map(self._described, key[2:]))
-            self._known[key] = of_run(self._spec)._replace(executor=executor, build=build)
+            shared = of_run(self._spec)._replace(build=build)
+            self._known[key] = [shared._replace(executor=self._described(name)) for name in key[2:]]
         return self._known[key]
 
     def _described(self, name: str) -> str:

@@ -45,6 +45,11 @@ class Expected(NamedTuple):
     most_seconds: float
     generated_seconds: float = 0  # of the longest job that it generated
     baselines: Mapping[str, Baseline] | None = None  # by metric
+    fallbacks: Mapping[str, "Expected"] | None = None  # by executor; the fields above are for its first
+
+    def on(self, executor: str) -> "Expected":
+        """Run times and baselines never cross from one executor of a job's list to another."""
+        return (self.fallbacks or {}).get(executor, self)
 
 
 class Quarantine(NamedTuple):

@@ -146,7 +146,7 @@ def test_jobs_that_come_one_by_one_are_told_the_same(history):
     specs = [job.spec for job in build.run.jobs]
     expected = together.expected(specs)
     assert {name: each for spec in specs for name, each in singly.expected([spec]).items()} == expected
-    assert (len(expected), expected["j29"]) == (30, (60, 60, 0, {"gflops": (129, 129, False)}))
+    assert (len(expected), expected["j29"]) == (30, (60, 60, 0, {"gflops": (129, 129, False)}, None))
 
 
 def test_a_job_is_expected_to_lead_to_the_longest_that_it_generated(history):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import TextIO
 
-from executors.history.summary import DEAD, FAILED, PASSED
+from executors.history.summary import DEAD, FAILED, FELL_BACK, PASSED
 from executors.history.trends import Record, Trends
 
 FORMAT = 1
@@ -35,7 +35,7 @@ def _job(record: Record) -> dict[str, object]:
         "runs": record.runs,
         "passed": record.results.count(PASSED),
         "failed": record.results.count(FAILED),
-        "dead": record.results.count(DEAD),
+        "dead": record.results.count(DEAD) + record.results.count(FELL_BACK),
         "flaky": standing.flaky,
         "median_seconds": record.median_seconds,
         "metrics": {metric: list(by_run.values()) for metric, by_run in record.metrics.items()},

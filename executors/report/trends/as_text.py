@@ -12,7 +12,7 @@ from executors.report.summary import MOST_ROWS, aligned
 from executors.report.text import printable, shorten
 
 _SHOWN = 30  # results in a row
-_SIGNS = str.maketrans("pfdcsh", ".FDcss")
+_SIGNS = str.maketrans("pfdcshb", ".FDcssD")
 _NUMBERS = frozenset({"RUNS", "PASSED", "FAILED", "MEDIAN", "TIME"})
 
 
