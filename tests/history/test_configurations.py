@@ -104,7 +104,7 @@ def test_failed_runs_what_is_new_left_out_skipped_or_behind_a_failure(project):
 
 def test_failed_finds_new_generated_jobs_and_those_on_another_executor(project):
     project.site({"other": {}})
-    project.jobs({"gen": {"run": "touch more.yaml", "generates": "more.yaml"}})
+    project.jobs({"gen": {"run": "cp more.yaml made.yaml", "generates": "made.yaml"}})
     write(project.folder / "more.yaml", {"old": SOUND, "moved": SOUND})
     assert did(project, "jobs.yaml") == ["gen/moved", "gen/old"]
     write(project.folder / "more.yaml", {"old": SOUND, "moved": SOUND | {"executor": "other"}, "new": SOUND})
