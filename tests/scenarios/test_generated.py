@@ -100,7 +100,8 @@ def test_generated_jobs_inherit_and_are_awaited(project):
 
 
 def test_a_mistake_fails_the_job_and_adds_nothing(project):
-    forever = "printf 'jobs: {g: {run: \"true\", generates: again.yaml}}' >again.yaml"
+    forever = "cp itself.yaml again.yaml"
+    (project.folder / "itself.yaml").write_text(f"jobs: {{g: {{run: {forever}, generates: again.yaml}}}}")
     project.jobs(
         {
             "key": writes({"a": {"run": COUNT}, "b": {"run": "true", "nodse": 1}}),
