@@ -228,6 +228,7 @@ class Run:
         self.started = first.at
         self.ended: float | None = None
         self.signal: int | None = None
+        self.unwritten = ""  # What the runner could not write, such as a report. It is not in the journal.
         self.jobs: list[JobState] = []
         self.by_name: dict[str, JobState] = {}
         self.generated: dict[int, range] = {}  # by job, the numbers of those that it added
@@ -255,7 +256,12 @@ class Run:
 
     @property
     def exit_code(self) -> int:
-        """As the command's. Jobs that have not ended count as having no verdict."""
+        """This is what the command exits with."""
+        return self.verdict_code or (3 if self.unwritten else 0)
+
+    @property
+    def verdict_code(self) -> int:
+        """Sums up the verdicts. Jobs that have not ended count as having none."""
         if self.signal:
             return 128 + self.signal
         return self._code_of_jobs() or (3 if self._why_untested() else 0)

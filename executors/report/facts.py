@@ -74,6 +74,8 @@ def meaning(run: Run) -> str:
     if untested := run.untested:
         return f"{untested} (--allow-empty permits that)"
     code = run.exit_code
+    if code != run.verdict_code:
+        return f"{run.unwritten} could not be written"
     if code == 0 and not run.counts[State.PASSED]:
         return "the other jobs have passed before" if run.passed_before else "nothing was tested"
     fine = "all jobs passed" if run.counts[State.PASSED] == len(run.jobs) else "all required jobs passed"

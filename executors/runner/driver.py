@@ -147,6 +147,8 @@ class Driver:
                 self._journal.close()
             except StorageError as error:
                 self.log.failure = self.log.failure or error
+            if self.log.failure:
+                self.run.unwritten = "the journal"
 
     async def _load_the_rest(self) -> None:
         await anyio.sleep(_SHORT_RUN)

@@ -11,9 +11,9 @@ from executors.journal.reader import Reader
 from executors.journal.replay import Run
 from executors.model.errors import StorageError
 from executors.model.states import Reason, Verdict
-from executors.report.files import write_report
 from executors.runner import termination
 from executors.runner.driver import Driver, OpenJournal, discard
+from executors.runner.reporting import write_last_reports
 
 _PROGRAM_ENDED = Verdict(Reason.USER, "cancelled because the program that submitted it was ending")
 _CHECK_EVERY = 0.2
@@ -66,11 +66,8 @@ def conclude(run: Run, on_failure: Callable[[StorageError], object]) -> None:
     """Writes the reports that were asked for."""
     if not run.jobs:
         discard(run.folder)
-    for kind, path in run.spec.reports:
-        try:
-            write_report(kind, run, path)
-        except OSError as error:
-            on_failure(StorageError(f"cannot write {path}: {error.strerror}"))
+    for failure in write_last_reports(run, run.spec.reports):
+        on_failure(StorageError(failure))
 
 
 def cancel_and_die(signal: int, folders: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """What becomes of a command whose output cannot be written, or is not read."""
 
+import json
 import os
 import re
 import signal
@@ -34,6 +35,28 @@ def test_a_command_whose_stdout_is_on_a_full_disk_says_so_in_its_exit_code(proje
             "run -h",
         ):
             assert start(project, *words.split(), stdout=full).wait() == 3, words
+
+
+@pytest.mark.parametrize("lost", ["--junit /dev/full", "--junit - >/dev/full", ">/dev/full"])
+def test_what_is_printed_and_reported_is_the_real_exit_code(project, lost):
+    project.jobs({"a": {"run": "true"}})
+    line = f'"$@" jobs.yaml --json report.json --html report.html {lost}'
+    done = subprocess.run(
+        ["sh", "-c", line, "-", *RUNJOBS], cwd=project.folder, env=project.env, capture_output=True, text=True
+    )
+    assert done.returncode == 3
+    assert json.loads((project.folder / "report.json").read_text())["run"]["exit_code"] == 3
+    assert "exit code 3" in (project.folder / "report.html").read_text()
+    if "--junit" in lost:
+        assert "Exit code 3: a report could not be written." in done.stdout + done.stderr
+
+
+def test_resume_of_a_finished_run_prints_its_real_exit_code(project):
+    project.jobs({"a": {"run": "true"}})
+    project.run()
+    done = project.command("resume", "--json", "-", "--html", "/dev/full", code=3)
+    assert json.loads(done.stdout)["run"]["exit_code"] == 3
+    assert "Exit code 3: a report" in project.command("resume", "--junit", "/dev/full", code=3).stdout
 
 
 def test_jobs_go_on_while_nobody_reads_and_no_followed_line_is_lost(project):

@@ -14,7 +14,6 @@ from executors.cli.common.reports import Reports
 from executors.journal.lock import has_writer
 from executors.journal.reader import Reader
 from executors.journal.replay import Run
-from executors.report.files import STDOUT
 from executors.report.outlet import Outlet
 from executors.report.summary import summary
 from executors.report.text import inert
@@ -34,7 +33,8 @@ def show(args: argparse.Namespace) -> int:
     gc.disable()  # a large run is all in use until the exit
     run = Reader(folder).run
     gc.freeze()
-    written = present(run, files)
+    written = files.write(run)
+    _print_table(run, files)
     lines = choosing.others_unfinished(args, run)
     if run.ended is None and not runner_alive:
         lines.insert(0, RUNNER_GONE)
@@ -42,11 +42,15 @@ def show(args: argparse.Namespace) -> int:
     return 0 if written else 3
 
 
-def present(run: Run, files: Reports) -> bool:
-    written = files.write(run)
-    if STDOUT not in files.paths.values():
+def present(run: Run, files: Reports) -> None:
+    """Reports a finished run for a command that then exits with the run's exit code."""
+    files.write_last(run, [*files.files, *files.to_stdout])
+    _print_table(run, files)
+
+
+def _print_table(run: Run, files: Reports) -> None:
+    if not files.to_stdout:
         Outlet(files.stream).lines(summary(run, time.time(), files.tail))
-    return written
 
 
 main = show

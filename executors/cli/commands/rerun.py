@@ -37,7 +37,8 @@ def main(args: argparse.Namespace) -> int:
     jobs = not_passed(run) if args.failed else every_job(run)
     if not jobs:
         complain("every job passed or was skipped, so there is nothing to run again")
-        return 0 if present(run, Reports(args)) and not run.untested else 3
+        present(run, Reports(args))
+        return 3 if run.unwritten or run.untested else 0
     check_environment(jobs)
     with suppress(OSError):
         if run.spec.file and os.path.getmtime(run.spec.file) > run.started:

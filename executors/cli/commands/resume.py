@@ -29,8 +29,8 @@ def main(args: argparse.Namespace) -> int:
     reader = Reader(choosing.folder(args))
     run = reader.run
     if not _unfinished(run):
-        written = present(run, Reports(args))
-        return run.exit_code or (0 if written else 3)
+        present(run, Reports(args))
+        return run.exit_code
 
     if not run.cancelling:
         check_environment(job.spec for job in run.jobs if not (job.final or job.in_flight))

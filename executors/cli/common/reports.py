@@ -3,14 +3,16 @@
 import argparse
 import os
 import sys
+from collections.abc import Sequence
 from typing import TextIO
 
 from executors.cli.common.terminal import complain
 from executors.journal.replay import Run
 from executors.model.errors import RunjobsError
 from executors.report import stale
-from executors.report.files import KINDS, STDOUT, obstacle, write_report
+from executors.report.files import KINDS, STDOUT, obstacle
 from executors.report.summary import TAIL_LINES
+from executors.runner.reporting import Report, write_last_reports, write_reports
 
 
 def arguments(parser: argparse.ArgumentParser, *kinds: str) -> None:
@@ -64,15 +66,24 @@ class Reports:
         for path in self.paths.values():
             stale.clear(path)
 
-    def write(self, run: Run, *, to_files: bool = True, to_stdout: bool = True) -> bool:
-        """False if one could not be written. The others still are."""
-        whole = True
-        for kind, path in self.paths.items():
-            if not (to_stdout if path == STDOUT else to_files):
-                continue
-            try:
-                write_report(kind, run, path)
-            except OSError as error:
-                complain(f"--{kind}: cannot write {path}: {error.strerror}; try `runjobs report` later")
-                whole = False
-        return whole
+    @property
+    def files(self) -> list[Report]:
+        return [(kind, path) for kind, path in self.paths.items() if path != STDOUT]
+
+    @property
+    def to_stdout(self) -> list[Report]:
+        return [(kind, path) for kind, path in self.paths.items() if path == STDOUT]
+
+    def write(self, run: Run, only: Sequence[Report] | None = None) -> bool:
+        """Returns False if a report could not be written. The others still are."""
+        return _all_written(write_reports(run, self.paths.items() if only is None else only))
+
+    def write_last(self, run: Run, reports: Sequence[Report]) -> None:
+        """Writes these reports for a command whose exit code is the run's."""
+        _all_written(write_last_reports(run, reports, [each for each in self.files if each not in reports]))
+
+
+def _all_written(failures: Sequence[str]) -> bool:
+    for failure in failures:
+        complain(f"--{failure}; try `runjobs report` later")
+    return not failures

@@ -25,7 +25,7 @@ def fork(files: Reports) -> int | Callable[[str], None]:
             folder = os.fsdecode(pipe.read())
         if not folder:
             return abs(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-        files.write(Reader(folder).run, to_files=False)
+        files.write(Reader(folder).run, files.to_stdout)
         where = quote(nearby(folder))
         line = f"Detached as process {child}. To see how it goes: runjobs status --run-dir {where}"
         Outlet(files.stream).lines([inert(line)])

@@ -19,10 +19,10 @@ from executors.cli.common.terminal import complain
 from executors.model.errors import RunjobsError
 from executors.model.jobs import JobSpec
 from executors.report.display import Display, TerminalDisplay, open_display
-from executors.report.files import STDOUT
-from executors.report.outlet import Background
+from executors.report.outlet import Background, Outlet
 from executors.runner.connections import logged_in
 from executors.runner.driver import Driver, OpenJournal, discard
+from executors.runner.reporting import note_unwritten
 
 if TYPE_CHECKING:
     from executors.cli.running.passthrough import Passthrough
@@ -91,15 +91,16 @@ def drive(
         gc.freeze()  # the jobs live as long as the process, so there is no point in looking through them
         try:
             await _watch(driver, display, args.follow, signalled)
-            written = _conclude(driver, display, files, output)
+            await _conclude(driver, display, files, output, signalled)
         finally:
             await _drain(output, signalled)
+        if Outlet.stdout_failed:
+            note_unwritten(driver.run, "stdout", files.files)
         # The loop's handlers are about to go. A signal that is blocked cannot change the exit code.
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
-        whole = len(written) == 2 and all(written) and not driver.log.failure
         if not isinstance(display, Display):
-            return display.exit_code(whole)
-        return driver.run.exit_code or (0 if whole else 3)
+            return display.exit_code(whole=not driver.run.unwritten)
+        return driver.run.exit_code
 
     with Background.writing() as output:
         return anyio.run(main, output)
@@ -193,20 +194,25 @@ async def _watch(
         tasks.cancel_scope.cancel()
 
 
-def _conclude(
-    driver: Driver, display: "Display | Passthrough", files: Reports, output: Background
-) -> list[bool]:
-    """Gives whether the report files were written. The same for stdout is added once that is known."""
-    output.may_drop = False
-    written = [files.write(driver.run, to_stdout=False)]
+async def _conclude(
+    driver: Driver,
+    display: "Display | Passthrough",
+    files: Reports,
+    output: Background,
+    signalled: anyio.Event,
+) -> None:
+    """The closing lines come after the reports, since a lost report changes the exit code that they give."""
+    run, output.may_drop = driver.run, False
+    files.write_last(run, files.files)
+    if files.to_stdout:
+        output.put(lambda: files.write_last(run, files.to_stdout))
+        if not driver.signal:
+            await _drain(output, signalled)
+        if output.backlog:
+            note_unwritten(run, "a report", files.files)
     display.close()
     if failure := driver.log.failure:
         complain(f"{failure}. The run was stopped, and its journal is incomplete.")
-    if STDOUT in files.paths.values():
-        output.put(lambda: written.append(files.write(driver.run, to_files=False)))
-    else:
-        written.append(True)
-    return written
 
 
 async def _drain(output: Background, signalled: anyio.Event) -> None:
