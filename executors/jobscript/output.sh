@@ -121,6 +121,8 @@ rj_copier_ends() {
 
 # rj_sleep SECONDS: without a fork where that can be done, by reading from a pipe that stays empty.
 rj_sleep() {
+    # shellcheck disable=SC2034
+    local rj_pid='' # It is for after the job's end, and no signal has to be passed on; see rj_adopt_job.
     if [ -n "$rj_reads_in_time" ] && [ "$rj_pipes_from" = here_document ]; then
         eval '{ read -r _; read -r -t "$1" _; } <<<"" <>/proc/self/fd/0'
     else

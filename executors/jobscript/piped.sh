@@ -27,7 +27,7 @@ rj_launch_piped() {
 # rj_wait_for_end PID: under job control, `wait` also returns for a process that is suspended. `wait -f` does not,
 # but it loops for ever if bash announces the process's death meanwhile.
 rj_wait_for_end() {
-    while rj_wait "$1"; [ "$rj_code" -gt 128 ] && kill -s 0 "$1" 2>/dev/null; do rj_sleep 0.2; done
+    while rj_wait "$1"; [ "$rj_code" -gt 128 ] && kill -s 0 "$1" 2>/dev/null; do sleep 0.2; done
     [ "$rj_code" -gt 128 ] || return 0
     local first=$rj_code
     rj_wait "$1" # It may have gone on and ended just now.

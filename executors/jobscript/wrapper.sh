@@ -159,6 +159,7 @@ rj_fork_job() {
 }
 
 # Signals are held back until rj_pid is set, since their handlers may wait for a job that needs its output read.
+# Nor may a handler run within a `read -t`: when that times out, bash 5.2 abandons the handler half done.
 rj_adopt_job() {
     rj_collect_output
     rj_pid=$rj_child
@@ -203,17 +204,20 @@ rj_launch_under_parent() {
 rj_launch_before_timer() {
     rj_open_pipes
     rj_fork_job
-    rj_adopt_job
+    rj_collect_output
     rj_ends_soon || rj_first_tick=0.5 rj_start_timer
+    rj_pid=$rj_child
+    rj_pass_on_early
     rj_wait "$rj_pid"
 }
 
 rj_ends_soon() {
     for rj_seconds in 0.002 0.02 0.04 0.06 0.08 0.1 0.15; do
-        kill -s 0 "$rj_pid" 2>/dev/null || return 0
+        kill -s 0 "$rj_child" 2>/dev/null || return 0
+        [ -z "$rj_early" ] || return 1
         read -r -t $rj_seconds -u 8 rj_nothing
     done
-    ! kill -s 0 "$rj_pid" 2>/dev/null
+    ! kill -s 0 "$rj_child" 2>/dev/null
 }
 
 # Sets rj_pid and rj_code.

@@ -115,6 +115,13 @@ def test_what_a_job_says_when_it_is_stopped_is_kept_and_no_shell_adds_to_it(loca
     assert (local.log("out"), local.log("err")) == (b"bye\n", b"")
 
 
+@pytest.mark.parametrize("seconds", [0.03, 0.06, 0.1, 0.2])
+def test_a_worker_that_is_stopped_just_after_the_start_ends_its_job(tmp_path, seconds):
+    job = Job(tmp_path, "agent")
+    assert job.run(f"sleep {seconds}; kill -TERM $PPID; sleep 600") == 143
+    assert job.wrapper.end().signal == "TERM"
+
+
 def test_a_slow_process_substitution_is_waited_for(local):
     text = "exec > >(sleep 3; cat); echo result"
     assert local.run(text, before="rj_filter_idles=0") == 0
