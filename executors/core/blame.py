@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from executors.core.connection import Connection
 from executors.core.context import Context
-from executors.core.job import Jobs, last_verdict, unexcused_failure
-from executors.core.node_health import QUICK, STREAK, Failure, Symptom
+from executors.core.jobs.life_cycle import Jobs, last_verdict, unexcused_failure
+from executors.core.verdicts.node_health import QUICK, STREAK, Failure, Symptom
 from executors.journal.replay import Attempt, JobState
 from executors.model import events as ev
 from executors.model.states import Reason, State, Verdict

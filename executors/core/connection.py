@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from shlex import join
 
-from executors.core.allocation import Allocation
-from executors.core.allocations import Allocations
-from executors.core.attempt import Timing, Trigger
-from executors.core.attempts import Attempts
+from executors.core.attempts.life_cycle import Timing, Trigger
+from executors.core.attempts.output import OutputCollector
+from executors.core.attempts.tracker import Attempts
 from executors.core.context import Context, reached
 from executors.core.messages import (
     CallFailed,
@@ -17,11 +16,12 @@ from executors.core.messages import (
     RecordEffect,
     Reply,
 )
-from executors.core.node_health import LONGEST_QUARANTINE, NodeHealth
-from executors.core.outage import Outages, Service
-from executors.core.output import OutputCollector
-from executors.core.queries import Queries
-from executors.core.throttle import PollTimer
+from executors.core.queue.outages import Outages, Service
+from executors.core.queue.queries import Queries
+from executors.core.queue.scheduler_job import Allocation
+from executors.core.queue.timing import PollTimer
+from executors.core.queue.watchlist import Allocations
+from executors.core.verdicts.node_health import LONGEST_QUARANTINE, NodeHealth
 from executors.model.jobs import ExecutorSpec
 from executors.model.past import Quarantine
 from executors.model.states import Verdict

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
-from executors.core.backlog import Backlog
 from executors.core.context import Context
+from executors.core.filling.backlog import Backlog
+from executors.core.filling.pool_request import PoolKey, allocation_request
+from executors.core.jobs.ready import Ready
 from executors.core.messages import Batch, ExecutorInfo
-from executors.core.pool_request import PoolKey, allocation_request
-from executors.core.ready import Ready
 from executors.journal.replay import Run
 from executors.model import events as ev
 from executors.model.attempts import AllocationSize, AttemptSpec

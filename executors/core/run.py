@@ -8,12 +8,14 @@ part has to remember to notify another.
 from collections.abc import Callable, Sequence
 from random import Random
 
-from executors.core.allocation import Allocation
-from executors.core.attempt import ActiveAttempt
+from executors.core.attempts.life_cycle import ActiveAttempt
+from executors.core.attempts.output import Ending
 from executors.core.blame import Blame
 from executors.core.connection import Connection
 from executors.core.context import Context, earliest
-from executors.core.job import Jobs
+from executors.core.filling.submitter import Submitter
+from executors.core.jobs.life_cycle import Jobs
+from executors.core.jobs.retry import failed_nodes, was_cut_off, would_repeat
 from executors.core.messages import (
     AddJobs,
     CallFailed,
@@ -28,11 +30,9 @@ from executors.core.messages import (
     Resume,
     StopRun,
 )
-from executors.core.outage import Service
-from executors.core.output import Ending
-from executors.core.retry import failed_nodes, was_cut_off, would_repeat
-from executors.core.submitter import Submitter
-from executors.core.verdict import recount
+from executors.core.queue.outages import Service
+from executors.core.queue.scheduler_job import Allocation
+from executors.core.verdicts.verdict import recount
 from executors.journal.replay import JobState, Run
 from executors.model import events as ev
 from executors.model.generated import MOST_JOBS, MOST_LEVELS

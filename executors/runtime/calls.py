@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from executors.core import batching, stderr
 from executors.core import messages as m
+from executors.core.filling import batching
+from executors.core.verdicts import stderr
 from executors.jobscript import records
 from executors.jobscript.paths import under, working_folder
 from executors.model import layout

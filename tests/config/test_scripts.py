@@ -6,7 +6,7 @@ import pytest
 
 from executors.config import Job, Options, Resolver, load_site
 from executors.config.jobs.cautions import JobWarning
-from executors.core.batching import key_of
+from executors.core.filling.batching import key_of
 from executors.schedulers import TYPES
 from executors.schedulers.slurm.abilities import ABILITIES, drop_env
 from tests.config.helpers import load, write

@@ -4,7 +4,7 @@ import re
 from random import Random
 from types import SimpleNamespace
 
-from executors.core import metrics
+from executors.core.verdicts import metrics
 from executors.history.recall import Recall
 from executors.model.configuration import Configuration
 from executors.model.jobs import Metric, Origin, Plan, Request

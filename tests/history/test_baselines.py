@@ -2,7 +2,7 @@
 
 import pytest
 
-from executors.core.metrics import check
+from executors.core.verdicts.metrics import check
 from executors.history import store
 from executors.history.checkout import Checkout
 from executors.model.jobs import Metric

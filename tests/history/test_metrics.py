@@ -11,7 +11,7 @@ from jsonschema import Draft7Validator
 import executors
 from executors import Job
 from executors.config import job_schema
-from executors.core.metrics import check
+from executors.core.verdicts.metrics import check
 from executors.history import store
 from executors.history.baselines import baseline
 from executors.journal.reader import Reader, latest

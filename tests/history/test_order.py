@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from executors.core import messages as m
-from executors.core.ready import Ready, ReadyQueue
+from executors.core.jobs.ready import Ready, ReadyQueue
 from executors.model.jobs import AllocationSpec, Pack
 from executors.model.past import NO_PAST, Expected, Past, Quarantine
 from executors.model.states import Reason

@@ -5,8 +5,8 @@ from itertools import product
 import pytest
 
 from executors.core import messages as m
-from executors.core.attempt import TRANSITIONS, Stage, Trigger, Wait
-from executors.core.attempt import check as check_attempt
+from executors.core.attempts.life_cycle import TRANSITIONS, Stage, Trigger, Wait
+from executors.core.attempts.life_cycle import check as check_attempt
 from executors.model.jobs import Expect, Pack
 from executors.model.states import Reason, Verdict
 from executors.model.submissions import Observation, Phase

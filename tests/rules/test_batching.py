@@ -1,6 +1,6 @@
 import pytest
 
-from executors.core.batching import (
+from executors.core.filling.batching import (
     AllocationSize,
     BatchKey,
     allocation_size,

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from executors.core import messages as m
-from executors.core.backlog import Group
+from executors.core.filling.backlog import Group
 from executors.model.jobs import Expect
 from executors.model.states import Reason, State, Verdict
 from executors.model.submissions import Observation, Phase, QueueFull, Refused

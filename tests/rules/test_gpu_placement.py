@@ -1,6 +1,6 @@
 """Which GPUs a job on several nodes gets."""
 
-from executors.core.placement import Nodes, shares_for
+from executors.core.filling.placement import Nodes, shares_for
 from executors.model.attempts import NodeCapacity, Share
 from executors.model.needs import Need
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from executors.core.graph import Graph
+from executors.core.jobs.graph import Graph
 from executors.journal.replay import JobState
 from executors.model.jobs import JobSpec
 from executors.model.states import State

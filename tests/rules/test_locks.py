@@ -4,9 +4,9 @@ from itertools import permutations
 
 import pytest
 
-from executors.core.locks import Locks
-from executors.core.ready import Ready
-from executors.core.suites import Suites
+from executors.core.jobs.locks import Locks
+from executors.core.jobs.ready import Ready
+from executors.core.jobs.suites import Suites
 from executors.journal.replay import JobState
 from tests.rules.driven import job
 

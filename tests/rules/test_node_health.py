@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from executors.core.node_health import (
+from executors.core.verdicts.node_health import (
     DOWN_WITHIN,
     FIRST_QUARANTINE,
     NEXT_FAILURE,

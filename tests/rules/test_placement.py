@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from executors.core.placement import Kind, Node, Nodes, WaitingJobs, shares_for
-from executors.core.ready import Ready
+from executors.core.filling.placement import Kind, Node, Nodes, WaitingJobs, shares_for
+from executors.core.jobs.ready import Ready
 from executors.journal.replay import JobState
 from executors.model.attempts import NodeCapacity, Share
 from executors.model.jobs import JobSpec, Request

@@ -3,7 +3,7 @@
 import pytest
 
 from executors.core import messages as m
-from executors.core.placement import WaitingJobs
+from executors.core.filling.placement import WaitingJobs
 from executors.jobscript.records import EndRecord, StartRecord
 from executors.model import layout
 from executors.model.attempts import AgentReport, NodeCapacity

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from executors.core.retry import LONGEST_DELAY, Next, Try, next_try
+from executors.core.jobs.retry import LONGEST_DELAY, Next, Try, next_try
 from executors.model.jobs import Plan, Request
 from executors.model.states import CANNOT_START, JOB_FAULTS, SITE_FAULTS, Reason
 

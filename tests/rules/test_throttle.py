@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from executors.core.throttle import (
+from executors.core.queue.timing import (
     BURST,
     FREE_GAP,
     LEAST_GAP,

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from executors.core.verdict import Evidence, judge, passes, recount
+from executors.core.verdicts.verdict import Evidence, judge, passes, recount
 from executors.jobscript.records import EndRecord, StartRecord
 from executors.model.jobs import Expect, Plan, Request
 from executors.model.states import STATE_OF, Reason, State, Verdict

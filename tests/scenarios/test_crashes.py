@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from executors.core import stderr
+from executors.core.verdicts import stderr
 from executors.model.states import Reason, Verdict
 from executors.schedulers.slurm import SlurmExecutor
 from tests.testbed import missing

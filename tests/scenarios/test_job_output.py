@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from executors.core.verdict import Evidence, judge
+from executors.core.verdicts.verdict import Evidence, judge
 from executors.model.jobs import Plan
 from executors.model.states import Reason
 from executors.model.submissions import FAILED_UNRECORDED

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from executors.core import stderr
+from executors.core.verdicts import stderr
 from executors.model.jobs import ExecutorSpec
 from executors.model.states import Reason, Verdict
 from executors.model.submissions import Phase, QueueFull, Refused, Ticket, Unavailable, Unclear

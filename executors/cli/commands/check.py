@@ -11,7 +11,7 @@ import argparse
 from executors.cli.common import loading
 from executors.cli.common.hints import notes_on_generating, notes_on_skipping
 from executors.cli.common.terminal import say
-from executors.core import batching
+from executors.core.filling import batching
 from executors.model.sharing import distinct
 from executors.model.words import plural
 from executors.schedulers import TYPES

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import anyio
 
 from executors.cli.common import choosing
-from executors.core import retry
+from executors.core.jobs import retry
 from executors.core.preview import preview
 from executors.jobscript import repro
 from executors.jobscript.paths import encode

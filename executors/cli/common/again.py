@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
-from executors.core.graph import skipped_as_a_whole
+from executors.core.jobs.graph import skipped_as_a_whole
 from executors.journal.replay import JobState, Run
 from executors.model.errors import ConfigError
 from executors.model.jobs import JobSpec

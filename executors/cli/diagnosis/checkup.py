@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from shlex import join
 from typing import NamedTuple
 
-from executors.core import batching
-from executors.core.pool_request import PoolKey, allocation_request
+from executors.core.filling import batching
+from executors.core.filling.pool_request import PoolKey, allocation_request
 from executors.model.errors import Unreachable
 from executors.model.jobs import Plan, Request, RunSpec
 from executors.model.needs import Need

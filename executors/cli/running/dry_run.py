@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from shlex import join
 
 from executors.cli.common.reports import Reports
-from executors.core import batching
+from executors.core.filling import batching
 from executors.core.preview import preview
 from executors.model.jobs import JobSpec, RunSpec
 from executors.report.facts import some

@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from executors.core import attempt as life_cycle
-from executors.core.allocations import Allocations
-from executors.core.attempt import TRANSITIONS, ActiveAttempt, Stage, Step, Timing, Trigger, Wait
+from executors.core.attempts import life_cycle
+from executors.core.attempts.life_cycle import TRANSITIONS, ActiveAttempt, Stage, Step, Timing, Trigger, Wait
+from executors.core.attempts.output import Ending, OutputCollector
 from executors.core.context import Context, earliest
 from executors.core.messages import (
     CallFailed,
@@ -18,10 +18,10 @@ from executors.core.messages import (
     TakeClaims,
     WriteCancelFiles,
 )
-from executors.core.outage import Outages, Service
-from executors.core.output import Ending, OutputCollector
-from executors.core.throttle import SHORT_JOB, PollTimer, scan_interval
-from executors.core.verdict import judge
+from executors.core.queue.outages import Outages, Service
+from executors.core.queue.timing import SHORT_JOB, PollTimer, scan_interval
+from executors.core.queue.watchlist import Allocations
+from executors.core.verdicts.verdict import judge
 from executors.jobscript.records import StartRecord
 from executors.model import events as ev
 from executors.model.attempts import AttemptSpec

@@ -21,10 +21,10 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
-from executors.core.allocation import Allocation
 from executors.core.context import earliest, reached
-from executors.core.throttle import next_query
-from executors.core.verdict import Evidence, passes
+from executors.core.queue.scheduler_job import Allocation
+from executors.core.queue.timing import next_query
+from executors.core.verdicts.verdict import Evidence, passes
 from executors.jobscript.records import EndRecord, StartRecord
 from executors.journal.replay import JobState
 from executors.model.attempts import AttemptSpec, time_limit

@@ -9,8 +9,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from shlex import join
 
-from executors.core import ctest_verdict, metrics, stderr
-from executors.core.attempt import TRANSITIONS, ActiveAttempt, Timing, Trigger
+from executors.core.attempts.life_cycle import TRANSITIONS, ActiveAttempt, Timing, Trigger
 from executors.core.context import Context
 from executors.core.messages import (
     CallFailed,
@@ -22,8 +21,9 @@ from executors.core.messages import (
     OutputEffect,
     Reply,
 )
-from executors.core.outage import Outages, Service
-from executors.core.verdict import Evidence
+from executors.core.queue.outages import Outages, Service
+from executors.core.verdicts import ctest_verdict, metrics, stderr
+from executors.core.verdicts.verdict import Evidence
 from executors.model.generated import Generated
 from executors.model.states import Reason, State, Verdict
 

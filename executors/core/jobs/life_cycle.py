@@ -14,13 +14,13 @@ from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
 from executors.core.context import Context
-from executors.core.graph import Graph
-from executors.core.locks import Locks
-from executors.core.pool_request import Demands
-from executors.core.priority import Priorities
-from executors.core.ready import Ready
-from executors.core.retry import Next, Try, next_try, nodes_to_avoid
-from executors.core.suites import Suites
+from executors.core.filling.pool_request import Demands
+from executors.core.jobs.graph import Graph
+from executors.core.jobs.locks import Locks
+from executors.core.jobs.priority import Priorities
+from executors.core.jobs.ready import Ready
+from executors.core.jobs.retry import Next, Try, next_try, nodes_to_avoid
+from executors.core.jobs.suites import Suites
 from executors.journal.replay import JobState
 from executors.model import events as ev
 from executors.model.past import Past

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from executors.core.allocation import Allocation
-from executors.core.attempt import ActiveAttempt
+from executors.core.attempts.life_cycle import ActiveAttempt
 from executors.core.connection import Connection
 from executors.core.context import Context
+from executors.core.filling.allocation import SharedAllocation
+from executors.core.filling.pool import Pool, Start
+from executors.core.filling.pool_request import Demand, Demands, differences
+from executors.core.jobs.ready import Ready
 from executors.core.messages import AgentEffect, Batch, CallFailed, ExecutorInfo, Reply
-from executors.core.pool import Pool, Start
-from executors.core.pool_request import Demand, Demands, differences
-from executors.core.ready import Ready
-from executors.core.shared_allocation import SharedAllocation
+from executors.core.queue.scheduler_job import Allocation
 from executors.journal.replay import JobState
 from executors.model import events as ev
 from executors.model.attempts import AllocationSize

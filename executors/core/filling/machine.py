@@ -2,10 +2,10 @@
 
 import math
 
-from executors.core.backlog import Selection
+from executors.core.filling.backlog import Selection
+from executors.core.filling.placement import Kind, Node, Nodes, WaitingJobs
+from executors.core.jobs.ready import Ready
 from executors.core.messages import ExecutorInfo
-from executors.core.placement import Kind, Node, Nodes, WaitingJobs
-from executors.core.ready import Ready
 from executors.journal.replay import JobState
 from executors.model.attempts import AllocationSize, NodeCapacity, Share
 from executors.model.jobs import AllocationSpec, Plan

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from executors.core import batching
-from executors.core.allocation import Allocation, AllocationStage
-from executors.core.attempt import ActiveAttempt, Adjustment, Stage, Step, Trigger
-from executors.core.backlog import Backlog, Group, Selection
+from executors.core.attempts.life_cycle import ActiveAttempt, Adjustment, Stage, Step, Trigger
 from executors.core.connection import Connection
 from executors.core.context import Context
-from executors.core.machine import Machine
+from executors.core.filling import batching
+from executors.core.filling.backlog import Backlog, Group, Selection
+from executors.core.filling.machine import Machine
+from executors.core.filling.pool_request import Demands
+from executors.core.filling.pools import Pools
+from executors.core.jobs.ready import Ready
 from executors.core.messages import (
     AgentEffect,
     Batch,
@@ -24,11 +26,9 @@ from executors.core.messages import (
     Submit,
     VerifyRefusal,
 )
-from executors.core.outage import Service
-from executors.core.pool_request import Demands
-from executors.core.pools import Pools
-from executors.core.ready import Ready
-from executors.core.throttle import next_query
+from executors.core.queue.outages import Service
+from executors.core.queue.scheduler_job import Allocation, AllocationStage
+from executors.core.queue.timing import next_query
 from executors.journal.replay import JobState
 from executors.model import events as ev
 from executors.model.attempts import AttemptSpec

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from executors.core.ready import Ready, ReadyQueue
+from executors.core.jobs.ready import Ready, ReadyQueue
 from executors.model.attempts import NodeCapacity, Share
 from executors.model.needs import Need
 

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from executors.core import exit_codes
+from executors.core.verdicts import exit_codes
 from executors.model.states import Reason, Verdict
 from executors.model.submissions import Abilities
 from executors.model.words import one_line, signal_name

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from executors.core.allocation import Allocation, AllocationStage
-from executors.core.allocations import Allocations
-from executors.core.attempt import SUBMIT_SETTLES, ActiveAttempt, Timing
+from executors.core.attempts.life_cycle import SUBMIT_SETTLES, ActiveAttempt, Timing
 from executors.core.context import Context, earliest, reached
 from executors.core.messages import AskAccounting, CallFailed, CancelAllocations, ExecutorInfo, Poll, Reply
-from executors.core.outage import Outages, Service
-from executors.core.throttle import PollTimer, next_query
+from executors.core.queue.outages import Outages, Service
+from executors.core.queue.scheduler_job import Allocation, AllocationStage
+from executors.core.queue.timing import PollTimer, next_query
+from executors.core.queue.watchlist import Allocations
 from executors.model import events as ev
 from executors.model.submissions import Observation, Phase
 

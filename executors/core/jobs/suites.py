@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 
-from executors.core.ready import Ready
+from executors.core.jobs.ready import Ready
 from executors.journal.replay import JobState
 
 

@@ -4,16 +4,22 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from executors.core.allocation import Allocation
-from executors.core.attempt import EARLY_POLLS, FREE_REQUEUES, FRESH, SUBMIT_SETTLES, ActiveAttempt
+from executors.core.attempts.life_cycle import (
+    EARLY_POLLS,
+    FREE_REQUEUES,
+    FRESH,
+    SUBMIT_SETTLES,
+    ActiveAttempt,
+)
 from executors.core.connection import Connection
 from executors.core.context import Context, earliest, reached
+from executors.core.filling.allocation import SharedAllocation
+from executors.core.filling.placement import Kind, Node, Nodes, WaitingJobs
+from executors.core.filling.pool_request import Demand, allocation_request, size_of
+from executors.core.jobs.ready import Ready
 from executors.core.messages import ExecutorInfo
-from executors.core.placement import Kind, Node, Nodes, WaitingJobs
-from executors.core.pool_request import Demand, allocation_request, size_of
-from executors.core.ready import Ready
-from executors.core.shared_allocation import SharedAllocation
-from executors.core.throttle import Backoff
+from executors.core.queue.scheduler_job import Allocation
+from executors.core.queue.timing import Backoff
 from executors.model import events as ev
 from executors.model.attempts import NodeCapacity, Share
 from executors.model.jobs import AllocationSpec, Request

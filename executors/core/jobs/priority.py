@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from executors.core.graph import Graph, WaitList
+from executors.core.jobs.graph import Graph, WaitList
 from executors.journal.replay import JobState
 from executors.model.past import Expected
 

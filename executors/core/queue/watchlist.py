@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from executors.core.allocation import Allocation
-from executors.core.attempt import ActiveAttempt, Timing
+from executors.core.attempts.life_cycle import ActiveAttempt, Timing
 from executors.core.context import Context
-from executors.core.throttle import PollTimer
+from executors.core.queue.scheduler_job import Allocation
+from executors.core.queue.timing import PollTimer
 from executors.model import events as ev
 
 

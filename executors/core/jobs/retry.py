@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from executors.core.verdict import Evidence
+from executors.core.verdicts.verdict import Evidence
 from executors.jobscript.records import UNWRITTEN
 from executors.journal.replay import Attempt
 from executors.model.jobs import Plan

@@ -12,7 +12,7 @@ There are two witnesses: the wrapper's records, and the scheduler's final status
 import signal
 from typing import NamedTuple
 
-from executors.core import exit_codes
+from executors.core.verdicts import exit_codes
 from executors.jobscript.records import UNWRITTEN, WRAPPER_KILLED, EndRecord, StartRecord
 from executors.model.jobs import Plan
 from executors.model.states import Reason, Verdict

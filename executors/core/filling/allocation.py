@@ -13,15 +13,15 @@ Pings also tell the agents that the runner is alive. Without them, they give the
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from executors.core.allocation import Allocation
-from executors.core.attempt import ActiveAttempt
+from executors.core.attempts.life_cycle import ActiveAttempt
 from executors.core.connection import Connection
 from executors.core.context import Context, earliest, reached
-from executors.core.machine import limited
+from executors.core.filling.machine import limited
+from executors.core.filling.placement import Node, Nodes
 from executors.core.messages import AgentReports, CallFailed, ReadAgents, Reply, SendOrders
-from executors.core.outage import Service
-from executors.core.placement import Node, Nodes
-from executors.core.throttle import next_query
+from executors.core.queue.outages import Service
+from executors.core.queue.scheduler_job import Allocation
+from executors.core.queue.timing import next_query
 from executors.model import events as ev
 from executors.model.attempts import agents_idle_limit
 from executors.model.jobs import AllocationSpec

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from executors.core import batching
-from executors.core.batching import BatchKey
 from executors.core.context import Context
+from executors.core.filling import batching
+from executors.core.filling.batching import BatchKey
+from executors.core.jobs.ready import Ready, ReadyQueue
 from executors.core.messages import ExecutorInfo
-from executors.core.ready import Ready, ReadyQueue
-from executors.core.throttle import Backoff
+from executors.core.queue.timing import Backoff
 from executors.model import events as ev
 from executors.model.attempts import AllocationSize, Share
 

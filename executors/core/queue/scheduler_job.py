@@ -13,7 +13,7 @@ from executors.model.jobs import Request
 from executors.model.submissions import Observation, Phase, Ticket
 
 if TYPE_CHECKING:
-    from executors.core.attempt import ActiveAttempt
+    from executors.core.attempts.life_cycle import ActiveAttempt
 
 
 class AllocationStage(Enum):

@@ -2,9 +2,9 @@
 
 from enum import Enum, auto
 
-from executors.core.attempt import Timing
+from executors.core.attempts.life_cycle import Timing
 from executors.core.context import Context
-from executors.core.throttle import Backoff
+from executors.core.queue.timing import Backoff
 from executors.model.words import duration
 
 

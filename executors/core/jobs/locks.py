@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
-from executors.core.ready import Ready
+from executors.core.jobs.ready import Ready
 
 
 class Locks:

@@ -1,0 +1,1 @@
+"""From evidence to verdicts, on attempts and on nodes."""
