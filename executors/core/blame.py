@@ -109,13 +109,13 @@ class Blame:
         for failure in connection.health.went_down(node, at):
             self._charge(failure, f"{node} turned out to have gone down under it ({why})")
 
-    def release_settled(self) -> bool:
-        """Lets go of the held jobs whose failures nothing more could excuse. False if none was looked at."""
+    def release_settled(self) -> None:
+        """Lets go of the held jobs whose failures nothing more could excuse."""
         context = self._context
-        if on_trial := bool(self._awaiting_proof) or any(each.open for each in self._trials.values()):
+        if self._awaiting_proof or any(each.open for each in self._trials.values()):
             self._review_trials()
         if not (self._held and context.due(self._review_at)):
-            return on_trial
+            return
         prospects: dict[tuple[Connection, str], tuple[int, int]] = {}
         for number, (connection, failure) in list(self._held.items()):
             if (key := (connection, failure.nodes[0])) not in prospects:
@@ -125,12 +125,10 @@ class Blame:
                 self._jobs.release(context.run.jobs[number])
         self._review_at = context.now + _REVIEW_EVERY
         context.due(self._review_at)
-        return True
 
     def _add_trial(self, connection: Connection, failure: Failure) -> None:
-        self._trials.setdefault((connection, failure.nodes[0], failure.symptom), _Trial()).open[failure] = (
-            None
-        )
+        trial = self._trials.setdefault((connection, failure.nodes[0], failure.symptom), _Trial())
+        trial.open[failure] = None
 
     def _await_proof(self, job: JobState) -> bool:
         if waits := bool(

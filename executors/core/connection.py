@@ -1,26 +1,19 @@
 """One scheduler on one host, with all that its executors share: queries, outages and node health."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from shlex import join
 
-from executors.core.attempts.life_cycle import Timing, Trigger
+from executors.core.attempts import life_cycle
 from executors.core.attempts.output import OutputCollector
-from executors.core.attempts.tracker import Attempts
-from executors.core.context import Context, reached
-from executors.core.messages import (
-    CallFailed,
-    CheckNodes,
-    ExecutorInfo,
-    FindJobs,
-    OutputEffect,
-    RecordEffect,
-    Reply,
-)
+from executors.core.attempts.tracker import Tracker
+from executors.core.context import Calls, Context, News, reached
+from executors.core.messages import Answer, CallFailed, CheckNodes, ExecutorInfo, FindJobs, Reply
 from executors.core.queue.outages import Outages, Service
 from executors.core.queue.queries import Queries
-from executors.core.queue.scheduler_job import Allocation
-from executors.core.queue.timing import PollTimer
-from executors.core.queue.watchlist import Allocations
+from executors.core.queue.scheduler_job import Trigger
+from executors.core.queue.timing import PollTimer, Timing
+from executors.core.queue.watchlist import Watchlist
 from executors.core.verdicts.node_health import LONGEST_QUARANTINE, NodeHealth
 from executors.model.jobs import ExecutorSpec
 from executors.model.past import Quarantine
@@ -29,7 +22,14 @@ from executors.model.submissions import NodeEvent, Phase
 from executors.model.tokens import without_label
 from executors.model.words import duration, plural
 
+MAX_JOBS = 2000  # We queue at most so many, unless the site says. Slurm's default for all users is 10,000.
 SUPERSEDE_WAIT = 30.0
+
+
+@dataclass(frozen=True)
+class NodeDown(News):
+    connection: str
+    event: NodeEvent
 
 
 class Connection:
@@ -40,29 +40,22 @@ class Connection:
         self.timing = timing = Timing(spec, queued)
         # Processes on this machine can be asked about for nothing.
         self.poll_timer = timer = PollTimer(spec.poll_interval, context.random, limited=queued or info.remote)
-        self.outages = outages = Outages(context, spec.name, timing)
-        self.allocations = Allocations(context, timing, timer)
+        self.outages = outages = Outages(context, info.connection, timing)
+        self.watchlist = Watchlist(context, timer)
         self.output = OutputCollector(context, info, timing, outages)
-        self.attempts = Attempts(context, info, timing, timer, outages, self.allocations, self.output)
-        self._queries = Queries(
-            context, info, timing, timer, outages, self.allocations, self.attempts.recheck
-        )
+        self.attempts = Tracker(context, info, timing, timer, outages, self.watchlist, self.output)
+        self._queries = Queries(context, info, timing, timer, outages, self.watchlist)
         self.health = NodeHealth()
         self.blames_nodes = queued
         self.max_jobs: int | None = None  # in the queue at once, over all of its executors
-        self.nodes_down: list[NodeEvent] = []  # for the run to take
         self._check_nodes_at: float | None = None
-        self._checking_nodes = False
-        self._finding = False
+        self._node_checks, self._searches = Calls(context), Calls(context)
         self._superseding_until: float | None = None
 
     def join(self, spec: ExecutorSpec) -> None:
         """Takes in the settings of an executor that uses this connection."""
-        timing = self.timing
-        timing.poll_interval = min(timing.poll_interval, spec.poll_interval)
-        timing.lost_after = max(timing.lost_after, spec.lost_after)
-        timing.outage_limit = max(timing.outage_limit, spec.outage_limit)
-        self.poll_timer.shorten(timing.poll_interval, self._context.now)
+        self.timing.join(spec)
+        self.poll_timer.shorten(self.timing.poll_interval, self._context.now)
         self.blames_nodes &= spec.blame_nodes
         self.max_jobs = min(filter(None, (self.max_jobs, spec.max_jobs_total)), default=None)
 
@@ -73,30 +66,16 @@ class Connection:
         if self._context.due(self._check_nodes_at):
             self._check_nodes()
 
-    def handle(self, answer: Reply | CallFailed) -> None:
-        if isinstance(answer.effect, RecordEffect):
-            self.attempts.handle(answer)
-        elif isinstance(answer.effect, OutputEffect):
-            self.output.handle(answer)
-        elif isinstance(answer.effect, FindJobs):
-            self._found(answer)
-        elif isinstance(answer.effect, CheckNodes):
-            self._checking_nodes = False
-            if isinstance(answer, Reply):
-                self.nodes_down += (event for event in answer.result if event.down)
-        else:
-            self._queries.handle(answer)
-
     @property
     def has_loose_ends(self) -> bool:
         """Whether a cancel is still to be carried out or confirmed."""
-        return bool(self.allocations.cancelling or self.attempts.cancel_files)
+        return bool(self.watchlist.cancelling or self.attempts.cancel_files)
 
     def may_submit(self) -> bool:
-        if self._finding:
+        if self._searches.under_way:
             return False
         if self._superseding_until is not None:
-            if self.allocations.cancelling and not self._context.due(self._superseding_until):
+            if self.watchlist.cancelling and not self._context.due(self._superseding_until):
                 return False
             self._superseding_until = None
         if not self.outages:
@@ -106,17 +85,29 @@ class Connection:
         down = [service for service in services if self.outages.retry_at(service) is not None]
         return not (down and self.attempts.active) and all(map(self.outages.may_call, down))
 
+    def most_in_queue(self, spec: ExecutorSpec) -> int:
+        return min(spec.max_jobs or MAX_JOBS, self.max_jobs or spec.max_jobs or MAX_JOBS)
+
+    def room(self, spec: ExecutorSpec) -> int:
+        """How many more jobs this executor may have in the queue.
+
+        One that has exited but is still listed counts only against a limit that the site has set.
+        """
+        watchlist = self.watchlist
+        unconfirmed = [job.executor for job in watchlist.cancelling if job.id is None and not job.members]
+        own = watchlist.in_queue[spec.name] - unconfirmed.count(spec.name)
+        room = spec.max_jobs - own if spec.max_jobs else MAX_JOBS - own + len(watchlist.exiting[spec.name])
+        return min(room, self.max_jobs - len(watchlist.jobs) + len(unconfirmed)) if self.max_jobs else room
+
     # `--supersede`
 
     def supersede(self) -> None:
         """Cancels what earlier runs with our key have left here, and gives it a while to go."""
-        self._finding = True
         prefix = self._context.run.spec.prefix.rpartition("-")[0] + "-"
-        self._context.effects.append(FindJobs(self.info.connection, prefix))
+        self._searches.make(FindJobs(self.info.connection, prefix), self._found)
 
-    def _found(self, answer: Reply | CallFailed) -> None:
+    def _found(self, answer: Answer) -> None:
         context, name = self._context, self.info.spec.name
-        self._finding = False
         if isinstance(answer, CallFailed):
             context.notice(f"{name}: could not look for older jobs to supersede: {answer.message}")
             return
@@ -126,9 +117,7 @@ class Connection:
             if not without_label(ticket.token).startswith(context.run.spec.prefix)
         ]
         for ticket in older:
-            allocation = Allocation(name, ticket.token, ticket.element, ticket.elements, ticket.id)
-            self.allocations.submit_returned(self.allocations.watch(allocation), made=True)
-            self.allocations.cancel(allocation)
+            self.watchlist.cancel_stray(name, ticket)
         if older:
             context.notice(
                 f"{name}: superseding {plural(len(older), 'older job')} ({context.run.spec.supersede})."
@@ -169,11 +158,15 @@ class Connection:
     def _check_nodes(self) -> None:
         self._check_nodes_at = None
         if nodes := self.health.watched(self._context.now):
-            if not (self.outages or self._checking_nodes):
-                self._checking_nodes = True
-                self._context.effects.append(CheckNodes(self.info.connection, sorted(nodes)))
+            if not (self.outages or self._node_checks.under_way):
+                self._node_checks.make(CheckNodes(self.info.connection, sorted(nodes)), self._nodes_checked)
             self.watch_nodes()
             self._context.due(self._check_nodes_at)
+
+    def _nodes_checked(self, answer: Answer) -> None:
+        for event in answer.result if isinstance(answer, Reply) else ():
+            if event.down:
+                self._context.tell(NodeDown(self.info.connection, event))
 
     # Giving up
 
@@ -181,10 +174,10 @@ class Connection:
         """An outage has lasted for `outage_limit`, or cannot end. Jobs that may be running are left alone."""
         attempts = list(self.attempts.active.values())
         if service is Service.ACCOUNTING:
-            attempts = [each for each in attempts if each.allocation.missing_since is not None]
+            attempts = [each for each in attempts if each.seen.missing_since is not None]
         self.attempts.give_up(attempts, verdict, can_claim=self.outages.retry_at(Service.FILES) is None)
         if service is Service.FILES:
-            self.attempts.cancel_files.clear()
+            self.attempts.give_up_cancel_files()
             self.output.give_up(verdict)
         elif service is Service.SCHEDULER:
             self._name_unconfirmed_cancels()
@@ -195,14 +188,14 @@ class Connection:
         if down_at is None:
             return
         down = self.outages.retry_at(Service.SCHEDULER) is not None
-        for allocation in [each for some in self.allocations.exiting.values() for each in some]:
-            if down or reached(down_at, allocation.emptied_at or 0):
-                self.allocations.cancel(allocation)
+        for job in [each for some in self.watchlist.exiting.values() for each in some]:
+            if down or reached(down_at, job.stage_since):
+                self.watchlist.fire(job, Trigger.CANCEL)
 
     def wind_up(self) -> None:
         """The run ends now, whatever is still unconfirmed."""
         for attempt in [each for each in self.attempts.active.values() if each.stored.stop]:
-            self.attempts.fire(attempt, Trigger.OUT_OF_TIME)
+            self.attempts.fire(attempt, life_cycle.Trigger.OUT_OF_TIME)
         for ending in list(self.output.collecting):
             if verdict := ending.attempt.job.cancel:
                 self.output.end_unchecked(ending, verdict)
@@ -211,18 +204,18 @@ class Connection:
     def _name_unconfirmed_cancels(self) -> None:
         """Stops waiting for cancels to be confirmed, and tells the user what may be left."""
         context, spec = self._context, self.info.spec
-        unconfirmed = [each for each in self.allocations.cancelling if not each.attempts]
-        left = [each for each in unconfirmed if not each.in_phase(Phase.ENDING)]
-        if ids := [each.id for each in left if each.id and each.ours]:
+        unconfirmed = [each for each in self.watchlist.cancelling if not each.members]
+        left = [each for each in unconfirmed if not each.seen.in_phase(Phase.ENDING)]
+        if ids := [each.id for each in left if each.id and each.id_is_ours]:
             context.notice(
                 f"{spec.name}: the cancel of {plural(len(ids), 'job')} could not be confirmed. "
                 f"To make sure{' on ' + spec.ssh.hosts[0] if spec.ssh else ''}: "
                 + join(self.info.cancel_command(ids))
             )
-        if tokens := sorted({each.token for each in left if not (each.id and each.ours)}):
+        if tokens := sorted({each.token for each in left if not (each.id and each.id_is_ours)}):
             context.notice(
                 f"{spec.name}: a job named {' or '.join(tokens)} may be in the queue. To make sure: "
                 + join(["runjobs", "cancel", "--run-dir", context.run.folder])
             )
-        for allocation in unconfirmed:
-            self.allocations.let_go(allocation, confirmed=False)
+        for job in unconfirmed:
+            self.watchlist.fire(job, Trigger.OUT_OF_REACH)

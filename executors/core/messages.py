@@ -144,7 +144,7 @@ class AskAccounting(NamedTuple):
     tickets: Sequence[Ticket]
 
 
-class CancelAllocations(NamedTuple):
+class Cancel(NamedTuple):
     target: str
     tickets: Sequence[Ticket]
 
@@ -207,12 +207,10 @@ class Download(NamedTuple):
     attempts: Sequence[AttemptSpec]
 
 
-AgentEffect = ReadAgents | SendOrders
-ExecutorEffect = Prepare | DescribeHost | Submit | VerifyRefusal | RemoveSecrets | AgentEffect
-SchedulerEffect = Poll | AskAccounting | CancelAllocations
-RecordEffect = ScanRecords | TakeClaims | WriteCancelFiles
+ExecutorEffect = Prepare | DescribeHost | Submit | VerifyRefusal | RemoveSecrets | ReadAgents | SendOrders
+SchedulerEffect = FindJobs | Poll | AskAccounting | Cancel | CheckNodes
 OutputEffect = FetchLogs | InspectOutput | Download
-Effect = ExecutorEffect | SchedulerEffect | RecordEffect | OutputEffect | FindJobs | CheckNodes
+Effect = ExecutorEffect | SchedulerEffect | ScanRecords | TakeClaims | WriteCancelFiles | OutputEffect
 
 
 # Inputs from the runtime
@@ -229,6 +227,14 @@ class CallFailed(NamedTuple):
     permanent: bool = False
     # The host's files can still be read, so the trouble is with this call alone and is no outage.
     isolated: bool = False
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the call is not worth making again, as on a full disk, though others may be."""
+        return self.isolated and self.permanent
+
+
+Answer = Reply | CallFailed
 
 
 class Notified(NamedTuple):
@@ -265,4 +271,4 @@ class Close(NamedTuple):
     """No more jobs will be added."""
 
 
-Input = Reply | CallFailed | Notified | AddJobs | Resume | CancelJobs | StopRun | Close
+Input = Answer | Notified | AddJobs | Resume | CancelJobs | StopRun | Close

@@ -1,66 +1,92 @@
-"""For `--dry-run`: the submissions that the jobs' first attempts would make, if every job passed."""
+"""For `--dry-run`: the real core, run against a scheduler that accepts every submit and passes every job."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from random import Random
 
-from executors.core.context import Context
-from executors.core.filling.backlog import Backlog
-from executors.core.filling.pool_request import PoolKey, allocation_request
-from executors.core.jobs.ready import Ready
-from executors.core.messages import Batch, ExecutorInfo
+from executors.core import messages as m
+from executors.core.run import Core
+from executors.jobscript.records import EndRecord, StartRecord
 from executors.journal.replay import Run
 from executors.model import events as ev
-from executors.model.attempts import AllocationSize, AttemptSpec
-from executors.model.jobs import JobSpec, RunSpec
+from executors.model.attempts import AgentReport, AttemptSpec, NodeCapacity
+from executors.model.jobs import Expect, JobSpec, Plan, RunSpec
 from executors.model.needs import Need
-from executors.model.tokens import new_token
+from executors.model.past import NO_PAST, Past
+from executors.model.submissions import Accepted, Observation, Phase
 
 
 def preview(
-    spec: RunSpec, jobs: Sequence[JobSpec], describe: Callable[[str], ExecutorInfo]
-) -> Iterator[tuple[ExecutorInfo, Batch]]:
-    """Jobs that wait for the same others become ready together, and go through a backlog as in a run.
-
-    The batch of a shared allocation has the attempts that would be placed in it later.
-    """
+    spec: RunSpec, jobs: Sequence[JobSpec], describe: Callable[[str], m.ExecutorInfo], past: Past = NO_PAST
+) -> Iterator[tuple[str, m.Batch]]:
+    """Each submit, with its executor. An allocation's batch has the attempts that would be placed in it."""
     run = Run("", ev.RunStarted(0, spec))
-    run.apply(ev.JobsAdded(0, jobs))
-    context = Context(run, run.apply, Random(0))
-    waves: dict[tuple[str, tuple[str, ...], tuple[str, ...]], list[Ready]] = {}
-    pools: dict[PoolKey, list[Ready]] = {}
-    for job in run.jobs:
-        if job.plan.allocation and describe(job.plan.executor).abilities.queued:
-            pools.setdefault(PoolKey.of(job.plan), []).append(Ready(job, 0, 0))
-        else:
-            waves.setdefault((job.plan.executor, job.spec.needs, job.spec.after), []).append(Ready(job, 0, 0))
-    for count, (key, members) in enumerate(pools.items()):
-        request = allocation_request(key, {Need.of(each.plan.request) for each in members}, None)
-        size = AllocationSize(request, shared=key.allocation)
-        info = describe(key.executor)
-        token = new_token(spec.prefix, count, [spec.name] * info.abilities.labels_tokens)
-        yield info, Batch(token, _first_attempts(members), size, False)
-    count = len(pools)
-    for (executor, _, _), wave in waves.items():
-        info = describe(executor)
-        for ready, size, packed in _selections(context, info, wave):
-            names = (each.job.name for each in ready if info.abilities.labels_tokens)
-            yield info, Batch(new_token(spec.prefix, count, names), _first_attempts(ready), size, packed)
-            count += 1
+    core, scheduler, now = Core(run, run.apply, describe, Random(0), past=past), _Scheduler(jobs), 0.0
+    plans = {id(job.plans): job.plans for job in jobs}  # The cells of a matrix share theirs.
+    passing = {key: tuple(map(_sure_to_pass, some)) for key, some in plans.items()}
+    inputs: list[m.Input] = [
+        m.AddJobs([job._replace(plans=passing[id(job.plans)], generates=None) for job in jobs]),
+        m.Close(),
+    ]
+    while not core.finished:
+        inputs = [m.Reply(effect, scheduler.answer(effect)) for effect in core.handle(inputs, now, now)]
+        now = now + 1e-6 if inputs or core.wake_at is None else core.wake_at
+    for executor, batch, attempts in scheduler.submitted.values():
+        real = [each._replace(spec=jobs[each.job], plan=jobs[each.job].plans[0]) for each in attempts]
+        yield executor, batch._replace(attempts=real)
 
 
-def _first_attempts(jobs: list[Ready]) -> list[AttemptSpec]:
-    return [AttemptSpec(each.job.number, each.job.spec, each.plan, 1, 1) for each in jobs]
+def _sure_to_pass(plan: Plan) -> Plan:
+    return plan._replace(expect=Expect(), metrics=(), skip_codes=(), download=(), artifacts=())
 
 
-def _selections(
-    context: Context, info: ExecutorInfo, wave: list[Ready]
-) -> Iterator[tuple[list[Ready], AllocationSize, bool]]:
-    if not info.abilities.queued:
-        yield from (([ready], AllocationSize(ready.plan.request), False) for ready in wave)
-        return
-    backlog = Backlog(context, info)
-    for ready in wave:
-        backlog.add(ready)
-    for group in backlog.active:
-        while selection := backlog.select(group, group.allowed(context), ()):
-            yield selection.jobs, selection.size, selection.packed
+@dataclass
+class _Scheduler:
+    jobs: Sequence[JobSpec]
+    submitted: dict[str, tuple[str, m.Batch, list[AttemptSpec]]] = field(default_factory=dict)  # by token
+    pings: dict[str, int] = field(default_factory=dict)  # by token, for the allocations that are running
+
+    def answer(self, effect: m.Effect) -> object:
+        match effect:
+            case m.Prepare() | m.DescribeHost():
+                return NodeCapacity("", 1)
+            case m.Submit(executor, batches):
+                self.submitted |= {each.token: (executor, each, list(each.attempts)) for each in batches}
+                self.pings |= {each.token: 0 for each in batches if each.size.shared}
+                return [
+                    Accepted((each.token,) * (1 if each.packed else len(each.attempts) or 1))
+                    for each in batches
+                ]
+            case m.Poll(_, tickets):
+                running = (each.token for each in tickets if each.token in self.pings)
+                return [Observation(token, None, token, Phase.RUNNING, "") for token in running]
+            case m.Cancel(_, tickets):
+                self.pings = {
+                    token: ping
+                    for token, ping in self.pings.items()
+                    if all(token != each.token for each in tickets)
+                }
+            case m.ReadAgents(_, token, _):
+                nodes = self._nodes(self.submitted[token][1])
+                start = StartRecord(0, token, tuple(node.name for node in nodes))
+                return m.AgentReports(start, [AgentReport(node, self.pings.get(token, 0)) for node in nodes])
+            case m.SendOrders(_, token, attempts, _, ping):
+                self.submitted[token][2].extend(attempts)
+                self.pings[token] = ping
+            case m.ScanRecords(_, starts, _):
+                return dict.fromkeys(starts, m.Records(StartRecord(0), EndRecord(0, 0)))
+            case m.InspectOutput():
+                return m.Findings()
+        return {}
+
+    def _nodes(self, batch: m.Batch) -> list[NodeCapacity]:
+        """Only the scheduler knows how large its nodes are, so these have room for the largest job."""
+        needs = {
+            Need.of(job.plans[0].request) for job in self.jobs if job.plans[0].allocation == batch.size.shared
+        }
+        cpus, gpus = (
+            max(need.cpus for need in needs),
+            tuple(map(str, range(max(need.gpus for need in needs)))),
+        )
+        count = batch.size.request.nodes or max(need.nodes or 1 for need in needs)
+        return [NodeCapacity(f"NODE{number}", max(cpus, 64), gpus) for number in range(count)]

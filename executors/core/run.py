@@ -1,20 +1,22 @@
 """The core's one entry point: `Core.handle(inputs, now, wall)` gives the effects.
 
 The core changes a run only by recording events, and decides from the run as those events leave it. So
-`Resume` needs nothing but the journal. After each batch of inputs every part is asked what is due, so no
-part has to remember to notify another.
+`Resume` needs nothing but the journal. Each input is taken in, and the news that it causes is delivered from
+one part to the next. Then every part is asked what is due.
 """
 
 from collections.abc import Callable, Sequence
 from random import Random
 
-from executors.core.attempts.life_cycle import ActiveAttempt
-from executors.core.attempts.output import Ending
+from executors.core.attempts.life_cycle import ActiveAttempt, Trigger
+from executors.core.attempts.output import AttemptOver, Ending
+from executors.core.attempts.tracker import AttemptExited, AttemptLeft, Requeued
 from executors.core.blame import Blame
-from executors.core.connection import Connection
-from executors.core.context import Context, earliest
+from executors.core.connection import Connection, NodeDown
+from executors.core.context import Context, News, earliest
+from executors.core.filling.filler import Filler, NotSubmitted
 from executors.core.filling.submitter import Submitter
-from executors.core.jobs.life_cycle import Jobs
+from executors.core.jobs.life_cycle import JobFailed, JobReady, Jobs
 from executors.core.jobs.retry import failed_nodes, was_cut_off, would_repeat
 from executors.core.messages import (
     AddJobs,
@@ -22,7 +24,6 @@ from executors.core.messages import (
     CancelJobs,
     Close,
     Effect,
-    ExecutorEffect,
     ExecutorInfo,
     Input,
     Notified,
@@ -30,8 +31,9 @@ from executors.core.messages import (
     Resume,
     StopRun,
 )
-from executors.core.queue.outages import Service
-from executors.core.queue.scheduler_job import Allocation
+from executors.core.queue.outages import GaveUp, Service
+from executors.core.queue.queries import SchedulerAnswered
+from executors.core.takeover import follow_again
 from executors.core.verdicts.verdict import recount
 from executors.journal.replay import JobState, Run
 from executors.model import events as ev
@@ -90,7 +92,7 @@ class Core:
 
     def handle(self, inputs: Sequence[Input], now: float, wall: float) -> list[Effect]:
         context = self._context
-        context.now, context.wall, context.wake_at = now, wall, None
+        context.set_clock(now, wall)
         for each in inputs:
             self._take(each)
             self._settle()
@@ -98,16 +100,13 @@ class Core:
             self._settle()
         if not self.finished:
             self._act()
-        effects, context.effects = context.effects, []
+        effects = context.take_effects()
         return [] if self.finished else effects
 
     def _take(self, message: Input) -> None:
         match message:
             case Reply() | CallFailed():
-                if isinstance(message.effect, ExecutorEffect):
-                    self._submitters[message.effect.target].handle(message)
-                else:
-                    self._connections[message.effect.target].handle(message)
+                self._context.answer(message)
             case Notified(name, unrecorded):
                 self._connections[name].attempts.scan_now()
                 if unrecorded:
@@ -125,94 +124,87 @@ class Core:
                 self.closed = True
 
     def _act(self) -> None:
-        context = self._context
         self._check_deadline()
-        while True:
-            if self._blame.release_settled():
-                self._settle()
-            for submitter in self._submitters.values():
-                submitter.act(not (self._only_cancel or context.stopping), more_jobs_may_come=not self.closed)
-            rejected = any(submitter.rejected for submitter in self._submitters.values())
-            if not (rejected or any(each.attempts.has_checks for each in self._connections.values())):
-                break
-            self._settle()
+        self._fill()
+        while self._settle():  # A job that was rejected, say, is now ready for its next executor.
+            self._fill()
         if self._is_over():
             self._wind_up()
         for connection in self._connections.values():
             connection.act()
 
-    # Passing results from one part to the next
+    def _fill(self) -> None:
+        self._blame.release_settled()
+        self._settle()
+        may_submit = not (self._only_cancel or self._context.stopping)
+        for submitter in self._submitters.values():
+            submitter.act(may_submit, more_jobs_may_come=not self.closed)
 
-    def _settle(self) -> None:
-        """Runs until no part has anything left for another."""
-        busy = True
-        while busy:
-            busy = False
-            for connection in list(self._connections.values()):
-                busy |= self._settle_connection(connection)
-            for submitter in list(self._submitters.values()):
-                if submitter.rejected:
-                    rejected, submitter.rejected, busy = submitter.rejected, [], True
-                    for job in rejected:
-                        self._jobs.attempt_ended(job)
-            self._jobs.act()
-            if self._jobs.ready:
-                ready_jobs, self._jobs.ready = self._jobs.ready, []
-                for ready in ready_jobs:
-                    self._submitter(ready.plan.executor).add(ready)
-            if (
-                (failed := self._jobs.failed)
-                and self._run.spec.fail_fast
-                and not (self._stop or self._only_cancel)
-            ):
-                self._stop_run(Verdict(Reason.FAIL_FAST, f"{failed.name} failed, and --fail-fast is on"))
-                busy = True
+    # News from one part to another
 
-    def _settle_connection(self, connection: Connection) -> bool:
-        attempts, output = connection.attempts, connection.output
-        while connection.outages.given_up:
-            service, cause = connection.outages.given_up.popitem()
-            connection.give_up(service, verdict := output.unreachable(cause))
-            for submitter in self._submitters.values():
-                if submitter.connection is connection and service is not Service.ACCOUNTING:
-                    submitter.give_up(verdict, on_running=True)
-        attempts.run_checks()
-        if not (attempts.exited or attempts.removed or output.ended or connection.nodes_down):
-            return False
-        exited, attempts.exited = attempts.exited, []
-        for attempt in exited:
-            self._submitters[attempt.executor.name].pools.attempt_left(attempt)
-        removed, attempts.removed = attempts.removed, []
-        for attempt in removed:
-            self._submitters[attempt.executor.name].attempt_left(attempt)
-        requeued, attempts.requeued = attempts.requeued, {}
-        for (executor, step), some in requeued.items():
-            self._submitters[executor].requeued(some, step)
-            for attempt in some:
-                self._jobs.make_ready_now(attempt.job)
-        ended, output.ended = output.ended, []
-        for ending in ended:
-            self._conclude(connection, ending)
-        down, connection.nodes_down = connection.nodes_down, []
-        for event in down:
-            self._blame.node_down(connection, event.node, event.start or self._context.wall, event.text)
-        return True
+    def _settle(self) -> bool:
+        """Delivers all news, and fires the timers that are due. It gives False if there was neither."""
+        context, busy = self._context, False
+        while context.news or context.fire_timer():
+            busy = True
+            if context.news:
+                self._deliver(context.news.popleft())
+        return busy
+
+    def _deliver(self, news: News) -> None:
+        match news:
+            case JobReady(ready):
+                self._submitter(ready.plan.executor).filler(ready.plan).add(ready)
+            case AttemptLeft(attempt):
+                self._submitters[attempt.executor.name].attempt_left(attempt)
+            case AttemptOver(ending):
+                self._conclude(self._submitters[ending.attempt.executor.name].connection, ending)
+            case AttemptExited(attempt):
+                self._filler_of(attempt).attempt_left(attempt)
+            case SchedulerAnswered(name, scheduler_jobs):
+                attempts = self._connections[name].attempts
+                for each in scheduler_jobs:
+                    attempts.recheck(*attempts.members(each))
+            case Requeued(requeued, adjustment):
+                self._filler_of(requeued[0]).requeued(requeued[0], adjustment)
+                for attempt in requeued:
+                    self._jobs.make_ready_now(attempt.job)
+            case NotSubmitted(jobs):
+                for job in jobs:
+                    self._jobs.attempt_ended(job)
+            case JobFailed(job) if self._run.spec.fail_fast and not (self._stop or self._only_cancel):
+                self._stop_run(Verdict(Reason.FAIL_FAST, f"{job.name} failed, and --fail-fast is on"))
+            case NodeDown(name, event):
+                since = event.start or self._context.wall
+                self._blame.node_down(self._connections[name], event.node, since, event.text)
+            case GaveUp(name, service, cause):
+                self._give_up(self._connections[name], service, cause)
+
+    def _filler_of(self, attempt: ActiveAttempt) -> Filler:
+        return self._submitters[attempt.executor.name].filler(attempt.spec.plan)
+
+    def _give_up(self, connection: Connection, service: Service, cause: str) -> None:
+        connection.give_up(service, verdict := connection.output.unreachable(cause))
+        for submitter in self._submitters.values():
+            if submitter.connection is connection and service is not Service.ACCOUNTING:
+                submitter.give_up(verdict, on_running=True)
 
     def _conclude(self, connection: Connection, ending: Ending) -> None:
         """Journals an attempt's verdict, and hands its job back."""
         context, attempt, verdict, evidence = self._context, ending.attempt, ending.verdict, ending.evidence
-        stored, allocation = attempt.stored, attempt.allocation
+        stored, seen = attempt.stored, attempt.seen
+        connection.attempts.fire(attempt, Trigger.COLLECTED)
         generated = () if verdict.reason else ending.generated.jobs
         if generated and (refusal := self._why_not_added(attempt.job, generated)):
             verdict, generated = verdict._replace(reason=Reason.EXPECTATION, detail=refusal), ()
         for note in ending.generated.notes:
             context.notice(f"{attempt.job.name}: {note}.")
-        status = evidence.final or allocation.status
+        status = evidence.final or seen.status
         nodes = stored.nodes or (status.nodes if status and not stored.packed else ())
         at_fault = failed_nodes(verdict, evidence, nodes)
         told = recount(evidence) if verdict.reason else []
-        if told and allocation.doubted and not evidence.final:
-            told.append(f"Accounting said only: {allocation.doubted.text}, which is no final status.")
+        if told and seen.inconclusive and not evidence.final:
+            told.append(f"Accounting said only: {seen.inconclusive.text}, which is no final status.")
         # What the scheduler said while the job was under way is out of date once the job has ended by itself.
         outdated = not evidence.final and attempt.end and not (stored.packed and verdict.reason)
         context.record(
@@ -227,7 +219,7 @@ class Core:
                 adrift=ending.may_still_run,
                 failed_nodes=at_fault,
                 repeatable=would_repeat(verdict, evidence),
-                cut_off=allocation.shared and was_cut_off(verdict, evidence),
+                cut_off=attempt.scheduler_job.is_allocation and was_cut_off(verdict, evidence),
                 generated=generated,
                 metrics=ending.metrics,
                 found=ending.generated.found,
@@ -336,51 +328,18 @@ class Core:
         self._jobs.reopen_unreachable(only_if_running=self._only_cancel)
         self._blame.replay(lambda attempt: self._submitter(attempt.executor).connection)
         for event in run.adjustments:
-            self._submitter(run.jobs[event.job].spec.plans[event.plan].executor).backlog.replay(event)
+            plan = run.jobs[event.job].spec.plans[event.plan]
+            self._submitter(plan.executor).filler(plan).learn(event)
         never_sent = [job for job in run.jobs if job.in_flight and not job.attempts[-1].token]
         if never_sent:
             context.record(ev.Returned(context.wall, [job.number for job in never_sent], ""))
         active = [job for job in run.jobs if job.in_flight]
-        self._watch_again(active)
+        follow_again(context, active, self._submitter)
         self._stop_attempts([job for job in active if job.cancel or job.attempts[-1].stop])
         self._cancelled = [job for job in self._cancelled if job.cancel]
         for job in never_sent:
             self._jobs.make_ready_now(job)
         self._jobs.advance(run.jobs)
-
-    def _watch_again(self, active: list[JobState]) -> None:
-        context = self._context
-        allocations: dict[tuple[str, int | None, str | None], Allocation] = {}
-
-        def allocation_for(
-            executor: str, token: str, element: int | None, size: int, id: str | None
-        ) -> Allocation:
-            if (token, element, id) not in allocations:
-                connection = self._submitter(executor).connection
-                found = allocations[token, element, id] = Allocation(executor, token, element, size, id)
-                connection.allocations.watch_again(found)
-            return allocations[token, element, id]
-
-        tokens = {job.attempts[-1].token for job in active}
-        shared: dict[str, Allocation] = {}
-        for token, stored in context.run.allocations.items():
-            if stored.released is None or token in tokens:
-                shared[token] = allocation_for(stored.executor, token, None, 1, stored.id)
-                self._submitter(stored.executor).pools.adopt(shared[token])
-        for job in active:
-            last = job.attempts[-1]
-            submitter = self._submitter(last.executor)
-            allocation = shared.get(last.token) or allocation_for(
-                last.executor, last.token, last.element, last.elements, last.scheduler_id
-            )
-            submitter.adopt(job, allocation)
-        in_use = {(token, element) for token, element, _ in allocations}
-        for event in list(context.run.cancelling.values()):
-            allocation = allocation_for(event.executor, event.token, event.element, 1, event.id)
-            allocation.is_duplicate = (
-                not (allocation.attempts or allocation.shared) and (event.token, event.element) in in_use
-            )
-            self._submitter(event.executor).connection.allocations.cancel(allocation)
 
     # The end of the run
 

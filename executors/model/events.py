@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from executors.model.attempts import NodeCapacity, Share
 from executors.model.jobs import JobSpec, RunSpec
+from executors.model.needs import Need
 from executors.model.past import Change, NodeFinding
 from executors.model.states import Reason
 
@@ -118,8 +119,9 @@ class Adjusted(NamedTuple):
     job: int
     plan: int
     memory: int | None
-    most_jobs: int = 0  # in one array or pack
-    impossible_exclusions: Sequence[str] = ()  # without these nodes, too few are left
+    most_jobs: int = 0  # in one array or pack; or, for a job with `allocation`, how many allocations at once
+    impossible_exclusions: Sequence[str] = ()  # Without these nodes, too few are left.
+    too_large: Sequence[Need] = ()  # An allocation that allowed for jobs of these sizes was refused.
 
 
 class Started(NamedTuple):

@@ -135,10 +135,6 @@ class Accepted(_Outcome):
         self.ids = ids  # one for each element
 
 
-# How the refusal ends if the submit command is missing, and so cannot have made a job.
-NO_CLIENT = "was not found; put it on PATH, or name its folder as `bin` in the site file"
-
-
 class Refused(_Outcome):
     """No job was made, and the same request would be refused again."""
 

@@ -52,11 +52,11 @@ class Calls:
         self._generate = generate
         self._log = log
         self._executor_for = executor_for
+        self._describe = Descriptions(executor_for)
         self._here = here
         self._post = post
         self._stopping = stopping
         self._infos: dict[str, m.ExecutorInfo] = {}
-        self._connections: dict[ExecutorSpec, str] = {}
         self._executors: dict[str, Executor] = {}  # by executor; those on one connection share an object
         self._directories: dict[str, RunDirectory] = {}
         self._uploading: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
@@ -71,7 +71,7 @@ class Calls:
             m.FindJobs: self._find_jobs,
             m.Poll: self._poll,
             m.AskAccounting: self._ask_accounting,
-            m.CancelAllocations: self._cancel,
+            m.Cancel: self._cancel,
             m.CheckNodes: self._check_nodes,
             m.ScanRecords: self._scan,
             m.TakeClaims: self._take_claims,
@@ -82,11 +82,10 @@ class Calls:
         }
 
     def describe(self, name: str) -> m.ExecutorInfo:
-        own = self._executor_for(name)
-        connection = self._connections.setdefault(_connection_key(own.spec), name)
-        executor = self._executors[name] = self._executors.get(connection, own)
-        executor.nudge = lambda unrecorded: self._post(m.Notified(connection, unrecorded))
-        return self._infos.setdefault(name, describe(own, connection))
+        info = self._infos[name] = self._describe(name)
+        executor = self._executors[name] = self._executor_for(info.connection)
+        executor.nudge = lambda unrecorded: self._post(m.Notified(info.connection, unrecorded))
+        return info
 
     async def make(self, effect: m.Effect) -> m.Reply | m.CallFailed:
         try:
@@ -192,7 +191,7 @@ class Calls:
             await self._with_folders(effect.target, effect.tickets)
         )
 
-    async def _cancel(self, effect: m.CancelAllocations) -> None:
+    async def _cancel(self, effect: m.Cancel) -> None:
         with anyio.move_on_after(0.5):  # a stop is journalled first, but a slow disk does not hold it up
             await self._log.commit()
         await self._executors[effect.target].cancel(await self._with_folders(effect.target, effect.tickets))
@@ -332,11 +331,20 @@ class Calls:
         return Downloads(self._log.run)
 
 
-def describe(executor: Executor, connection: str) -> m.ExecutorInfo:
-    abilities = batching.within(executor.abilities, executor.spec)
-    return m.ExecutorInfo(
-        executor.spec, abilities, executor.transport.remote, connection, executor.cancel_command
-    )
+class Descriptions:
+    """Tells the core of each executor. A connection is named after the first executor that uses it."""
+
+    def __init__(self, executor_for: Callable[[str], Executor]) -> None:
+        self._executor_for = executor_for
+        self._connections: dict[ExecutorSpec, str] = {}
+
+    def __call__(self, name: str) -> m.ExecutorInfo:
+        executor = self._executor_for(name)
+        connection = self._connections.setdefault(_connection_key(executor.spec), name)
+        abilities = batching.within(executor.abilities, executor.spec)
+        return m.ExecutorInfo(
+            executor.spec, abilities, executor.transport.remote, connection, executor.cancel_command
+        )
 
 
 def _connection_key(spec: ExecutorSpec) -> ExecutorSpec:

@@ -15,7 +15,6 @@ from executors.model.errors import Unreachable
 from executors.model.jobs import ExecutorSpec, Request
 from executors.model.states import Verdict
 from executors.model.submissions import (
-    NO_CLIENT,
     Abilities,
     NodeEvent,
     Observation,
@@ -179,7 +178,9 @@ class BatchExecutor(Executor):
         except Unreachable as error:
             return not_sent(error)
         if reply.code == NOT_FOUND and not reply.stdout.strip():
-            return Refused(f"{argv[0]} {NO_CLIENT}")
+            return Refused(
+                f"{argv[0]} was not found; put it on PATH, or name its folder as `bin` in the site file"
+            )
         return self.submitted(submission, reply)
 
 

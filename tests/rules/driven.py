@@ -86,7 +86,7 @@ class Driven:
                 return [Accepted(tuple(self._enqueue(batch))) for batch in batches]
             case m.Poll():
                 return list(self.rows.values())
-            case m.CancelAllocations(_, tickets):
+            case m.Cancel(_, tickets):
                 for ticket in tickets:
                     self.set(ticket.id, Phase.ENDED)
             case m.VerifyRefusal():

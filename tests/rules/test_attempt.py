@@ -5,8 +5,10 @@ from itertools import product
 import pytest
 
 from executors.core import messages as m
-from executors.core.attempts.life_cycle import TRANSITIONS, Stage, Trigger, Wait
-from executors.core.attempts.life_cycle import check as check_attempt
+from executors.core.attempts.checks import check as check_attempt
+from executors.core.attempts.life_cycle import TRANSITIONS, Stage, Trigger
+from executors.core.queue import scheduler_job
+from executors.core.queue.timing import Wait
 from executors.model.jobs import Expect, Pack
 from executors.model.states import Reason, Verdict
 from executors.model.submissions import Observation, Phase
@@ -14,13 +16,13 @@ from tests.rules.driven import Driven, job
 
 # A row for each stage, and a column for each trigger in the order of its definition. A dot: it is ignored.
 TABLE = """
-QUEUED           RUNNING EXITED WITHDRAWN DONE .    COLLECTING CLAIMING .        .               .               .       .          .    DONE
-CLAIMING         RUNNING EXITED WITHDRAWN .    .    COLLECTING .        .        .               .               .       .          .    DONE
-WITHDRAWN        .       .      .         .    .    COLLECTING .        .        .               .               .       COLLECTING DONE .
-RUNNING          .       EXITED WITHDRAWN .    .    COLLECTING .        STOPPING RUNNING         AWAITING_RECORD .       COLLECTING .    DONE
+QUEUED           RUNNING .      WITHDRAWN DONE .    .          CLAIMING .        .               .               .       .          .    DONE
+CLAIMING         RUNNING .      WITHDRAWN .    .    COLLECTING .        .        .               .               .       .          .    DONE
+WITHDRAWN        .       .      .         .    .    .          .        .        .               .               .       COLLECTING DONE .
+RUNNING          .       EXITED WITHDRAWN .    .    .          .        STOPPING RUNNING         AWAITING_RECORD .       COLLECTING .    DONE
 STOPPING         .       EXITED WITHDRAWN .    .    COLLECTING .        .        STOPPING        .               .       COLLECTING .    DONE
-EXITED           .       .      .         .    .    COLLECTING .        .        .               .               .       COLLECTING .    DONE
-AWAITING_RECORD  .       EXITED WITHDRAWN .    .    COLLECTING .        STOPPING AWAITING_RECORD .               RUNNING COLLECTING .    DONE
+EXITED           .       .      .         .    .    .          .        .        .               .               .       COLLECTING .    DONE
+AWAITING_RECORD  .       EXITED WITHDRAWN .    .    .          .        STOPPING AWAITING_RECORD .               RUNNING COLLECTING .    DONE
 COLLECTING       .       .      .         .    DONE .          .        .        .               .               .       .          .    .
 DONE             .       .      .         .    .    .          .        .        .               .               .       .          .    .
 """  # noqa: E501
@@ -40,25 +42,24 @@ def test_every_pair_of_stage_and_trigger(stage, trigger):
     attempt.stage, attempt.stored.stop = stage, Verdict(Reason.USER)
     attempts.fire(attempt, trigger)
     moved = trigger in TRANSITIONS[stage]
-    # An attempt that never started has no output, so it passes through COLLECTING at once.
-    skipped = moved and EXPECTED[stage, trigger] is Stage.COLLECTING
-    assert TRANSITIONS[stage].get(trigger, stage) is EXPECTED[stage, trigger]
-    assert attempt.stage is (Stage.DONE if skipped else EXPECTED[stage, trigger])
-    left = moved and attempt.stage is Stage.DONE and stage is not Stage.COLLECTING
+    assert attempt.stage is EXPECTED[stage, trigger]
+    left = moved and attempt.stage in (Stage.COLLECTING, Stage.DONE) and stage is not Stage.COLLECTING
     assert (0 not in attempts.active) == left
     if attempt.stage is Stage.DONE:
         assert check_attempt(attempt, attempts._timing, 0) == Wait()
 
 
-def test_every_stage_can_be_reached_and_can_reach_the_end():
+@pytest.mark.parametrize("table", [TRANSITIONS, scheduler_job.TRANSITIONS])
+def test_every_stage_can_be_reached_and_can_reach_the_end(table):
     def reachable(stage):
         found = [stage]
         for each in found:
-            found += {following for following in TRANSITIONS[each].values() if following not in found}
+            found += {following for following in table[each].values() if following not in found}
         return set(found)
 
-    assert reachable(Stage.QUEUED) == set(Stage)
-    assert all(Stage.DONE in reachable(stage) for stage in Stage)
+    first, *_, last = stages = list(type(next(iter(table))))
+    assert reachable(first) == set(stages)
+    assert all(last in reachable(stage) for stage in stages)
 
 
 def down(effect):
@@ -145,4 +146,4 @@ def test_the_pend_limit_fires_only_on_a_query_from_after_it_and_takes_the_claim_
     driven.wait(100)
     assert driven.reasons("a") == [Reason.PEND_TIMEOUT]
     order = [type(effect) for _, effect in driven.calls]
-    assert order.index(m.TakeClaims) < order.index(m.CancelAllocations)
+    assert order.index(m.TakeClaims) < order.index(m.Cancel)

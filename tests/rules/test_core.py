@@ -152,7 +152,7 @@ def test_a_cancel_while_the_output_is_checked_is_kept(resumed):
 
 def test_a_job_added_while_a_cancel_is_unconfirmed_runs_to_its_end():
     driven = Driven(job("a"))
-    driven.answers[m.CancelAllocations] = lambda effect: None
+    driven.answers[m.Cancel] = lambda effect: None
     driven.wait(1)
     driven.send(m.CancelJobs([0], CANCEL), m.Close())
     driven.wait(5)
@@ -231,7 +231,7 @@ def test_an_id_from_the_journal_is_not_cancelled_once_it_is_another_jobs():
     driven.resume()
     driven.send(m.StopRun(CANCEL, 30))
     driven.wait(60)
-    assert (driven.run.jobs[0].state, driven.made(m.CancelAllocations)) == (State.CANCELLED, [])
+    assert (driven.run.jobs[0].state, driven.made(m.Cancel)) == (State.CANCELLED, [])
 
 
 def test_while_jobs_only_wait_the_records_are_scanned_at_most_once_a_second():

@@ -9,7 +9,7 @@ from executors.model import layout
 from executors.model.attempts import AgentReport, NodeCapacity
 from executors.model.jobs import AllocationSpec, Request
 from executors.model.states import Reason, State, Verdict
-from executors.model.submissions import NO_CLIENT, Abilities, Phase, Refused
+from executors.model.submissions import Abilities, Phase, Refused
 from tests.rules.driven import EPOCH, Driven, job
 
 TWO = AllocationSpec(nodes=2, time=600)
@@ -118,7 +118,7 @@ def test_a_refused_allocation_rejects_its_jobs_with_one_submit():
 
 def test_with_no_submit_command_no_allocation_is_looked_for():
     driven = Shared()
-    driven.answers[m.Submit] = lambda effect: [Refused(f"qsub {NO_CLIENT}")]
+    driven.answers[m.Submit] = lambda effect: [Refused("qsub was not found")]
     driven.send(m.AddJobs([job("a", allocation=TWO)]), m.Close())
     assert (driven.core.finished, driven.made(m.Poll), driven.run.cancelling) == (True, [], {})
 
@@ -322,7 +322,7 @@ def test_an_allocation_is_not_cancelled_under_a_job_that_is_left_to_resume():
     driven.write("failed", 3)
     driven.wait(60)
     assert [each.reason for each in driven.run.jobs] == [Reason.UNREACHABLE, Reason.EXIT_CODE]
-    assert not driven.made(m.CancelAllocations)
+    assert not driven.made(m.Cancel)
 
 
 def test_a_job_too_large_for_two_running_allocations_is_rejected_once():

@@ -149,7 +149,9 @@ class Scheduler(Executor):
                 rows.append(
                     Observation(ticket.token, ticket.element, ticket.id, Phase.FORGOTTEN, "forgotten")
                 )
-            elif job and job.cause is not Reason.LOST and not self._world.faults("lagging accounts"):
+            elif job and job.cause is Reason.LOST and int(ticket.id.partition("_")[0]) % 2:
+                continue  # Some schedulers say that they have lost a job, and some say nothing.
+            elif job and not self._world.faults("lagging accounts"):
                 rows.append(_row(job, Phase.ENDED))
         await self._accounts.leave(self._life)
         return rows

@@ -2,7 +2,9 @@
 
 import asyncio
 import re
+from functools import partial
 from random import Random
+from typing import NamedTuple
 
 from executors.core.run import EXIT_AFTER_SIGNAL
 from executors.journal.replay import Run
@@ -30,6 +32,15 @@ from tests.simulation import machine
 from tests.simulation.clock import Spinning, Stalled, VirtualLoop
 from tests.simulation.ports import UNREADABLE, Downloads, Files, Journal, Life, Scheduler, Service
 from tests.simulation.world import Behaviour, Faults, World
+
+
+class Theme(NamedTuple):
+    faults: list
+    ending: str
+    packed: bool = False
+    shared: bool = False  # Its jobs are in an allocation.
+    ambush: bool = False  # Its faults begin with the cancel or the signal.
+
 
 FAULTS = [
     "scheduler outage",
@@ -62,6 +73,15 @@ FAULTS = [
     "refused login",
 ]
 OUTAGES = {"scheduler outage", "accounting outage", "disk outage", "cut connection"}
+# Some transitions need a few particular faults at once. So every third seed has many faults of few kinds.
+THEMES = [
+    Theme(["disk outage", "refused login"], "cancel one", packed=True, ambush=True),
+    Theme(["scheduler outage", "disk outage", "hang"], "signal", ambush=True),
+    Theme(["cut connection", "failed launch", "late job", "lost request"], "finish"),
+    Theme(["double submit", "late file", "node failure", "slow answer"], "finish"),
+    Theme(["late file", "vanishing", "cut connection", "lost request"], "cancel one"),
+    Theme(["dead node", "node failure", "disk outage", "refused login", "late file"], "finish", shared=True),
+]
 LONGEST = 2000.0
 STOP = Verdict(Reason.USER, "stopped")
 
@@ -94,10 +114,13 @@ class Story:
         self.random = random = Random(seed)
         self.loop = VirtualLoop()
         self._past = Remembered(Random(-seed), self.loop) if seed % 3 == 1 else NO_PAST
-        self.queued = random.random() < 0.75
+        self._theme = theme = THEMES[seed // 3 % len(THEMES)] if seed % 3 == 2 else None
+        self.queued = random.random() < 0.75 or bool(theme)
         possible = FAULTS if self.queued else machine.FAULTS
         kinds = random.sample(possible, random.choice([2, 4, 8, len(possible)]))
         self.faults = Faults(random, kinds, random.choice([0, 2, 4, 8]), random.choice([0.03, 0.15, 0.5]))
+        if theme:
+            self.faults = Faults(random, theme.faults, 0 if theme.ambush else 12, random.choice([0.3, 0.9]))
         if trace:
             self.faults.trace = lambda text: trace(f"{self.loop.time():8.3f} {text}")
         self._tracing = trace is not None
@@ -105,12 +128,12 @@ class Story:
         # `twin` is another queue of the same scheduler. `other` has a connection of its own.
         self._executors = random.choice([["it"], ["it"], ["it", "twin"], ["it", "twin", "other"]])
         self.jobs, self.expected, behaviours = [], {}, []
-        pack = random.choice([None, None, Pack(3), Pack(4, 2)])
+        pack = Pack(4, 2) if theme and theme.packed else random.choice([None, None, Pack(3), Pack(4, 2)])
         self._allocation = None
-        if random.random() < 0.4:
+        if theme.shared if theme else random.random() < 0.4:
             nodes, count, idle = (random.choice(some) for some in ([None, 2, 3], [1, 1, 2], [0, 3, 60]))
             self._allocation = AllocationSpec(nodes, time=60, at_once=count, idle=idle)
-        for number in range(random.randint(1, 6)):
+        for number in range(random.randint(3 if theme else 1, 6)):
             behaviours.append(self._invent(f"j{number}", pack))
         self._generated = []
         if seed % 5 == 4:  # only the last job generates, so that every job's number is known beforehand
@@ -143,7 +166,7 @@ class Story:
             max_jobs=random.choice([None, None, 2]),
             poll_interval=random.choice([1, 3, 30]),
             lost_after=self.world.lost_after,
-            outage_limit=random.choice([5, 3600, 3600]),
+            outage_limit=5 if theme else random.choice([5, 3600, 3600]),
         )
         executors = (
             first,
@@ -234,6 +257,7 @@ class Story:
         self.journal.close()
         crashes = random.choice([0, 1, 1, 2, 4])
         ending = random.choice(["finish"] * 6 + ["signal", "cancel", "cancel one"])
+        ending = self._theme.ending if self._theme else ending
         self.stopped |= ending != "finish"
         while True:
             doomed = self.crashes < crashes
@@ -290,6 +314,8 @@ class Story:
 
         def at_some_point(action):
             """After a time, or in the middle of one of the runner's calls."""
+            if self._theme and self._theme.ambush and action is not add_one:
+                action = partial(self._ambush, action)
             if random.random() < 0.5:
                 timers.append(loop.call_later(random.uniform(0, 4), action))
             else:
@@ -301,7 +327,12 @@ class Story:
                 added_at[job] = loop.time()
 
         def cancel_one(output=None):
-            job = run.jobs[int(re.search(r"/([0-9]+)-", output)[1])] if output else random.choice(run.jobs)
+            running = [job for job in run.jobs if job.state is State.RUNNING and self._theme]
+            job = (
+                run.jobs[int(re.search(r"/([0-9]+)-", output)[1])]
+                if output
+                else random.choice(running or run.jobs)
+            )
             if not (life.dead or job.final):
                 engine.cancel([job], STOP)
                 self._cancels.append((job.number, len(self.journal.events)))
@@ -340,6 +371,10 @@ class Story:
         log.emit(ev.RunEnded(loop.now()))
         self.journal.close()
         return run
+
+    def _ambush(self, action):
+        self.faults.budget, self.faults.rate = 3, self.random.choice([1, 5])
+        action()
 
     def _executor(self, spec, life):
         lines = self.lines["other" if spec.name == "other" else "it"]

@@ -1,22 +1,28 @@
 import pytest
 
 from executors.model.states import State
+from tests.simulation import transitions
 from tests.simulation.mutations import MUTATIONS, failure
 from tests.simulation.scale import run_many
 from tests.simulation.story import FAULTS, Story
 
 
-def test_every_invariant_holds_through_every_kind_of_fault():
+def test_every_invariant_holds_through_every_kind_of_fault_and_every_transition():
+    """It goes on past its 400 seeds, with those that have a theme, until the rarest transition is made."""
     dealt, crashes = set(), 0
-    for seed in range(400):
-        story = Story(seed)
-        try:
-            story.play()
-        except Exception as error:
-            error.add_note(f"make replay SEED={seed}")
-            raise
-        dealt.update(story.faults.dealt)
-        crashes += story.crashes
+    with transitions.counted() as fired:
+        for seed in [*range(400), *range(401, 4000, 3)]:
+            if seed > 400 and all(fired.values()):
+                break
+            story = Story(seed)
+            try:
+                story.play()
+            except Exception as error:
+                error.add_note(f"make replay SEED={seed}")
+                raise
+            dealt.update(story.faults.dealt)
+            crashes += story.crashes
+    assert [transition for transition, count in fired.items() if not count] == []
     assert dealt == set(FAULTS)
     assert crashes > 50
 

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 import anyio
 
 from executors.cli.common import choosing
+from executors.core.filling import batching
 from executors.core.jobs import retry
-from executors.core.preview import preview
 from executors.jobscript import repro
 from executors.jobscript.paths import encode
 from executors.journal.reader import Reader
@@ -26,7 +26,6 @@ from executors.model.submissions import Submission
 from executors.report.facts import outcome, some
 from executors.report.text import printable
 from executors.runner.connections import Connections, logged_in
-from executors.runtime.calls import describe
 from executors.runtime.run_directory import paths_for
 from executors.schedulers.base import Executor
 
@@ -61,9 +60,7 @@ async def _script(run: Run, job: JobState) -> str:
         executor = connections.executor(spec.name)
         home = (await (executor.transport if from_home else connections.here).host()).home
     paths = paths_for(run.spec, run.folder, spec, executor.abilities, home, bool(spec.ssh))
-    alone = job.spec._replace(plans=(plan,), needs=(), after=())
-    [(_, batch)] = preview(run.spec, [alone], lambda name: describe(executor, name))
-    directives = executor.as_directives(Submission("", batch.size.request, "", ""))
+    directives = executor.as_directives(Submission("", batching.in_whole_minutes(plan.request), "", ""))
     header = [*directives, *(f"# {line}" for line in _notes(run, job, executor))]
     task = AttemptSpec(job.number, job.spec, plan, 1, max(len(job.attempts), 1))
     return repro.script(task, paths, map(printable, header))

@@ -8,7 +8,8 @@ from shlex import join
 from typing import NamedTuple
 
 from executors.core.filling import batching
-from executors.core.filling.pool_request import PoolKey, allocation_request
+from executors.core.filling.pool_request import allocation_request
+from executors.core.jobs.demand import PoolKey
 from executors.model.errors import Unreachable
 from executors.model.jobs import Plan, Request, RunSpec
 from executors.model.needs import Need

@@ -14,7 +14,7 @@ from executors.report.outlet import Outlet
 from executors.report.text import inert
 from executors.runner.connections import Connections
 from executors.runtime import run_directory
-from executors.runtime.calls import describe
+from executors.runtime.calls import Descriptions
 
 _REMOTE_HOME = "/REMOTE_HOME"
 
@@ -27,8 +27,10 @@ def show(args: argparse.Namespace, spec: RunSpec, folder: str, jobs: Sequence[Jo
 def _lines(spec: RunSpec, folder: str, jobs: Sequence[JobSpec]) -> Iterator[str]:
     connections = Connections(spec.executors)
     shown: set[str] = set()
-    for info, batch in preview(spec, jobs, lambda name: describe(connections.executor(name), name)):
-        name, ssh = info.spec.name, info.spec.ssh
+    describe = Descriptions(connections.executor)
+    for name, batch in preview(spec, jobs, describe):
+        info = describe(name)
+        ssh = info.spec.ssh
         home = _REMOTE_HOME if ssh else os.path.expanduser("~")
         paths = run_directory.paths_for(spec, folder, info.spec, info.abilities, home, info.remote)
         submission, files = run_directory.build(paths, *batch, {})

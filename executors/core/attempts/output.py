@@ -7,21 +7,22 @@ Trouble with one attempt's files stays with that attempt. It is never the job's 
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from shlex import join
 
-from executors.core.attempts.life_cycle import TRANSITIONS, ActiveAttempt, Timing, Trigger
-from executors.core.context import Context
+from executors.core.attempts.life_cycle import ActiveAttempt
+from executors.core.context import Calls, Context, News
 from executors.core.messages import (
+    Answer,
     CallFailed,
     Download,
     ExecutorInfo,
     FetchLogs,
     Findings,
     InspectOutput,
-    OutputEffect,
-    Reply,
 )
 from executors.core.queue.outages import Outages, Service
+from executors.core.queue.timing import Timing
 from executors.core.verdicts import ctest_verdict, metrics, stderr
 from executors.core.verdicts.verdict import Evidence
 from executors.model.generated import Generated
@@ -33,7 +34,7 @@ _MOST_ERRORS = 5
 
 
 class Ending:
-    """An attempt that has left its allocation, with its verdict so far."""
+    """An attempt that has left its scheduler job, with its verdict so far."""
 
     def __init__(
         self, attempt: ActiveAttempt, verdict: Verdict, evidence: Evidence, may_still_run: bool = False
@@ -51,6 +52,13 @@ class Ending:
         self.metrics: Mapping[str, float] = {}
 
 
+@dataclass(frozen=True)
+class AttemptOver(News):
+    """An attempt has its verdict, which is yet to be journalled."""
+
+    ending: Ending
+
+
 class OutputCollector:
     def __init__(self, context: Context, info: ExecutorInfo, timing: Timing, outages: Outages) -> None:
         self._context = context
@@ -58,12 +66,11 @@ class OutputCollector:
         self._timing = timing
         self._outages = outages
         self.collecting: dict[Ending, None] = {}
-        self.ended: list[Ending] = []  # for the run to take
         self._to_fetch: deque[Ending] = deque()
         self._to_inspect: deque[Ending] = deque()
         self._to_download: list[Ending] = []
         self._later: deque[tuple[float, Ending]] = deque()
-        self._calls: list[tuple[OutputEffect, list[Ending]]] = []
+        self._fetches, self._inspections, self._downloads = Calls(context), Calls(context), Calls(context)
 
     def collect(self, ending: Ending) -> None:
         ending.since = self._context.now
@@ -91,17 +98,15 @@ class OutputCollector:
             self._next_step(self._later.popleft()[1], fetched=False)
         if not self._outages.may_call(Service.FILES):
             return
-        under_way = [type(call) for call, _ in self._calls]
-        if self._to_fetch and FetchLogs not in under_way:
+        if self._to_fetch and not self._fetches.under_way:
             self._fetch()
-        for _ in range(min(len(self._to_inspect), _MOST_INSPECTIONS - under_way.count(InspectOutput))):
+        for _ in range(min(len(self._to_inspect), _MOST_INSPECTIONS - self._inspections.under_way)):
             self._inspect(self._to_inspect.popleft())
-        if self._to_download and Download not in under_way:
+        if self._to_download and not self._downloads.under_way:
             self._download()
 
-    def handle(self, answer: Reply | CallFailed) -> None:
-        index = next(index for index, (call, _) in enumerate(self._calls) if call is answer.effect)
-        endings = [each for each in self._calls.pop(index)[1] if each in self.collecting]
+    def _answered(self, answer: Answer, about: list[Ending]) -> None:
+        endings = [each for each in about if each in self.collecting]
         if isinstance(answer, CallFailed):
             self._call_failed(answer, endings)
             return
@@ -145,7 +150,7 @@ class OutputCollector:
         specs = [ending.attempt.spec for ending in endings]
         for ending in endings:
             ending.fetch_began = self._context.now
-        self._begin(FetchLogs(self._info.connection, specs, list(tokens)), endings)
+        self._fetches.make(FetchLogs(self._info.connection, specs, list(tokens)), self._answered, endings)
 
     def _inspect(self, ending: Ending) -> None:
         context, timing, end = self._context, self._timing, ending.attempt.end
@@ -165,7 +170,7 @@ class OutputCollector:
             read_stderr=explainable,
             check_limits=failure.state is State.FAILED,
         )
-        self._begin(call, [ending])
+        self._inspections.make(call, self._answered, [ending])
 
     def _inspected(self, ending: Ending, call: InspectOutput, findings: Findings) -> None:
         if call.only_if_complete and not findings.complete:
@@ -226,11 +231,8 @@ class OutputCollector:
         first = request(self._to_download[0])
         same = [ending for ending in self._to_download if request(ending) == first]
         self._to_download = [ending for ending in self._to_download if request(ending) != first]
-        self._begin(Download(self._info.connection, [ending.attempt.spec for ending in same]), same)
-
-    def _begin(self, call: OutputEffect, endings: list[Ending]) -> None:
-        self._calls.append((call, endings))
-        self._context.effects.append(call)
+        call = Download(self._info.connection, [ending.attempt.spec for ending in same])
+        self._downloads.make(call, self._answered, same)
 
     def _call_failed(self, failure: CallFailed, endings: list[Ending]) -> None:
         if not failure.isolated:
@@ -256,8 +258,7 @@ class OutputCollector:
 
     def _done(self, ending: Ending) -> None:
         del self.collecting[ending]
-        ending.attempt.stage = TRANSITIONS[ending.attempt.stage][Trigger.COLLECTED]
-        self.ended.append(ending)
+        self._context.tell(AttemptOver(ending))
 
 
 def _awaits_patterns(ending: Ending) -> bool:

@@ -1,1 +1,1 @@
-"""What goes into a scheduler job: one attempt, an array, a pack, an allocation, or a share of this machine."""
+"""What goes into a scheduler job: one attempt, an array, a pack, an allocation, or a part of this machine."""

@@ -11,16 +11,15 @@ Pings also tell the agents that the runner is alive. Without them, they give the
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from executors.core.attempts.life_cycle import ActiveAttempt
 from executors.core.connection import Connection
-from executors.core.context import Context, earliest, reached
-from executors.core.filling.machine import limited
-from executors.core.filling.placement import Node, Nodes
-from executors.core.messages import AgentReports, CallFailed, ReadAgents, Reply, SendOrders
+from executors.core.context import Calls, Context, earliest, reached
+from executors.core.filling.placement import Node, Nodes, limited
+from executors.core.messages import AgentReports, Answer, CallFailed, ReadAgents, Reply, SendOrders
 from executors.core.queue.outages import Service
-from executors.core.queue.scheduler_job import Allocation
+from executors.core.queue.scheduler_job import SchedulerJob, Stage, Trigger
 from executors.core.queue.timing import next_query
 from executors.model import events as ev
 from executors.model.attempts import agents_idle_limit
@@ -36,19 +35,20 @@ class _Ping(NamedTuple):
     sent_at: float | None  # None until it is known to be written
 
 
-class SharedAllocation:
+class Allocation:
     def __init__(
-        self, context: Context, connection: Connection, allocation: Allocation, spec: AllocationSpec
+        self, context: Context, connection: Connection, scheduler_job: SchedulerJob, spec: AllocationSpec
     ) -> None:
         self._context = context
         self._connection = connection
         self._spec = spec
-        self.allocation = allocation
-        self.stored = context.run.allocations[allocation.token]  # as the journal has it
+        self.scheduler_job = scheduler_job
+        self.seen = scheduler_job.seen
+        self.stored = context.run.allocations[scheduler_job.token]  # as the journal has it
         self.nodes: Nodes | None = None  # once the agents have reported
         self.unusable: frozenset[str] = frozenset()  # nodes that are dead, or whose agents have left
-        self.started_at: float | None = None
-        self.changed = True  # whether another job may fit by now; the pool clears it
+        self.usable_since: float | None = None
+        self._changed = True  # Another job may fit by now.
         self._job_has_run = False
         self._begun_at: float | None = None  # when we first saw that the batch script runs
         self._to_order: list[ActiveAttempt] = []
@@ -64,8 +64,7 @@ class SharedAllocation:
         self._listed: set[str] = set()  # the nodes that the scheduler has ever listed for it
         self._pinged_all_at: float | None = None
         self._read_at: float | None = None  # when the last good reading of the status files began
-        self._reading_since: float | None = None
-        self._sending: tuple[SendOrders, list[ActiveAttempt]] | None = None
+        self._readings, self._sendings = Calls(context), Calls(context)
         if self.stored.started is not None:
             self._begin_use(context.from_wall(self.stored.usable_since))
 
@@ -76,23 +75,24 @@ class SharedAllocation:
 
     @property
     def has_run_a_job(self) -> bool:
-        return self._job_has_run or any(each.started_at is not None for each in self.allocation.attempts)
+        return self._job_has_run or self._connection.attempts.any_started_in(self.scheduler_job)
 
     @property
     def lacks_nodes(self) -> bool:
         """Whether agents started on fewer nodes than were asked for."""
-        request = self.allocation.request
+        request = self.scheduler_job.request
         return bool(self.nodes and request and len(self.nodes.by_name) < (request.nodes or 0))
 
-    @property
-    def has_call(self) -> bool:
-        return self._sending is not None or self._reading_since is not None
+    def has_changed(self) -> bool:
+        """Whether another job may fit since this was last asked."""
+        changed, self._changed = self._changed, False
+        return changed
 
     @property
     def is_ending(self) -> bool:
         """Whether the scheduler has ended it or begun to, or has put it back in the queue."""
-        allocation, status = self.allocation, self.allocation.status
-        if allocation.ended or allocation.cancel_wanted_at is not None:
+        status = self.seen.status
+        if self.seen.ended or self.scheduler_job.stage in (Stage.CANCELLING, Stage.GONE):
             return True
         if status and (status.cause or status.restarts or status.phase in (Phase.ENDING, Phase.STUCK)):
             return True
@@ -112,7 +112,7 @@ class SharedAllocation:
         if not self.nodes.release(attempt.job.number):
             return False
         self._job_has_run |= attempt.started_at is not None
-        self.changed = True
+        self._changed = True
         if attempt.end and len(nodes := [share.node for share in attempt.spec.shares]) > 1:
             self._to_confirm[attempt] = self._next_ping
             self._to_ping.update(nodes)
@@ -123,25 +123,26 @@ class SharedAllocation:
     # Calls
 
     def act(self) -> None:
-        context, allocation = self._context, self.allocation
-        if allocation.submitted_at is None or not self._connection.outages.may_call(Service.FILES):
+        context = self._context
+        if self.scheduler_job.submitted_at is None or not self._connection.outages.may_call(Service.FILES):
             return
-        if self.nodes is not None and self._sending is None:
+        if self.nodes is not None and not self._sendings.under_way:
             self._send()
-        if self._reading_since is None and context.due(self._next_reading()):
-            self._reading_since = context.now
+        if not self._readings.under_way and context.due(self._next_reading()):
             nodes = None if self.nodes is None else sorted(self._awaited)
-            context.effects.append(ReadAgents(allocation.executor, allocation.token, nodes))
+            self._readings.make(
+                ReadAgents(self.stored.executor, self.stored.token, nodes), self._read, context.now
+            )
 
     def _send(self) -> None:
-        context, allocation = self._context, self.allocation
+        context = self._context
         assert self.nodes
         every = min(agents_idle_limit(self._spec) / 3, max(5, len(self.nodes.by_name) / 10))
         if not self.is_ending and (self._pinged_all_at is None or context.due(self._pinged_all_at + every)):
             self._pinged_all_at = context.now
             self._to_ping.update(self.nodes.by_name)
             context.due(context.now + every)
-        attempts = [each for each in self._to_order if each in allocation.attempts and not each.stored.stop]
+        attempts = [each for each in self._to_order if not (each.has_left or each.stored.stop)]
         nodes, ping = sorted(self._to_ping - self.unusable), _Ping(self._next_ping, None)
         self._to_order, self._to_ping = [], set()
         if attempts or nodes:
@@ -150,15 +151,12 @@ class SharedAllocation:
                 self._last_ping[node] = ping
                 self._awaited.setdefault(node, ping)
             specs = [attempt.spec for attempt in attempts]
-            self._sending = (
-                SendOrders(allocation.executor, allocation.token, specs, nodes, ping.number),
-                attempts,
-            )
-            context.effects.append(self._sending[0])
+            call = SendOrders(self.stored.executor, self.stored.token, specs, nodes, ping.number)
+            self._sendings.make(call, self._sent, call, attempts)
 
     def _next_reading(self) -> float | None:
         if self.nodes is None:
-            since = self.allocation.submitted_at if self._begun_at is None else self._begun_at
+            since = self.scheduler_job.submitted_at if self._begun_at is None else self._begun_at
         else:
             sent = (self._last_ping[node].sent_at for node in self._awaited)
             since = max((at for at in sent if at is not None), default=None)
@@ -168,21 +166,14 @@ class SharedAllocation:
         last = since if self._read_at is None else max(since, self._read_at)
         return last + min(max((last - since) / 8, 0.2 if self._connection.info.remote else 0.04), 1)
 
-    def handle(self, answer: Reply | CallFailed) -> None:
-        outages = self._connection.outages
-        if isinstance(answer, CallFailed):
-            outages.failed(Service.FILES, answer.message, answer.permanent and not answer.isolated)
-        else:
-            outages.answered(Service.FILES)
-        if isinstance(answer.effect, ReadAgents):
-            began, self._reading_since = self._reading_since, None
-            if isinstance(answer, Reply):
-                self._read_at = began
-                self._read(answer.result)
-            return
-        assert self._sending
-        (call, attempts), self._sending = self._sending, None
-        if isinstance(answer, CallFailed):
+    def _succeeded(self, answer: Answer) -> TypeGuard[Reply]:
+        """The allocation cannot do without these calls, so even a full disk is an outage that may pass."""
+        if isinstance(answer, CallFailed) and answer.is_final:
+            answer = answer._replace(permanent=False)
+        return self._connection.outages.note(answer, Service.FILES)
+
+    def _sent(self, answer: Answer, call: SendOrders, attempts: list[ActiveAttempt]) -> None:
+        if not self._succeeded(answer):
             self._to_order += attempts
             self._to_ping.update(call.nodes)
             return
@@ -194,7 +185,10 @@ class SharedAllocation:
 
     # What the agents report
 
-    def _read(self, reports: AgentReports) -> None:
+    def _read(self, answer: Answer, began: float) -> None:
+        if not self._succeeded(answer):
+            return
+        self._read_at, reports = began, answer.result
         if self.nodes is None:
             self._read_start(reports)
         for report in reports.nodes if self.nodes is not None else ():
@@ -207,7 +201,7 @@ class SharedAllocation:
                     self._awaited[name] = self._last_ping[name]
                 elif name in self._doubted and name not in self._to_ping:
                     self._doubted.remove(name)
-                    self.changed = True
+                    self._changed = True
             if report.left and name not in self.unusable:
                 self._left.add(name)
                 self._stop_using(name)
@@ -215,34 +209,34 @@ class SharedAllocation:
         self._confirm()
 
     def _read_start(self, reports: AgentReports) -> None:
-        context, allocations, start = self._context, self._connection.allocations, reports.start
+        context, watchlist, start = self._context, self._connection.watchlist, reports.start
         if start is None:
             return
         if self._begun_at is None:
             self._begun_at = context.now
-            allocations.attempt_started(self.allocation)
-            allocations.runs_as(self.allocation, start.id, packed=False)
+            watchlist.started(self.scheduler_job)
+            watchlist.runs_as(self.scheduler_job, start.id)
         silent = len(start.nodes) - len(reports.nodes)
         if silent > 0 or not reports.nodes:
-            self._connection.poll_timer.want(next_query(self._begun_at, self.allocation.polled_at, 5))
+            self._connection.poll_timer.want(next_query(self._begun_at, self.seen.polled_at, 5))
             if not reached(self._read_at, self._silent_until(self._begun_at)):
                 return
         if not reports.nodes:
-            context.notice(f"{self.allocation.executor}: no agent started in allocation {start.id}.")
-            allocations.cancel(self.allocation)
+            context.notice(f"{self.stored.executor}: no agent started in allocation {start.id}.")
+            watchlist.fire(self.scheduler_job, Trigger.CANCEL)
             return
         if silent > 0:
             context.notice(
-                f"{self.allocation.executor}: {silent} of the nodes of allocation {start.id} do not answer."
+                f"{self.stored.executor}: {silent} of the nodes of allocation {start.id} do not answer."
             )
         capacities = [limited(report.capacity, self._spec) for report in reports.nodes]
-        context.record(ev.AllocationStarted(context.wall, self.allocation.token, start.time, capacities))
+        context.record(ev.AllocationStarted(context.wall, self.stored.token, start.time, capacities))
         self._begin_use(self._begun_at)
 
     def _begin_use(self, started_at: float) -> None:
         self.nodes = Nodes(self.stored.nodes)
-        self.started_at, self.unusable = started_at, frozenset(self.stored.lost)
-        self._connection.allocations.attempt_started(self.allocation)
+        self.usable_since, self.unusable = started_at, frozenset(self.stored.lost)
+        self._connection.watchlist.started(self.scheduler_job)
 
     # Dead nodes
 
@@ -251,10 +245,10 @@ class SharedAllocation:
         return timing.after_outage(since) + max(timing.lost_after, LEAST_SILENCE)
 
     def look_for_dead_nodes(self) -> None:
-        context, allocation, timer = self._context, self.allocation, self._connection.poll_timer
+        context, seen, timer = self._context, self.seen, self._connection.poll_timer
         if self.nodes is None:
             return
-        status = allocation.status
+        status = seen.status
         if (
             status
             and status.phase is Phase.RUNNING
@@ -264,40 +258,40 @@ class SharedAllocation:
             self._listed.update(status.nodes)
             for node in self._listed.difference(status.nodes, self.unusable).intersection(self.nodes.by_name):
                 self._lose(node, "the scheduler has taken it out of the allocation")
-        ended_at = earliest(allocation.final_at, allocation.missing_since)
+        ended_at = earliest(seen.final_at, seen.missing_since)
         for node, (_, sent_at) in list(self._awaited.items()):
             if sent_at is None or not reached(self._read_at, sent_at + SLOW_ANSWER):
                 continue
             self._doubted.add(node)
-            if allocation.final and ended_at is not None:  # its last report may only be late
+            if seen.final and ended_at is not None:  # Its last report may only be late.
                 if reached(self._read_at, ended_at + self._connection.timing.lost_after):
                     self._lose(node, "it had stopped answering when the allocation ended")
                 continue
-            deadline = self._silent_until(max(sent_at, allocation.status_since))
-            if (allocation.suspended and not allocation.ended) or not (
-                reached(self._read_at, deadline) and reached(allocation.polled_at, deadline)
+            deadline = self._silent_until(max(sent_at, seen.status_since))
+            if (seen.suspended and not seen.ended) or not (
+                reached(self._read_at, deadline) and reached(seen.polled_at, deadline)
             ):
-                soon = next_query(sent_at, allocation.polled_at, 2 * SLOW_ANSWER)
+                soon = next_query(sent_at, seen.polled_at, 2 * SLOW_ANSWER)
                 timer.want(soon if context.now >= deadline else min(soon, deadline))
             else:
                 self._lose(node, "it has stopped answering")
 
     def _lose(self, node: str, why: str) -> None:
         context = self._context
-        context.record(ev.NodeLost(context.wall, self.allocation.token, node))
+        context.record(ev.NodeLost(context.wall, self.stored.token, node))
         if not self.is_ending:
-            context.notice(f"{self.allocation.executor}: {node} is no longer used, since {why}.")
+            context.notice(f"{self.stored.executor}: {node} is no longer used, since {why}.")
         self._stop_using(node)
         self._confirm()
 
     def _stop_using(self, node: str) -> None:
         self.unusable |= {node}
         self._awaited.pop(node, None)
-        self.changed = True
-        self._tell_of_nodes(self.allocation.attempts)
+        self._changed = True
+        self._tell_of_nodes(self._connection.attempts.members(self.scheduler_job))
 
     def _tell_of_nodes(self, attempts: Iterable[ActiveAttempt]) -> None:
-        for attempt in list(attempts) if self.unusable else ():
+        for attempt in attempts if self.unusable else ():
             nodes = [share.node for share in attempt.spec.shares]
             if dead := tuple(node for node in nodes if node in self.stored.lost):
                 self._connection.attempts.nodes_died(attempt, dead)
@@ -307,7 +301,7 @@ class SharedAllocation:
     def _confirm(self) -> None:
         for attempt, ping in list(self._to_confirm.items()):
             nodes = [share.node for share in attempt.spec.shares]
-            if attempt not in self.allocation.attempts:
+            if attempt.has_left:
                 del self._to_confirm[attempt]
             elif all(node in self._left or self._answered.get(node, 0) >= ping for node in nodes):
                 del self._to_confirm[attempt]

@@ -29,7 +29,7 @@ def key_of(plan: Plan, memory: int | None, avoid: tuple[str, ...], abilities: Ab
     request = plan.request._replace(memory=memory) if memory else plan.request
     unpackable = plan.alone or any(_matches(abilities.unpackable, option) for option in request.options)
     if (pack := None if unpackable else plan.pack) is None:
-        request = request._replace(time=_whole_minutes(request.time))
+        request = in_whole_minutes(request)
     return BatchKey(request, pack, avoid if "exclude_nodes" in abilities.understands else (), plan.alone)
 
 
@@ -46,7 +46,7 @@ def allocation_size(key: BatchKey, jobs: int, abilities: Abilities) -> Allocatio
     narrow = one.task_count == 1 and not one.exclusive
     # Without a way to place work, only what fits on the first node can run side by side.
     workers = min(key.pack.at_once, jobs) if narrow or abilities.spread else 1
-    request = one._replace(time=_whole_minutes(one.time and one.time * math.ceil(jobs / workers)))
+    request = in_whole_minutes(one._replace(time=one.time and one.time * math.ceil(jobs / workers)))
     if workers == 1:
         return AllocationSize(request)
     if one.task_count == 1 and abilities.spread:
@@ -87,5 +87,6 @@ def left_out(plan: Plan, spec: ExecutorSpec, abilities: Abilities, given_gpus: b
     ]
 
 
-def _whole_minutes(seconds: float | None) -> float | None:
-    return seconds and math.ceil(seconds / 60) * 60
+def in_whole_minutes(request: Request) -> Request:
+    """Schedulers count in minutes. The wrapper keeps the exact limit."""
+    return request._replace(time=request.time and math.ceil(request.time / 60) * 60)

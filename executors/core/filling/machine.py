@@ -2,20 +2,22 @@
 
 import math
 
-from executors.core.filling.backlog import Selection
-from executors.core.filling.placement import Kind, Node, Nodes, WaitingJobs
+from executors.core.attempts.life_cycle import ActiveAttempt
+from executors.core.connection import Connection
+from executors.core.context import Context
+from executors.core.filling.filler import Filler, Selection
+from executors.core.filling.placement import Kind, Node, Nodes, WaitingJobs, limited
 from executors.core.jobs.ready import Ready
 from executors.core.messages import ExecutorInfo
-from executors.journal.replay import JobState
 from executors.model.attempts import AllocationSize, NodeCapacity, Share
 from executors.model.jobs import AllocationSpec, Plan
 from executors.model.needs import Need
+from executors.model.states import Reason, Verdict
 
 
-class Machine:
-    def __init__(self, info: ExecutorInfo) -> None:
-        self._max_jobs = info.spec.max_jobs
-        self._most_at_once = info.abilities.most_at_once or math.inf
+class Machine(Filler):
+    def __init__(self, context: Context, info: ExecutorInfo, connection: Connection) -> None:
+        super().__init__(context, info, connection)
         self._host: NodeCapacity | None = None
         self._has_details = False  # whether `_host` has its GPUs and memory, which cost a command to find
         self.needs_details = False
@@ -29,14 +31,13 @@ class Machine:
     def __len__(self) -> int:
         return len(self._waiting) + len(self._unsorted)
 
-    @property
-    def may_start_a_job(self) -> bool:
+    def has_work(self) -> bool:
         if self._unsorted or self._nodes is None:
             return bool(self)
         return bool(self._waiting) and any(map(self._has_room, self._nodes.by_name.values()))
 
     def _has_room(self, node: Node) -> bool:
-        return node.cpus > 0 and len(self._held) < self._most_at_once
+        return node.cpus > 0 and len(self._held) < (self._info.abilities.most_at_once or math.inf)
 
     def describe(self, host: NodeCapacity, with_details: bool) -> None:
         self._host, self._has_details, self._nodes = host, with_details, None
@@ -49,23 +50,25 @@ class Machine:
             self._spec, self._nodes = spec, None
         self._unsorted.append(ready)
 
-    def put_back(self, jobs: list[Ready]) -> None:
+    def put_back(self, selection: Selection, jobs: list[Ready], why: str) -> None:
         for ready in reversed(jobs):
             self._waiting.add(self._kind(ready.plan), ready, first=True)
+
+    def refused(self, selection: Selection, jobs: list[Ready], message: str) -> None:
+        self.reject(jobs, Verdict(Reason.REJECTED, f"the submit was refused: {message}"))
 
     def drain(self) -> list[Ready]:
         unsorted, self._unsorted = self._unsorted, []
         return self._waiting.remove(self._waiting.kinds()) + [each for each in unsorted if not each.job.final]
 
-    def occupy(self, job: JobState) -> None:
-        """For a job that an earlier runner started."""
-        cpus = Need.of(job.plan.request).cpus
-        self._held[job.number] = job.attempts[-1].shares or (Share("", 1, cpus),)
+    def adopt(self, attempt: ActiveAttempt) -> None:
+        cpus = Need.of(attempt.spec.plan.request).cpus
+        self._held[attempt.job.number] = attempt.spec.shares or (Share("", 1, cpus),)
         self._nodes = None
 
-    def release(self, job: JobState) -> None:
-        if self._held.pop(job.number, None) and self._nodes:
-            self._nodes.release(job.number)
+    def attempt_left(self, attempt: ActiveAttempt) -> None:
+        if self._held.pop(attempt.job.number, None) and self._nodes:
+            self._nodes.release(attempt.job.number)
 
     def select(self) -> list[Selection]:
         nodes = self._nodes = self._nodes or self._count_again()
@@ -75,7 +78,9 @@ class Machine:
         usable: list[Node] = list(nodes.by_name.values())
         selections: list[Selection] = []
         for ready, _, shares in (
-            self._waiting.place(lambda kind: [(nodes, usable)]) if self._has_room(usable[0]) else ()
+            self._waiting.place(lambda kind: [(nodes, usable)], max(nodes.cpus // 2, 1))
+            if self._has_room(usable[0])
+            else ()
         ):
             self._held[ready.job.number] = shares
             plan = ready.plan  # a job that has only CPUs need not be told so, nor need the journal
@@ -88,12 +93,11 @@ class Machine:
     def _capacity(self) -> NodeCapacity:
         assert self._host
         host, spec = self._host, self._spec
-        return limited(host, spec._replace(cpus=self._max_jobs or spec.cpus))
+        return limited(host, spec._replace(cpus=self._info.spec.max_jobs or spec.cpus))
 
     def _count_again(self) -> Nodes:
         capacity, self._last_kind = self._capacity(), None
         nodes = Nodes([capacity])
-        self._waiting.narrow = max(capacity.cpus // 2, 1)
         for job, shares in self._held.items():
             nodes.take(job, [share._replace(node=capacity.name) for share in shares])
         for ready in reversed(self._waiting.remove_in_order()):
@@ -109,11 +113,3 @@ class Machine:
         cpus = capacity.cpus if need.exclusive and plan.allocation else min(need.cpus, capacity.cpus)
         self._last_kind = plan, Kind(Need(1, cpus, gpus=min(need.gpus, len(capacity.gpus)), memory=memory))
         return self._last_kind[1]
-
-
-def limited(node: NodeCapacity, spec: AllocationSpec) -> NodeCapacity:
-    """What the job file says of each node outranks what was found there."""
-    gpus = node.gpus
-    if spec.gpus is not None:
-        gpus = gpus[: spec.gpus] if len(gpus) >= spec.gpus else tuple(map(str, range(spec.gpus)))
-    return NodeCapacity(node.name, spec.cpus or node.cpus, gpus, spec.memory or node.memory)

@@ -10,7 +10,16 @@ from typing import NamedTuple
 
 from executors.core.jobs.ready import Ready, ReadyQueue
 from executors.model.attempts import NodeCapacity, Share
+from executors.model.jobs import AllocationSpec
 from executors.model.needs import Need
+
+
+def limited(node: NodeCapacity, spec: AllocationSpec) -> NodeCapacity:
+    """What the job file says of each node outranks what was found there."""
+    gpus = node.gpus
+    if spec.gpus is not None:
+        gpus = gpus[: spec.gpus] if len(gpus) >= spec.gpus else tuple(map(str, range(spec.gpus)))
+    return NodeCapacity(node.name, spec.cpus or node.cpus, gpus, spec.memory or node.memory)
 
 
 class Node:
@@ -175,7 +184,7 @@ class WaitingJobs:
         self._arrivals = count(1)
         self._count = 0
         self._overtaken = 0  # CPUs that were given to others while the first job did not fit
-        self.narrow = 1  # the most CPUs that a job may need and still be ordered by its priority
+        self._narrow = 1
 
     def __len__(self) -> int:
         return self._count
@@ -217,8 +226,9 @@ class WaitingJobs:
         self._by_kind, self._count = {}, 0
         return [ready for _, ready in jobs]
 
-    def place(self, candidates: Candidates) -> Iterator[Placed]:
-        """Starts all that can start now."""
+    def place(self, candidates: Candidates, narrow: int = 1) -> Iterator[Placed]:
+        """Starts all that can start now. A job of up to `narrow` CPUs is ordered by its priority."""
+        self._narrow = narrow
         while placed := self._place_one(candidates):
             yield placed
 
@@ -240,7 +250,7 @@ class WaitingJobs:
 
     def _order(self, kind: Kind) -> tuple[float, ...]:
         need, (arrival, ready) = kind.need, self._by_kind[kind].next_with_arrival()
-        wide = need.cpus if need.cpus > self.narrow else 0
+        wide = need.cpus if need.cpus > self._narrow else 0
         if not self._widest_first:
             return -wide * bool(ready.priority), -ready.priority, arrival
         return -(need.nodes or 1) * need.exclusive, -need.gpus, -wide, -ready.priority, -need.cpus, arrival

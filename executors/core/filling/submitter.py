@@ -1,24 +1,25 @@
-"""Decides what one executor submits and when, and what follows from each submit's outcome."""
+"""Submits what one executor's fillers select, one call at a time, and acts on each submit's outcome."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
-from executors.core.attempts.life_cycle import ActiveAttempt, Adjustment, Stage, Step, Trigger
+from executors.core.attempts import life_cycle
+from executors.core.attempts.life_cycle import ActiveAttempt
 from executors.core.connection import Connection
-from executors.core.context import Context
+from executors.core.context import Calls, Context
 from executors.core.filling import batching
-from executors.core.filling.backlog import Backlog, Group, Selection
+from executors.core.filling.backlog import Backlog
+from executors.core.filling.filler import Filler, Selection
 from executors.core.filling.machine import Machine
-from executors.core.filling.pool_request import Demands
-from executors.core.filling.pools import Pools
+from executors.core.filling.pool import Pool
+from executors.core.jobs.demand import Demand, Demands, differences
 from executors.core.jobs.ready import Ready
 from executors.core.messages import (
-    AgentEffect,
+    Answer,
     Batch,
     CallFailed,
     DescribeHost,
-    ExecutorEffect,
     ExecutorInfo,
     Prepare,
     RemoveSecrets,
@@ -27,35 +28,33 @@ from executors.core.messages import (
     VerifyRefusal,
 )
 from executors.core.queue.outages import Service
-from executors.core.queue.scheduler_job import Allocation, AllocationStage
-from executors.core.queue.timing import next_query
-from executors.journal.replay import JobState
+from executors.core.queue.scheduler_job import Role, SchedulerJob, Stage, Trigger
 from executors.model import events as ev
 from executors.model.attempts import AttemptSpec
 from executors.model.jobs import Plan
-from executors.model.states import Reason, Verdict
+from executors.model.states import Verdict
 from executors.model.submissions import (
     Accepted,
     Outcome,
     Phase,
     QueueFull,
     Refused,
+    Ticket,
     Unavailable,
     Unclear,
 )
 from executors.model.tokens import new_token
-from executors.model.words import duration
 
-MAX_JOBS = 2000  # of ours in a queue, unless the site says; Slurm's default for everyone together is 10,000
-LINGER = 0.02  # jobs that become ready within this time of each other go in one array
-LONGEST_LINGER = 0.5
-# Check the first refusals by polling, since a site's wrapper may fail after submitting. Trust later ones.
+# A site's own submit script may fail after it has made the job. So we look for the jobs of the first
+# refusals, and trust later ones.
 DOUBTED_REFUSALS = 3
 
 
 class _Sent(NamedTuple):
+    filler: Filler
     selection: Selection
-    allocations: list[Allocation]
+    batch: Batch
+    scheduler_jobs: list[SchedulerJob]
     attempts: list[ActiveAttempt]
 
 
@@ -66,33 +65,35 @@ class Submitter:
         self._context = context
         self.info = info
         self.connection = connection
-        self.backlog = Backlog(context, info)
-        self._machine = Machine(info)  # takes the backlog's place where there is no queue
-        self.pools = Pools(context, info, connection, demands, self._follow)
-        self.rejected: list[JobState] = []  # jobs whose attempts ended without a submit, for the run to take
+        self._demands = demands
+        self._plain: Filler = (Backlog if info.abilities.queued else Machine)(context, info, connection)
+        self._pools: dict[Demand, Pool] = {}
+        self._fillers: list[Filler] = [self._plain]  # The pools go in front, and are offered room first.
         self.secrets_left: list[AttemptSpec] = []
+        self._calls = Calls(context)
         self._prepared = False
-        self._call: ExecutorEffect | None = None
-        self._sent: list[_Sent] = []  # what the submit that is under way holds
-        self._refusal: Refused | None = None  # the one that is being verified
         self._true_refusals = 0
-        self._last_submit: float | None = None
-        self._left_queue = 0  # how many of the allocations that have left the queue we have counted
         self._last_plan: Plan | None = None
+        if info.abilities.inside_allocation:
+            context.notice_once(
+                "runjobs was started inside an allocation, and submits new jobs, which may have to wait "
+                "for it to end. `--allocation current` runs them in this one."
+            )
 
     @property
     def waiting(self) -> int:
-        return len(self.backlog) + len(self._machine) + self.pools.waiting
+        return sum(map(len, self._fillers))
 
-    def add(self, ready: Ready) -> None:
-        if not self.info.abilities.queued:
-            self._machine.add(ready)
-        else:
-            (self.pools if ready.plan.allocation else self.backlog).add(ready)
+    def filler(self, plan: Plan) -> Filler:
+        if not (plan.allocation and self.info.abilities.queued):
+            return self._plain
+        if (demand := self._demands.of(plan)) not in self._pools:
+            self._pools[demand] = Pool(self._context, self.info, self.connection, demand)
+            self._fillers = [*self._pools.values(), self._plain]
+        return self._pools[demand]
 
     def attempt_left(self, attempt: ActiveAttempt) -> None:
-        self._machine.release(attempt.job)
-        self.pools.attempt_left(attempt)
+        self.filler(attempt.spec.plan).attempt_left(attempt)
         # A job that gets going removes its forwarded variables itself.
         got_going = attempt.end and attempt.end.code == 0
         may_yet_start = attempt.unreachable and not (attempt.claimed or attempt.end)
@@ -100,169 +101,122 @@ class Submitter:
         if not (got_going or may_yet_start) and (plan.pass_env or plan.referenced):
             self.secrets_left.append(attempt.spec)
 
-    def adopt(self, job: JobState, allocation: Allocation) -> None:
-        """Follows an attempt that an earlier runner submitted."""
-        attempt = self._follow(job, allocation, self._context.from_wall(job.attempts[-1].submitted))
-        self.connection.attempts.recheck([attempt])
-        self.connection.attempts.scan_now()
-        if not self.info.abilities.queued:
-            self._machine.occupy(job)
-        elif allocation.shared:
-            self.pools.adopt_attempt(attempt)
-
-    def _follow(self, job: JobState, allocation: Allocation, pending_since: float) -> ActiveAttempt:
-        attempt = ActiveAttempt(job, self.info.spec, allocation, pending_since)
-        attempt.failed_launches = self._context.run.failed_launches.get(job.number, 0)
-        self.connection.attempts.add(attempt)
-        return attempt
-
     def give_up(self, verdict: Verdict, on_running: bool) -> None:
-        self.pools.give_up(verdict, on_running)
         self.secrets_left.clear()
-        self._reject([*self.backlog.drain(), *self._machine.drain()], verdict)
+        for filler in self._fillers:
+            filler.reject(filler.drain(), verdict)
+            if on_running:
+                filler.lose_sight()
 
-    # Deciding what to submit
+    # Making the calls
 
     def act(self, may_submit: bool, more_jobs_may_come: bool) -> None:
-        if self.pools:
-            self.pools.act(may_submit and not self.secrets_left, more_jobs_may_come)
-            for jobs, verdict in self.pools.take_rejected():
-                self._reject(jobs, verdict)
-        if self._call:
+        for pool in self._pools.values():
+            pool.act(may_submit and not self.secrets_left, more_jobs_may_come)
+        if self._calls.under_way:
             return
         name = self.info.spec.name
-        if self.secrets_left:  # first, since a job that was put back uses the same file names again
+        if self.secrets_left:  # This comes first, since a job that was put back uses the same file names.
             if self.connection.outages.may_call(Service.FILES):
-                self._begin(RemoveSecrets(name, self.secrets_left[:]))
+                self._calls.make(
+                    RemoveSecrets(name, self.secrets_left[:]), self._secrets_removed, len(self.secrets_left)
+                )
             return
-        has_work = (
-            self.backlog.active
-            or self._machine.may_start_a_job
-            or (self.pools and self.pools.wants_to_submit())
-        )
-        if not (may_submit and has_work and self.connection.may_submit()):
+        fillers = [each for each in self._fillers if each.has_work()] if may_submit else []
+        if not (fillers and self.connection.may_submit()):
             return
         if not self._prepared:
-            self._begin(Prepare(name))
-        elif self._machine.needs_details:
-            self._begin(DescribeHost(name))
-        elif self.pools and self._room() > 0 and (batch := self.pools.open()):
-            self._begin(Submit(name, [batch]))
-        elif selections := self._select() if self.info.abilities.queued else self._machine.select():
-            self._begin(Submit(name, [self._open(selection) for selection in selections]))
+            self._calls.make(Prepare(name), self._host_described)
+        elif isinstance(self._plain, Machine) and self._plain.needs_details:
+            self._calls.make(DescribeHost(name), self._host_described)
+        else:
+            for filler in fillers:
+                if sent := [self._open(filler, selection) for selection in filler.select()]:
+                    self._calls.make(Submit(name, [each.batch for each in sent]), self._submitted, sent)
+                    break
 
-    def _begin(self, call: ExecutorEffect) -> None:
-        self._call = call
-        self._context.effects.append(call)
+    def _succeeded(self, answer: Answer) -> TypeGuard[Reply]:
+        """If nothing can be written in the run's folder, nothing more is submitted. What runs goes on."""
+        if isinstance(answer, CallFailed) and answer.is_final:
+            self.give_up(self.connection.output.unreachable(answer.message), on_running=False)
+        return self.connection.outages.note(answer, Service.FILES)
 
-    def _select(self) -> list[Selection]:
-        """At most one submission at a time, since its outcome may change the next."""
-        context, backlog, spec = self._context, self.backlog, self.info.spec
-        if not context.due(min(backlog.last_added + LINGER, backlog.first_added + LONGEST_LINGER)):
-            return []
-        most = min(filter(None, (spec.max_jobs or MAX_JOBS, self.connection.max_jobs)))
-        free = self._room()
-        left_queue = self.connection.allocations.left_queue[spec.name]
-        # Each job may have a group of its own, so only those that something has happened to are looked at.
-        seen, selection = list(backlog.found_full), None
-        for group in seen:
-            group.freed += left_queue - self._left_queue
-            self._reject_overdue(group)
-        self._left_queue = left_queue
-        for group in backlog.in_order() if free > 0 else ():
-            seen.append(group)
-            count = group.allowed(context) if group.key.pack else min(group.allowed(context), free)
-            if count > 0 and not self._too_few(group, count, free, most):
-                selection = backlog.select(group, count, self.connection.health.quarantined(context.now))
-            if selection:
-                break
-        backlog.drop_empty(seen)
-        if selection:
-            return [selection]
-        if backlog.active and (spec.max_jobs or backlog.blocked or self.connection.max_jobs):
-            exiting = self.connection.allocations.exiting
-            for name in exiting if self.connection.max_jobs else [spec.name]:
-                for each in exiting[name]:  # we are waiting for its room
-                    self.connection.poll_timer.want(next_query(each.emptied_at or 0, each.polled_at))
-        return []
+    def _secrets_removed(self, answer: Answer, count: int) -> None:
+        self.connection.outages.note(answer, Service.FILES)
+        if isinstance(answer, Reply) or answer.is_final:
+            del self.secrets_left[:count]
 
-    def _room(self) -> int:
-        """How many more jobs we may have in the queue.
+    def _host_described(self, answer: Answer) -> None:
+        if self._succeeded(answer):
+            self._prepared = True
+            if isinstance(self._plain, Machine):
+                self._plain.describe(answer.result, with_details=isinstance(answer.effect, DescribeHost))
 
-        One that has ended but is still listed counts only against a limit that the site has set.
-        """
-        allocations, spec, shared_limit = (
-            self.connection.allocations,
-            self.info.spec,
-            self.connection.max_jobs,
+    # Opening scheduler jobs and attempts. Their token is in the journal before anything is submitted.
+
+    def _open(self, filler: Filler, selection: Selection) -> _Sent:
+        context, name, jobs = self._context, self.info.spec.name, selection.jobs
+        is_allocation = selection.size.shared is not None
+        labels = [context.run.spec.name] if is_allocation else (each.job.name for each in jobs)
+        token = new_token(
+            context.run.spec.prefix,
+            context.run.submissions,
+            labels if self.info.abilities.labels_tokens else (),
         )
-        unconfirmed = [
-            each.executor for each in allocations.cancelling if each.id is None and not each.attempts
+        request = selection.size.request
+        elements = 1 if selection.packed else len(jobs)
+        scheduler_jobs = [
+            self.connection.watchlist.submit(
+                name,
+                Ticket(token, element if elements > 1 else None, None, "", elements, request.queue),
+                request,
+                Role.ALLOCATION if is_allocation else Role.BATCH,
+            )
+            for element in range(elements)
         ]
-        own = allocations.in_queue[spec.name] - unconfirmed.count(spec.name)
-        room = spec.max_jobs - own if spec.max_jobs else MAX_JOBS - own + len(allocations.exiting[spec.name])
-        return min(room, shared_limit - len(allocations.watched) + len(unconfirmed)) if shared_limit else room
-
-    def _too_few(self, group: Group, count: int, free: int, most: int) -> bool:
-        """Near `max_jobs`, wait until a tenth of the limit is free, so that we submit one array and not
-        many single jobs."""
-        if self._last_submit is None or self.info.abilities.array_size == 1:
-            return False
-        few = count == free < min(len(group), most // 10)
-        return few and not self._context.due(self._last_submit + self.info.spec.poll_interval)
-
-    def _reject_overdue(self, group: Group) -> None:
-        by_limit: dict[float, list[Ready]] = {}
-        for ready in group.take_overdue(self._context):
-            by_limit.setdefault(ready.plan.max_pend_time, []).append(ready)
-        for limit, jobs in by_limit.items():
-            detail = f"the queue was still full after {duration(limit)} ({group.full_message})"
-            self._reject(jobs, Verdict(Reason.PEND_TIMEOUT, detail))
-
-    def _open(self, selection: Selection) -> Batch:
-        """Opens an attempt for each job. The token is in the journal before anything is submitted."""
-        context, connection, spec = self._context, self.connection, self.info.spec
-        names = (each.job.name for each in selection.jobs if self.info.abilities.labels_tokens)
-        token = new_token(context.run.spec.prefix, context.run.submissions, names)
-        numbers, plans = _numbers_and_plans(selection.jobs)
-        avoided = bool(selection.excluded)
-        context.record(
-            ev.Submitting(
-                context.wall,
-                token,
-                spec.name,
-                numbers,
-                plans,
-                selection.packed,
-                avoided,
-                selection.excluded,
-                [selection.shares] if selection.shares else (),
-            )
+        numbers, plans, excluded = (
+            [e.job.number for e in jobs],
+            [e.plan_index for e in jobs],
+            selection.excluded,
         )
-        sent = _Sent(selection, [], [])
-        for ready in selection.jobs:
-            stored = ready.job.attempts[-1]
-            if not (selection.packed and sent.allocations):
-                allocation = Allocation(spec.name, token, stored.element, stored.elements)
-                allocation.request = selection.size.request
-                sent.allocations.append(connection.allocations.watch(allocation))
-            pending_since = (
-                context.now if selection.full_since is None else max(selection.full_since, ready.since)
+        attempts = []
+        if is_allocation:
+            context.record(ev.AllocationRequested(context.wall, token, name, numbers[0], plans[0], excluded))
+            filler.opened(scheduler_jobs[0])
+            self._say_why_apart(jobs[0].plan)
+        else:
+            shares = [selection.shares] if selection.shares else ()
+            context.record(
+                ev.Submitting(
+                    context.wall,
+                    token,
+                    name,
+                    numbers,
+                    plans,
+                    selection.packed,
+                    bool(excluded),
+                    excluded,
+                    shares,
+                )
             )
-            attempt = self._follow(ready.job, sent.allocations[-1], pending_since)
-            attempt.memory = ready.memory
-            sent.attempts.append(attempt)
-            self._warn(ready.plan, selection)
-        self._sent.append(sent)
-        return Batch(token, [each.spec for each in sent.attempts], selection.size, selection.packed)
+            for index, ready in enumerate(jobs):
+                since = (
+                    context.now if selection.full_since is None else max(selection.full_since, ready.since)
+                )
+                within = scheduler_jobs[index % elements]
+                attempts.append(
+                    self.connection.attempts.follow(ready.job, self.info.spec, within, since, ready.memory)
+                )
+                self._say_what_is_left_out(ready.plan, selection)
+        batch = Batch(token, [each.spec for each in attempts], selection.size, selection.packed)
+        return _Sent(filler, selection, batch, scheduler_jobs, attempts)
 
-    def _warn(self, plan: Plan, selection: Selection) -> None:
+    def _say_what_is_left_out(self, plan: Plan, selection: Selection) -> None:
         if plan is self._last_plan:
             return
         self._last_plan, spec = plan, self.info.spec
-        for sentence in batching.left_out(
-            plan, spec, self.info.abilities, bool(selection.shares and selection.shares[0].gpus)
-        ):
+        given_gpus = bool(selection.shares and selection.shares[0].gpus)
+        for sentence in batching.left_out(plan, spec, self.info.abilities, given_gpus):
             self._context.notice_once(sentence)
         if (
             selection.packed
@@ -271,179 +225,102 @@ class Submitter:
         ):
             self._context.notice_once(f"{spec.name}: {spec.type} runs a pack's parallel jobs one at a time.")
 
-    def _reject(self, jobs: Sequence[Ready], verdict: Verdict) -> None:
-        """Ends an attempt for each of these jobs, without a submit."""
-        context = self._context
-        if jobs := [ready for ready in jobs if not ready.job.final]:
-            numbers, plans = _numbers_and_plans(jobs)
-            context.record(
-                ev.Submitting(
-                    context.wall,
-                    "",
-                    self.info.spec.name,
-                    numbers,
-                    plans,
-                    packed=True,
-                    ready_since=[context.to_wall(ready.since) for ready in jobs],
-                )
+    def _say_why_apart(self, plan: Plan) -> None:
+        alike = [each.key.request for each in self._pools if each.key.allocation == plan.allocation]
+        if len(alike) > 1:
+            self._context.notice_once(
+                f"{self.info.spec.name}: jobs that differ in {', '.join(differences(alike))} get separate "
+                "allocations. To share one, give them the same options and directives."
             )
-        for ready in jobs:
-            context.record(ev.Judged(context.wall, ready.job.number, *verdict, ended=context.wall))
-            self.rejected.append(ready.job)
 
     # Outcomes
 
-    def handle(self, answer: Reply | CallFailed) -> None:
-        if isinstance(answer.effect, AgentEffect):
-            self.pools.handle(answer.effect, answer)
+    def _submitted(self, answer: Answer, sent: list[_Sent]) -> None:
+        if isinstance(answer, CallFailed):
+            self._take_outcomes(sent, [Unavailable(answer.message)] * len(sent))
+        if not self._succeeded(answer):
             return
-        call, self._call = answer.effect, None
-        if isinstance(call, VerifyRefusal):
-            self._verified(answer)
-            return
-        if isinstance(answer, CallFailed) and not (answer.isolated and answer.permanent):
-            self.connection.outages.failed(Service.FILES, answer.message, answer.permanent)
-            self._take_outcomes([Unavailable(answer.message)] * max(len(self._sent), 1))
-            return
-        self.connection.outages.answered(Service.FILES)
-        if isinstance(call, RemoveSecrets):
-            del self.secrets_left[: len(call.attempts)]
-        elif isinstance(answer, CallFailed):
-            # Nothing can be written there, so nothing more can be submitted. What is running goes on.
-            self._take_outcomes([Unavailable(answer.message)] * max(len(self._sent), 1))
-            self.give_up(self.connection.output.unreachable(answer.message), on_running=False)
-        elif isinstance(call, Prepare | DescribeHost):
-            self._prepared = True
-            self._machine.describe(answer.result, with_details=isinstance(call, DescribeHost))
-        else:
-            self._submitted(answer.result)
-
-    def _submitted(self, outcomes: list[Outcome]) -> None:
-        outages = self.connection.outages
-        self._last_submit = self._context.now
+        outages, outcomes = self.connection.outages, answer.result
         if failed := next((each for each in outcomes if isinstance(each, Unavailable)), None):
             outages.failed(Service.SCHEDULER, failed.message, failed.permanent)
         elif outcomes and not any(isinstance(each, Unclear) for each in outcomes):
             outages.answered(Service.SCHEDULER)
-        doubt = self._sent and self.info.abilities.queued and self._true_refusals < DOUBTED_REFUSALS
-        if outcomes and isinstance(outcomes[0], Refused) and doubt:
-            [sent], self._refusal = self._sent, outcomes[0]
-            tickets = [allocation.ticket() for allocation in sent.allocations]
-            self._begin(VerifyRefusal(self.info.spec.name, tickets, [each.spec for each in sent.attempts]))
+        doubted = self.info.abilities.queued and self._true_refusals < DOUBTED_REFUSALS
+        if doubted and outcomes and isinstance(outcomes[0], Refused):
+            [one] = sent
+            call = VerifyRefusal(
+                self.info.spec.name, [job.ticket for job in one.scheduler_jobs], one.batch.attempts
+            )
+            self._calls.make(call, self._verified, one, outcomes[0])
         else:
-            self._take_outcomes(outcomes)
+            self._take_outcomes(sent, outcomes)
 
-    def _verified(self, answer: Reply | CallFailed) -> None:
-        assert self._refusal
+    def _verified(self, answer: Answer, sent: _Sent, refusal: Refused) -> None:
         rows, started = answer.result if isinstance(answer, Reply) else ((), False)
         # Slurm lists a job that it refused as failed, but gives it no node.
         made = started or any(row.phase is not Phase.ENDED or row.nodes for row in rows)
         self._true_refusals += not made
-        self._take_outcomes([Unclear(self._refusal.message) if made else self._refusal])
+        self._take_outcomes([sent], [Unclear(refusal.message) if made else refusal])
 
-    def _take_outcomes(self, outcomes: Sequence[Outcome]) -> None:
-        if self.pools.is_submitting:
-            self.pools.submitted(outcomes[0] if outcomes else None)
-        all_sent, self._sent = self._sent, []
-        # The last first, so that jobs which are put back keep their order.
-        for sent, outcome in reversed(list(zip_longest(all_sent, outcomes[: len(all_sent)]))):
-            seen = any(each.stage is not AllocationStage.SUBMITTING for each in sent.allocations)
-            if isinstance(outcome, Accepted | Unclear) or seen or any(map(_has_record, sent.attempts)):
-                self._made(sent, outcome)
+    def _take_outcomes(self, all_sent: list[_Sent], outcomes: Sequence[Outcome]) -> None:
+        """What has no outcome was not sent, because the run was stopped."""
+        # The last comes first, so that jobs which are put back keep their order.
+        for sent, outcome in reversed(list(zip_longest(all_sent, outcomes))):
+            if isinstance(outcome, Accepted):
+                self._accepted(sent, outcome.ids)
+            elif isinstance(outcome, Unclear) or _shows_signs_of_life(sent):
+                self._unclear(sent, outcome)
             else:
                 self._not_made(sent, outcome)
 
-    def _made(self, sent: _Sent, outcome: Outcome | None) -> None:
-        """Or perhaps made: unless it was accepted, the job is looked for by its token."""
-        allocations = self.connection.allocations
-        for allocation in sent.allocations:
-            allocations.submit_returned(allocation, made=True)
-        if isinstance(outcome, Accepted):
-            if self.info.abilities.queued:
-                self.backlog.group_of(sent.selection.jobs[0]).accepted(
-                    len(sent.allocations), self._context.now
-                )
-            given = list(zip(sent.allocations, outcome.ids, strict=True))
-            # A start record that came first knows better which of two duplicates runs.
-            allocations.identify(
-                (each, id) for each, id in given if each.first_start is None or each.id is None
-            )
-            for allocation, id in given:
-                allocations.may_have_duplicate(allocation, id)
-        elif outcome:
-            token = sent.allocations[0].token
+    def _accepted(self, sent: _Sent, ids: Sequence[str]) -> None:
+        watchlist, given = self.connection.watchlist, list(zip(sent.scheduler_jobs, ids, strict=True))
+        # A start record that came first knows better which of two duplicates runs.
+        watchlist.identify((job, id) for job, id in given if job.first_start is None or job.id is None)
+        for job, id in given:
+            watchlist.submit_returned(job, Trigger.IDENTIFIED)
+            watchlist.may_have_duplicate(job, id)
+        sent.filler.accepted(sent.selection, len(given))
+        self.connection.attempts.recheck(*sent.attempts)
+
+    def _unclear(self, sent: _Sent, outcome: Refused | QueueFull | Unavailable | Unclear | None) -> None:
+        for job in sent.scheduler_jobs:
+            self.connection.watchlist.submit_returned(job, Trigger.UNCLEAR)
+        if outcome:
             self._context.notice(
-                f"{self.info.spec.name}: {outcome.message}. Looking for a job named {token}."
+                f"{self.info.spec.name}: {outcome.message}. Looking for a job named {sent.batch.token}."
             )
-        self.connection.attempts.recheck(sent.attempts)
+        self.connection.attempts.recheck(*sent.attempts)
 
     def _not_made(self, sent: _Sent, outcome: Refused | QueueFull | Unavailable | None) -> None:
-        connection, selection = self.connection, sent.selection
-        why = outcome.message if outcome else "the run is being stopped"
-        for allocation in sent.allocations:
-            connection.allocations.submit_returned(allocation, made=False)
-            self._left_queue += 1  # it never took up room
+        connection, filler, selection = self.connection, sent.filler, sent.selection
+        for job in sent.scheduler_jobs:
+            connection.watchlist.submit_returned(job, Trigger.NOT_MADE)
         again: list[Ready] = []
-        for ready, attempt in zip(selection.jobs, sent.attempts, strict=True):
-            if attempt.stage is not Stage.QUEUED:
-                connection.attempts.fire(attempt, Trigger.CLAIMED)  # with no job, there is no need to take it
-            else:
-                connection.attempts.fire(attempt, Trigger.NOT_SUBMITTED)
+        for ready, attempt in zip(selection.jobs, sent.attempts, strict=False):
+            if attempt.stage is life_cycle.Stage.QUEUED:
+                connection.attempts.fire(attempt, life_cycle.Trigger.NOT_SUBMITTED)
                 again.append(ready)
+            else:  # We were about to take its claim. With no job, there is no need to.
+                connection.attempts.fire(attempt, life_cycle.Trigger.CLAIMED)
+        why = outcome.message if outcome else "the run is being stopped"
+        why = outcome.explanation if isinstance(outcome, QueueFull) else why
         if again:
-            text = outcome.explanation if isinstance(outcome, QueueFull) else why
             numbers = [ready.job.number for ready in again]
             self._context.record(
-                ev.Returned(self._context.wall, numbers, "" if isinstance(outcome, Refused) else text)
+                ev.Returned(self._context.wall, numbers, "" if isinstance(outcome, Refused) else why)
             )
         if isinstance(outcome, Refused):
-            self._refused(selection, again, Verdict(Reason.REJECTED, f"the submit was refused: {why}"))
-            return
-        (self.backlog if self.info.abilities.queued else self._machine).put_back(again)
-        if isinstance(outcome, QueueFull):
-            group = self.backlog.group_of(selection.jobs[0])
-            group.queue_full(len(sent.allocations), why, self._context.now)
-            self.backlog.activate(group)
-
-    def _refused(self, selection: Selection, jobs: list[Ready], verdict: Verdict) -> None:
-        """Whatever we added to the request is taken away again, before the refusal counts against a job."""
-        if not self.info.abilities.queued:
-            self._reject(jobs, verdict)
-            return
-        first = selection.jobs[0]
-        group = self.backlog.group_of(first)
-        self.backlog.put_back(jobs)
-        if selection.excluded:
-            self.backlog.adjust(first, impossible_exclusions=selection.excluded)
-        elif len(selection.jobs) > 1:
-            self.backlog.adjust(first, most_jobs=len(selection.jobs) // 2)
-            group.try_one_alone()
+            filler.refused(selection, again, why)
         else:
-            # The others in its group would be the same command, with the same answer.
-            group.size = group.limits.most_jobs
-            self._reject(group.take(len(group)), verdict)
-            self.backlog.drop_empty([group])
-
-    def requeued(self, attempts: Sequence[ActiveAttempt], step: Step) -> None:
-        """These attempts were submitted but never ran. Their jobs go again, at no cost in retries."""
-        context = self._context
-        numbers = [attempt.job.number for attempt in attempts]
-        failed_launch = step.adjustment is Adjustment.COUNT_FAILED_LAUNCH
-        context.record(ev.Returned(context.wall, numbers, step.why, True, failed_launch))
-        for attempt in {attempt.stored.token: attempt for attempt in attempts}.values():
-            like = Ready(attempt.job, attempt.stored.plan, context.now, attempt.memory)
-            if step.adjustment is Adjustment.DROP_EXCLUSIONS:
-                self.backlog.adjust(like, impossible_exclusions=attempt.stored.excluded)
-            elif step.adjustment is Adjustment.SMALLER_PACK:
-                self.backlog.adjust(like, most_jobs=attempt.allocation.size // 2)
+            filler.put_back(selection, again, why)
+        if isinstance(outcome, QueueFull):
+            filler.queue_full(selection, len(sent.scheduler_jobs), outcome)
 
 
-def _has_record(attempt: ActiveAttempt) -> bool:
-    """Whether it has a start record that we did not write in order to stop it."""
-    return attempt.started_at is not None or (
-        attempt.claimed and not (attempt.stored.stop or attempt.unreachable)
+def _shows_signs_of_life(sent: _Sent) -> bool:
+    """Whether a listing has shown the job, or it has a start record that we did not write to stop it."""
+    return any(job.id or job.stage in (Stage.QUEUED, Stage.RUNNING) for job in sent.scheduler_jobs) or any(
+        each.started_at is not None or (each.claimed and not (each.stored.stop or each.unreachable))
+        for each in sent.attempts
     )
-
-
-def _numbers_and_plans(jobs: Iterable[Ready]) -> tuple[list[int], list[int]]:
-    return [ready.job.number for ready in jobs], [ready.plan_index for ready in jobs]

@@ -9,12 +9,13 @@
 with a cancel request gets no further attempt, whatever stage the request found it in.
 """
 
-import heapq
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 
-from executors.core.context import Context
-from executors.core.filling.pool_request import Demands
+from executors.core.context import Context, News
+from executors.core.jobs.demand import Demands
 from executors.core.jobs.graph import Graph
 from executors.core.jobs.locks import Locks
 from executors.core.jobs.priority import Priorities
@@ -42,6 +43,18 @@ class JobStage(Enum):
     DONE = auto()
 
 
+@dataclass(frozen=True)
+class JobReady(News):
+    ready: Ready
+
+
+@dataclass(frozen=True)
+class JobFailed(News):
+    """A job that is not allowed to fail has failed for good."""
+
+    job: JobState
+
+
 class Jobs:
     def __init__(self, context: Context, past: Past) -> None:
         self._context = context
@@ -50,12 +63,9 @@ class Jobs:
         self._graph = Graph(context.run)
         self._priorities = Priorities(self._graph)
         self._stages: list[JobStage] = []  # by job number
-        self._retries: list[tuple[float, int]] = []  # a heap of when, and which job
-        self._locks = Locks()
-        self._suites = Suites()
+        self._locks = Locks(self._shut_out)
+        self._suites = Suites(self._shut_out)
         self.demands = Demands()  # the jobs that may yet need each kind of allocation
-        self.ready: list[Ready] = []  # for the run to take
-        self.failed: JobState | None = None  # the first that counts for `--fail-fast`
 
     def register(self, jobs: Sequence[JobState]) -> None:
         for job in jobs:
@@ -116,16 +126,19 @@ class Jobs:
         self._stages[job.number] = JobStage.BLOCKED
         self.advance([job], delay=False)
 
-    def act(self) -> None:
-        """Starts the retries that are due, and ends the jobs whose locks will not come free."""
-        while self._retries and self._context.due(self._retries[0][0]):
-            job = self._run.jobs[heapq.heappop(self._retries)[1]]
-            if self._stages[job.number] is JobStage.RETRY_DELAY:
-                self.make_ready_now(job)
-        while shut_out := self._locks.shut_out or self._suites.shut_out:  # a retry may have just joined them
-            if not (job := shut_out.pop().job).final:
+    def _retry_is_due(self, job: JobState) -> None:
+        if self._stages[job.number] is JobStage.RETRY_DELAY:
+            self.make_ready_now(job)
+
+    def _shut_out(self, ready: Ready) -> None:
+        """The job is ended a moment later, since the locks are in the middle of a change."""
+
+        def finish() -> None:
+            if not ready.job.final:
                 detail = "a job that may still be running holds one of its locks; `runjobs resume` carries on"
-                self.advance(self._finish(job, Verdict(Reason.UNREACHABLE, detail)))
+                self.advance(self._finish(ready.job, Verdict(Reason.UNREACHABLE, detail)))
+
+        self._context.at(self._context.now, finish)
 
     def advance(self, jobs: Iterable[JobState], delay: bool = True) -> None:
         """Moves on each of these jobs that has no active attempt, and then the jobs that wait for it."""
@@ -163,7 +176,7 @@ class Jobs:
         seconds = step.delay * context.random.uniform(0.5, 1.5)
         context.record(ev.Retrying(context.wall, job.number, seconds, step.why))
         self._stages[job.number] = JobStage.RETRY_DELAY
-        heapq.heappush(self._retries, (context.now + seconds, job.number))
+        context.at(context.now + seconds, partial(self._retry_is_due, job))
         return ()
 
     def _make_ready(self, job: JobState, step: Next) -> None:
@@ -177,7 +190,7 @@ class Jobs:
 
     def _take_locks(self, ready: Ready) -> None:
         if not ready.plan.locks or self._locks.acquire(ready):
-            self.ready.append(ready)
+            self._context.tell(JobReady(ready))
         else:
             why = f"another job holds one of its locks ({', '.join(ready.plan.locks[:8])})"
             self._context.record(ev.Waiting(self._context.wall, [ready.job.number], why))
@@ -197,13 +210,14 @@ class Jobs:
 
     def _release_locks(self, job: JobState) -> None:
         # The wait for a lock does not count toward `max_pend_time`.
-        self.ready += (ready._replace(since=self._context.now) for ready in self._locks.release(job.number))
+        for ready in self._locks.release(job.number):
+            self._context.tell(JobReady(ready._replace(since=self._context.now)))
         for ready in self._suites.release(job) if job.spec.suite else ():
             self._take_locks(ready._replace(since=self._context.now))
 
     def _note_failure(self, job: JobState) -> None:
-        if job.state is State.FAILED and not job.spec.allow_failure and self.failed is None:
-            self.failed = job
+        if job.state is State.FAILED and not job.spec.allow_failure:
+            self._context.tell(JobFailed(job))
 
     # Going back on a result
 

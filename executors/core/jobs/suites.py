@@ -1,6 +1,7 @@
 """Keeps a `serial` job apart in time from all other jobs of its suite, as CTest's RUN_SERIAL asks."""
 
 from collections import defaultdict, deque
+from collections.abc import Callable
 
 from executors.core.jobs.ready import Ready
 from executors.journal.replay import JobState
@@ -18,14 +19,16 @@ class _Suite:
 class Suites:
     """A serial job waits until nothing else is ready or running, which leaves the fewest CPUs idle."""
 
-    def __init__(self) -> None:
+    def __init__(self, shut_out: Callable[[Ready], None]) -> None:
+        """`shut_out` is given each job that would have to wait for one that we cannot see."""
+        self._shut_out = shut_out
         self._suites: defaultdict[str, _Suite] = defaultdict(_Suite)
-        self.shut_out: list[Ready] = []  # the jobs that would wait for an unseen one, for the caller to take
 
     def leave_admitted(self, job: JobState) -> None:
         suite = self._suites[job.spec.suite]
         suite.unseen.add(job.number)
-        self.shut_out += (*suite.serial, *suite.others)
+        for ready in (*suite.serial, *suite.others):
+            self._shut_out(ready)
         suite.serial, suite.others = deque(), []
 
     def take(self, job: JobState) -> None:
@@ -38,7 +41,10 @@ class Suites:
         spec = ready.job.spec
         suite = self._suites[spec.suite]
         if suite.has_serial or (spec.serial and suite.admitted):
-            (self.shut_out if suite.unseen else suite.serial if spec.serial else suite.others).append(ready)
+            if suite.unseen:
+                self._shut_out(ready)
+            else:
+                (suite.serial if spec.serial else suite.others).append(ready)
             return False
         self.take(ready.job)
         return True

@@ -1,10 +1,12 @@
 """A connection's outages: when to try again, and when to give up."""
 
+from dataclasses import dataclass
 from enum import Enum, auto
+from typing import TypeGuard
 
-from executors.core.attempts.life_cycle import Timing
-from executors.core.context import Context
-from executors.core.queue.timing import Backoff
+from executors.core.context import Context, News
+from executors.core.messages import Answer, CallFailed, Reply
+from executors.core.queue.timing import Backoff, Timing
 from executors.model.words import duration
 
 
@@ -14,6 +16,15 @@ class Service(Enum):
     SCHEDULER = auto()
     ACCOUNTING = auto()
     FILES = auto()
+
+
+@dataclass(frozen=True)
+class GaveUp(News):
+    """An outage has lasted for `outage_limit`, or cannot end."""
+
+    connection: str
+    service: Service
+    cause: str
 
 
 class _Outage:
@@ -28,7 +39,6 @@ class Outages:
         self._name = name
         self._timing = timing
         self._outages: dict[Service, _Outage] = {}
-        self.given_up: dict[Service, str] = {}  # with the cause; the connection takes these, and acts on them
         self.scheduler_was_down_at: float | None = None
 
     def __bool__(self) -> bool:
@@ -59,9 +69,19 @@ class Outages:
         retry_at = now + (0.3 if context.stopping else outage.backoff.next())
         outage.retry_at = min(retry_at, limit) if now < limit else retry_at
         if permanent:
-            self.given_up[service] = message
+            context.tell(GaveUp(self._name, service, message))
         elif now >= limit:
-            self.given_up[service] = f"no answer for {duration(now - outage.since)}: {message}"
+            context.tell(
+                GaveUp(self._name, service, f"no answer for {duration(now - outage.since)}: {message}")
+            )
+
+    def note(self, answer: Answer, service: Service) -> TypeGuard[Reply]:
+        """Takes in how a call to this service went, and tells whether it succeeded."""
+        if isinstance(answer, CallFailed) and not answer.is_final:
+            self.failed(service, answer.message, answer.permanent)
+        else:
+            self.answered(service)
+        return isinstance(answer, Reply)
 
     def answered(self, service: Service) -> None:
         if self._outages and (outage := self._outages.pop(service, None)):

@@ -1,7 +1,10 @@
-"""When to ask a scheduler, and when to try again. Pure: times and the random source come in as arguments."""
+"""When to ask a scheduler, when to try again, and how long to wait for evidence."""
 
 import math
 from random import Random
+from typing import NamedTuple
+
+from executors.model.jobs import ExecutorSpec, Request
 
 BURST = 5  # queries that may be brought forward at once
 REFILL = 3.0  # seconds until one more may be
@@ -10,6 +13,41 @@ FREE_GAP = 0.05  # where asking costs a scheduler nothing
 WHILE_QUEUED = 1.0  # between scans while jobs only wait in the queue
 SHORT_JOB = 0.5  # the usual time between scans would add a tenth or more to a job as short as this
 BETWEEN_JOBS = 2.0  # a job that ends makes room, and the next is likely to start within this time
+
+
+class Wait(NamedTuple):
+    """What has to happen before something can be decided."""
+
+    poll_at: float | None = None  # A query of the scheduler should begin then.
+    scan_at: float | None = None  # A scan of the records should begin then.
+    wake_at: float | None = None  # Check again then, even with no news.
+
+
+class Timing:
+    """The waits that hold for all jobs on one connection."""
+
+    def __init__(self, spec: ExecutorSpec, queued: bool) -> None:
+        self.poll_interval = spec.poll_interval
+        self.lost_after = spec.lost_after
+        self.outage_limit = spec.outage_limit
+        self.queued = queued  # This is false where there is no scheduler.
+        self.scanned_at: float | None = None  # when the last good scan of the records began
+        self.answering_since: float | None = None  # when the last outage ended
+        self.status_delay = 0.0  # This is added to `lost_after` while the scheduler's log lags.
+        self.proven: set[Request | None] = set()  # requests that have been seen to start
+
+    def join(self, spec: ExecutorSpec) -> None:
+        """Of the executors that share a connection, the shortest interval counts, and the longest waits."""
+        self.poll_interval = min(self.poll_interval, spec.poll_interval)
+        self.lost_after = max(self.lost_after, spec.lost_after)
+        self.outage_limit = max(self.outage_limit, spec.outage_limit)
+
+    def after_outage(self, since: float) -> float:
+        """A wait that an outage interrupted begins again."""
+        return since if self.answering_since is None else max(since, self.answering_since)
+
+    def lost_at(self, since: float) -> float:
+        return self.after_outage(since) + self.lost_after + self.status_delay if self.queued else since
 
 
 class PollTimer:
@@ -28,9 +66,10 @@ class PollTimer:
         self._refill, self._gap = min(self._refill, interval), min(self._gap, interval)
         self._steady = min(self._steady, now + interval * 1.1)
 
-    def want(self, at: float) -> None:
+    def want(self, at: float | None) -> None:
         """Asks for a query that begins at this time or soon after."""
-        self._wanted = min(self._wanted, at)
+        if at is not None and at < self._wanted:
+            self._wanted = at
 
     def begin(self, now: float) -> None:
         """There is something to watch, after a time with nothing."""

@@ -1,197 +1,223 @@
-"""A connection's allocations: their ids, their duplicates, and when each is cancelled or let go."""
+"""The scheduler jobs that one connection follows. This carries out the table in `scheduler_job.py`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from executors.core.attempts.life_cycle import ActiveAttempt, Timing
 from executors.core.context import Context
-from executors.core.queue.scheduler_job import Allocation
+from executors.core.queue.scheduler_job import TRANSITIONS, Cancels, Role, SchedulerJob, Stage, Trigger
 from executors.core.queue.timing import PollTimer
+from executors.journal.replay import JobState
 from executors.model import events as ev
+from executors.model.jobs import Request
+from executors.model.submissions import Observation, Phase, Ticket
 
 
-class Allocations:
-    def __init__(self, context: Context, timing: Timing, poll_timer: PollTimer) -> None:
+class Watchlist:
+    def __init__(self, context: Context, poll_timer: PollTimer) -> None:
         self._context = context
-        self._timing = timing
         self._poll_timer = poll_timer
-        self.watched: dict[Allocation, None] = {}
-        # Those of them that we have cancelled, or will as soon as their id is confirmed.
-        self.cancelling: dict[Allocation, None] = {}
-        # Those whose attempts have all ended by themselves, and which should soon leave the queue.
-        self.exiting: defaultdict[str, dict[Allocation, None]] = defaultdict(dict)  # by executor
-        self.in_queue: Counter[str] = Counter()  # by executor: how many are watched
-        self.left_queue: Counter[str] = Counter()  # by executor: how many have been let go
+        # These three hold the jobs that are not GONE, those that are CANCELLING, and those that are EXITING.
+        self.jobs: dict[SchedulerJob, None] = {}
+        self.cancelling: dict[SchedulerJob, None] = {}
+        self.exiting: defaultdict[str, dict[SchedulerJob, None]] = defaultdict(dict)  # by executor
+        self.in_queue: Counter[str] = Counter()  # by executor, how many are not GONE
+        self.left_queue: Counter[str] = Counter()  # by executor, how many have given up their room
 
-    def watch(self, allocation: Allocation) -> Allocation:
-        if not self.watched:
-            self._poll_timer.begin(self._context.now)
-        self.watched[allocation] = None
-        self.in_queue[allocation.executor] += 1
-        return allocation
-
-    def watch_again(self, allocation: Allocation) -> None:
-        """One from the journal. Its id may by now belong to another job."""
-        allocation.ours, allocation.submitted_at = False, self._context.now
-        self.watch(allocation)
-        self._poll_timer.want(self._context.now)
-
-    def let_go(self, allocation: Allocation, confirmed: bool = True) -> None:
-        """Stops watching. One whose cancel is not `confirmed` stays in the journal, for `resume`."""
-        if allocation not in self.watched:
+    def fire(self, job: SchedulerJob, trigger: Trigger) -> None:
+        """Makes one transition, and does what goes with it."""
+        if (stage := TRANSITIONS[job.stage].get(trigger)) is None:
             return
-        del self.watched[allocation]
-        self.exiting[allocation.executor].pop(allocation, None)
-        self.in_queue[allocation.executor] -= 1
-        self.left_queue[allocation.executor] += 1
-        if allocation in self.cancelling:
-            del self.cancelling[allocation]
-            if confirmed:
-                self._record_cleared(allocation)
+        if job.stage is Stage.EXITING:
+            del self.exiting[job.executor][job]
+        elif job.stage is Stage.CANCELLING:
+            del self.cancelling[job]
+            if trigger is not Trigger.OUT_OF_REACH:  # An unconfirmed cancel stays open for `resume`.
+                self._record_cleared(job)
+        job.stage, job.stage_since = stage, self._context.now
+        if stage is Stage.GONE:
+            del self.jobs[job]
+            self.in_queue[job.executor] -= 1
+            self.left_queue[job.executor] += trigger is not Trigger.NOT_MADE
+        elif stage is Stage.EXITING:
+            self.exiting[job.executor][job] = None
+        elif stage is Stage.CANCELLING:
+            self.cancelling[job] = None
+            if job.members or job.is_allocation:
+                job.seen.doubt_absence()
+            if (job.token, job.element, job.id) not in self._context.run.cancelling:
+                self._record_cancel(job, job.id)
 
-    # Ids
+    def _record_cancel(self, job: SchedulerJob, id: str | None) -> None:
+        self._context.record(ev.Abandoned(self._context.wall, job.executor, job.token, job.element, id))
 
-    def submit_returned(self, allocation: Allocation, made: bool) -> None:
-        """`made` is false if it is certain that the submit made no job."""
-        allocation.submitted_at = self._context.now
-        if not made:
-            allocation.missing_since = self._context.now
-            self.let_go(allocation)
+    def _record_cleared(self, job: SchedulerJob) -> None:
+        self._context.record(ev.Cleared(self._context.wall, job.token, job.element, job.id))
 
-    def identify(self, pairs: Iterable[tuple[Allocation, str]]) -> None:
-        """Gives allocations their ids, in the journal too."""
+    # How a job comes to be followed
+
+    def submit(self, executor: str, ticket: Ticket, request: Request | None, role: Role) -> SchedulerJob:
+        if not self.jobs:
+            self._poll_timer.begin(self._context.now)
+        job = SchedulerJob(executor, ticket, request, role)
+        self.jobs[job] = None
+        self.in_queue[executor] += 1
+        return job
+
+    def submit_returned(self, job: SchedulerJob, outcome: Trigger) -> None:
+        job.submitted_at = self._context.now
+        self.fire(job, outcome)
+
+    def take_over(self, executor: str, ticket: Ticket, role: Role) -> SchedulerJob:
+        """Follows a job that the journal names."""
+        job = self.submit(executor, ticket, None, role)
+        job.id_is_ours = False
+        self.submit_returned(job, Trigger.UNCLEAR)
+        self._poll_timer.want(self._context.now)
+        return job
+
+    def cancel_stray(self, executor: str, ticket: Ticket, role: Role = Role.BATCH) -> None:
+        """Cancels a job that the scheduler has listed, and that holds no attempt of this run."""
+        job = self.submit(executor, ticket, None, role)
+        self.submit_returned(job, Trigger.IDENTIFIED)
+        self.fire(job, Trigger.CANCEL)
+
+    # Ids and duplicates
+
+    def identify(self, pairs: Iterable[tuple[SchedulerJob, str]]) -> None:
+        """Gives jobs their ids, in the journal too."""
         context = self._context
-        jobs: list[int] = []
+        numbers: list[int] = []
         ids: list[str] = []
-        for allocation, id in pairs:
-            if allocation.id == id:
+        for job, id in pairs:
+            if job.id == id:
                 continue
-            if allocation in self.cancelling:
-                self._record_cancel(allocation, id)
-                self._record_cleared(allocation)
-            allocation.id = id
-            if allocation.shared:
-                context.record(ev.AllocationQueued(context.wall, allocation.token, id))
-            jobs += (attempt.job.number for attempt in allocation.attempts)
-            ids += [id] * len(allocation.attempts)
-        if jobs:
-            context.record(ev.Queued(context.wall, jobs, ids))
+            if job.stage is Stage.CANCELLING:
+                self._record_cancel(job, id)
+                self._record_cleared(job)
+            job.id = id
+            if job.is_allocation:
+                context.record(ev.AllocationQueued(context.wall, job.token, id))
+            numbers += job.members
+            ids += [id] * len(job.members)
+        if numbers:
+            context.record(ev.Queued(context.wall, numbers, ids))
 
-    def may_have_duplicate(self, allocation: Allocation, id: str) -> None:
-        """Another job may carry this allocation's token. The next listing tells which of them runs."""
-        if id != allocation.id:
-            allocation.duplicates.append(id)
-            if allocation.attempts or allocation.kept:
+    def own_row(self, job: SchedulerJob, rows: list[Observation]) -> Observation | None:
+        """Of several rows with the job's token, the one that took the claim is its own."""
+        if len(rows) == 1 and job.id in (None, rows[0].id):
+            job.duplicates = []
+            return rows[0]
+        ids = (*dict.fromkeys(job.claimed_by.values()), job.id)
+        ranked = [row for id in ids for row in rows if row.id == id]
+        if job.is_pack:
+            ranked.sort(key=lambda row: row.phase is Phase.ENDED)
+        own = next(iter(ranked or (rows if job.id is None else ())), None)
+        if job.role is not Role.DUPLICATE:
+            job.duplicates = [row.id for row in rows if row is not own and row.phase is not Phase.ENDED]
+        if own and own.id != job.id:
+            job.seen.forget()
+        return own
+
+    def observe(self, job: SchedulerJob, row: Observation | None, asked_at: float) -> None:
+        """Takes in the job's row in a listing of the queue, or its absence."""
+        if row is None or (row.if_unstarted and job.first_start is not None):
+            job.seen.not_listed(job.id is not None, asked_at, self._context.now)
+        else:
+            job.id_is_ours = True
+            job.seen.listed(row, job.first_start, asked_at, self._context.now)
+            self.fire(job, Trigger.IDENTIFIED)
+
+    def runs_as(self, job: SchedulerJob, id: str) -> None:
+        """A start record names the job that runs. That is news after a doubled submit or a lost reply."""
+        if id in ("", job.id):
+            if job.duplicates:
+                self._poll_timer.want(self._context.now)
+        elif job.id is not None and job.is_pack:
+            self.may_have_duplicate(job, id)
+        else:
+            if job.id is not None:
+                job.duplicates = [job.id, *(other for other in job.duplicates if other not in (id, job.id))]
+                if job.id_is_ours:  # Otherwise the next listing shows whether that id is still our job's.
+                    self.cancel_duplicates(job)
+                job.seen.forget()
+                self._poll_timer.want(self._context.now)
+            self.identify([(job, id)])
+
+    def may_have_duplicate(self, job: SchedulerJob, id: str) -> None:
+        """Another job may carry this one's token. The next listing tells which of them runs."""
+        if id != job.id:
+            job.duplicates.append(id)
+            if job.members or job.kept:
                 self._poll_timer.want(self._context.now)
             else:
-                self.cancel_duplicates(allocation)
+                self.cancel_duplicates(job)
 
-    def cancel_duplicates(self, allocation: Allocation) -> None:
-        for id in allocation.duplicates:
-            if not any(each.token == allocation.token and each.id == id for each in self.cancelling):
-                duplicate = Allocation(allocation.executor, allocation.token, allocation.element, 1, id)
-                duplicate.submitted_at, duplicate.is_duplicate = self._context.now, True
-                self.cancel(self.watch(duplicate))
-        allocation.duplicates = []
+    def cancel_duplicates(self, job: SchedulerJob) -> None:
+        for id in job.duplicates:
+            if not any(each.token == job.token and each.id == id for each in self.cancelling):
+                self.cancel_stray(job.executor, job.ticket._replace(id=id, elements=1), Role.DUPLICATE)
+        job.duplicates = []
 
-    # Attempts come and go
+    # Members come and go
 
-    def add(self, attempt: ActiveAttempt) -> None:
-        attempt.allocation.attempts[attempt] = None
-        attempt.allocation.size += 1
+    def add_member(self, job: SchedulerJob, member: JobState) -> None:
+        job.members[member.number] = member.attempts[-1]
+        job.size += 1
 
-    def attempt_started(self, allocation: Allocation) -> None:
-        if allocation.first_start is None:
-            allocation.first_start = self._context.now
-            if allocation.final and allocation.final.if_unstarted:
-                allocation.forget_status()
+    def started(self, job: SchedulerJob) -> None:
+        if job.first_start is None:
+            job.first_start = self._context.now
+            self.fire(job, Trigger.STARTED)
+            if job.seen.final and job.seen.final.if_unstarted:
+                job.seen.forget()
                 self._poll_timer.want(self._context.now)
 
-    def attempt_withdrawn(self, allocation: Allocation) -> None:
-        if not allocation.shared and all(attempt.started_at is None for attempt in allocation.attempts):
-            allocation.first_start = None
+    def not_started_after_all(self, job: SchedulerJob) -> None:
+        job.first_start = None
+        self.fire(job, Trigger.WITHDRAWN)
 
-    def runs_as(self, allocation: Allocation, id: str, packed: bool) -> None:
-        """A start record names the job that runs. It differs after a doubled submit or a lost reply."""
-        if id in ("", allocation.id):
-            if allocation.duplicates:
-                self._poll_timer.want(self._context.now)
-        elif allocation.id is not None and packed:
-            self.may_have_duplicate(allocation, id)
+    def member_claimed(self, job: SchedulerJob, number: int, id: str) -> None:
+        job.claimed_by[number] = id
+        if not job.is_allocation:  # An allocation has a start record of its own, which has told us.
+            self.runs_as(job, id)
+
+    def remove_member(self, job: SchedulerJob, number: int, then: Trigger) -> None:
+        """`then` is what becomes of the job if this was its last member, and the job is still listed."""
+        del job.members[number]
+        job.claimed_by.pop(number, None)
+        job.has_unfollowed |= then is Trigger.OUT_OF_REACH
+        if job.members or job.kept:
+            self.cancel_if_all_stopped(job)
         else:
-            if allocation.id is not None:
-                others = (other for other in allocation.duplicates if other not in (id, allocation.id))
-                allocation.duplicates = [allocation.id, *others]
-                if allocation.ours:  # otherwise the next listing shows whether that id is still our job's
-                    self.cancel_duplicates(allocation)
-                allocation.forget_status()
-                self._poll_timer.want(self._context.now)
-            self.identify([(allocation, id)])
+            self._dispose_of(job, then)
 
-    def remove(self, attempt: ActiveAttempt, left_running: bool = False) -> None:
-        """If the attempt was the last one there, its allocation is let go, cancelled, or left to exit."""
-        allocation, now = attempt.allocation, self._context.now
-        del allocation.attempts[attempt]
-        allocation.has_unfollowed |= left_running
-        if allocation.attempts or allocation.kept:
-            self.cancel_if_all_stopped(allocation)
-            return
-        self.cancel_duplicates(allocation)
-        allocation.emptied_at = now
-        restarts = attempt.start.restarts if attempt.start else 0
-        restarted = allocation.status is not None and allocation.status.restarts > restarts
-        just_exited = attempt.ended_at is not None and now < attempt.ended_at + self._timing.lost_after
-        if allocation.has_unfollowed:
-            self.let_go(allocation, confirmed=False)
-        elif allocation.shared and allocation.final is None and self._timing.queued:
-            allocation.missing_since = None  # its agents outlive their jobs, and a listing may have missed it
-            self.cancel(allocation)
-        elif allocation.ended or (attempt.end and not self._timing.queued):
-            self.let_go(allocation)
-        elif allocation.shared or attempt.in_a_duplicate or restarted or not just_exited:
-            self.cancel(allocation)
-        elif allocation.cancel_wanted_at is None and allocation in self.watched:
-            self.exiting[allocation.executor][allocation] = None
+    def release(self, job: SchedulerJob) -> None:
+        """An allocation gets no further member, and is cancelled when it has none that is to go on."""
+        job.kept = False
+        if job.members:
+            self.cancel_duplicates(job)
+            self.cancel_if_all_stopped(job)
+        else:
+            self._dispose_of(job, Trigger.CANCEL)
+
+    def _dispose_of(self, job: SchedulerJob, trigger: Trigger) -> None:
+        self.cancel_duplicates(job)
+        if job.is_allocation:  # Its agents outlive their jobs, so it never exits by itself in time.
+            job.seen.doubt_absence()
+            trigger = Trigger.CANCEL
+        if job.has_unfollowed:
+            trigger = Trigger.OUT_OF_REACH
+        elif job.seen.ended:
+            trigger = Trigger.LEFT
+        self.fire(job, trigger)
 
     # Cancels
 
-    def release(self, allocation: Allocation) -> None:
-        """A shared allocation gets no further attempt, and is cancelled when it has none that is to go on."""
-        allocation.released = True
-        self.cancel_duplicates(allocation)
-        if allocation.final is None and not allocation.attempts:
-            allocation.missing_since = None  # one listing may have missed it, and a cancel does no harm
-        self.cancel_if_all_stopped(allocation)
-        if (allocation.final or allocation.has_unfollowed) and not allocation.attempts:
-            self.let_go(allocation, confirmed=allocation.final is not None)
-
-    def cancel_if_all_stopped(self, allocation: Allocation) -> None:
-        if (
-            allocation.final is None
-            and not (allocation.kept or allocation.has_unfollowed)
-            and all(attempt.stored.stop for attempt in allocation.attempts)
-        ):
-            self.cancel(allocation)
-
-    def cancel(self, allocation: Allocation) -> None:
-        """From now on the job is cancelled, again if need be, until it is seen to have left the queue."""
-        if allocation.cancel_wanted_at is not None or allocation not in self.watched:
+    def cancel_if_all_stopped(self, job: SchedulerJob) -> None:
+        if job.seen.final or job.kept or job.has_unfollowed:
             return
-        allocation.cancel_wanted_at = self._context.now
-        if allocation.attempts and allocation.final is None:
-            allocation.missing_since = None  # one listing may have missed it, and a cancel does no harm
-        self.exiting[allocation.executor].pop(allocation, None)
-        self.cancelling[allocation] = None
-        if (allocation.token, allocation.element, allocation.id) not in self._context.run.cancelling:
-            self._record_cancel(allocation, allocation.id)
+        if all(member.stop for member in job.members.values()):
+            self.fire(job, Trigger.CANCEL)
 
-    def _record_cancel(self, allocation: Allocation, id: str | None) -> None:
-        context = self._context
-        context.record(
-            ev.Abandoned(context.wall, allocation.executor, allocation.token, allocation.element, id)
-        )
-
-    def _record_cleared(self, allocation: Allocation) -> None:
-        self._context.record(
-            ev.Cleared(self._context.wall, allocation.token, allocation.element, allocation.id)
-        )
+    def cancel_sent(self, job: SchedulerJob) -> None:
+        job.cancels = Cancels(job.cancels.number + 1 if job.cancels else 1, self._context.now)
