@@ -136,7 +136,7 @@ class Connection:
         context = self._context
         ours = [each for each in quarantines if each.scheduler == self._scheduler]
         for node, each in {e.node: e for e in sorted(ours, key=lambda each: each.until)}.items():
-            left = min(each.until - context.wall, LONGEST_QUARANTINE)  # whatever another host's clock said
+            left = min(each.until - context.wall, LONGEST_QUARANTINE)  # Another host's clock may be wrong.
             self.health.remember(node, context.now + left, each.offences)
             if left > 0:
                 context.notice(

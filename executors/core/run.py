@@ -43,8 +43,8 @@ from executors.model.past import NO_PAST, Past, Quarantine
 from executors.model.states import Reason, Verdict
 from executors.model.words import duration
 
-EXIT_AFTER_SIGNAL = 4.5  # from a signal to the report
-CONFIRM_CANCELS = 30.0  # for other cancels to be confirmed
+EXIT_AFTER_SIGNAL = 4.5  # After a signal, the report is written within so many seconds.
+CONFIRM_CANCELS = 30.0  # Other cancels get so long to be confirmed.
 
 
 class Core:
@@ -352,7 +352,7 @@ class Core:
         else:
             idle = (self.closed or context.stopping) and not self._run.live
         if not (idle or context.stopping):
-            context.ending_since = None  # a job was added, or reopened
+            context.ending_since = None  # A job was added, or reopened.
             return False
         if context.ending_since is None:
             context.ending_since = context.now

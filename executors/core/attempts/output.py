@@ -29,7 +29,7 @@ from executors.model.generated import Generated
 from executors.model.states import Reason, State, Verdict
 
 _AGAIN_AFTER = 1.0
-_MOST_INSPECTIONS = 4  # at once, so that one slow pattern holds up no other job
+_MOST_INSPECTIONS = 4  # So many are made at once, so that one slow pattern holds up no other job.
 _MOST_ERRORS = 5
 
 
@@ -43,7 +43,7 @@ class Ending:
         self.verdict = verdict
         self.evidence = evidence
         self.may_still_run = may_still_run  # or its output is yet to be checked; `resume` takes it up again
-        self.since = 0.0
+        self.collecting_since = 0.0
         self.fetch_began: float | None = None
         self.errors = 0
         self.inspected = False
@@ -73,7 +73,7 @@ class OutputCollector:
         self._fetches, self._inspections, self._downloads = Calls(context), Calls(context), Calls(context)
 
     def collect(self, ending: Ending) -> None:
-        ending.since = self._context.now
+        ending.collecting_since = self._context.now
         self.collecting[ending] = None
         if ending.attempt.started_at is None and not (self._info.remote and ending.evidence.final):
             self._done(ending)
@@ -159,7 +159,10 @@ class OutputCollector:
         explainable = end is not None and stderr.may_explain(failure, self._info.abilities)
         # Output may take a while to come through shared storage, and a slow fetch may have just missed it.
         looked_at = context.now if ending.fetch_began is None else ending.fetch_began
-        patient = not context.stopping and looked_at < timing.after_outage(ending.since) + timing.lost_after
+        patient = (
+            not context.stopping
+            and looked_at < timing.after_outage(ending.collecting_since) + timing.lost_after
+        )
         needed = explainable or _awaits_patterns(ending) or self._info.remote
         call = InspectOutput(
             self._info.connection,

@@ -26,8 +26,8 @@ from executors.model.attempts import agents_idle_limit
 from executors.model.jobs import AllocationSpec
 from executors.model.submissions import Phase
 
-SLOW_ANSWER = 1.0  # a node that has not answered for so long gets no new job until it does
-LEAST_SILENCE = 10.0  # before a node counts as dead, however short `lost_after` is
+SLOW_ANSWER = 1.0  # A node that has not answered for so long gets no new job until it does.
+LEAST_SILENCE = 10.0  # No node counts as dead before this, however short `lost_after` is.
 
 
 class _Ping(NamedTuple):
@@ -101,7 +101,7 @@ class Allocation:
     def order(self, attempt: ActiveAttempt) -> None:
         """The order may be given twice, since the attempt's claim lets it run once."""
         assert self.nodes
-        if attempt.job.number not in self.nodes.held:  # an earlier runner placed it
+        if attempt.job.number not in self.nodes.held:  # An earlier runner placed it.
             self.nodes.take(attempt.job.number, attempt.spec.shares)
         self._to_order.append(attempt)
         self._tell_of_nodes([attempt])

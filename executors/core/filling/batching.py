@@ -17,7 +17,7 @@ class BatchKey(NamedTuple):
     request: Request
     pack: Pack | None
     avoid: tuple[str, ...] = ()  # the nodes of the job's earlier attempts that died
-    alone: bool = False  # it shares no array and no pack
+    alone: bool = False  # It shares no array and no pack.
 
 
 def within(abilities: Abilities, spec: ExecutorSpec) -> Abilities:

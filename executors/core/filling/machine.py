@@ -83,7 +83,7 @@ class Machine(Filler):
             else ()
         ):
             self._held[ready.job.number] = shares
-            plan = ready.plan  # a job that has only CPUs need not be told so, nor need the journal
+            plan = ready.plan  # A job that has only CPUs need not be told so, nor need the journal.
             told = shares if plan.allocation or shares[0].gpus else ()
             selections.append(Selection([ready], AllocationSize(plan.request), shares=told))
             if not self._has_room(usable[0]):

@@ -85,7 +85,7 @@ def _shares_on(
     usable.sort(key=lambda each: each[0])
     if not usable:
         return None
-    if need.tasks == 1:  # the commonest case
+    if need.tasks == 1:  # This is the commonest case.
         return (usable[0][1].share(need, 1),)
     if need.nodes:
         base, extra = divmod(need.tasks, need.nodes)
@@ -236,7 +236,7 @@ class WaitingJobs:
         overtaking = False
         for kind in sorted(self.kinds(), key=self._order):
             if not (places := candidates(kind)):
-                continue  # it waits for another allocation, and holds up nothing in these
+                continue  # It waits for another allocation, and holds up nothing in these.
             for nodes, usable in places:
                 if shares := shares_for(kind.need, usable):
                     self._overtaken = self._overtaken + kind.need.cpus if overtaking else 0

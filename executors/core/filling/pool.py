@@ -44,9 +44,7 @@ class Pool(Filler):
         self._full = FullQueue(context, info.spec)
         self._waiting = WaitingJobs(widest_first=True)
         self._in_use: list[Allocation] = []  # those that are not yet released
-        self._followed: dict[
-            str, Allocation
-        ] = {}  # by token; one that is released stays while it has members
+        self._followed: dict[str, Allocation] = {}  # by token, with released ones that still have members
         self._submitted: Allocation | None = None  # the last that was asked for
         self._new: list[Ready] = []  # These are not yet shown as pending.
         self._has_new_jobs = False  # These have not yet been offered what is free.
@@ -301,7 +299,7 @@ class Pool(Filler):
             )
         elif kinds and (allocation.has_run_a_job or not allocation.lacks_nodes):
             self._release(allocation, "the jobs that are left do not fit in it")
-        elif kinds:  # the next one may be no better
+        elif kinds:  # The next one may be no better.
             self._launch_failed(allocation, "too few of its allocation's nodes could be used")
         elif not (more_jobs_may_come or self._demand.jobs):
             self._release(allocation, "no job is left for it")

@@ -36,8 +36,8 @@ _ENDED = {
 
 
 class JobStage(Enum):
-    BLOCKED = auto()  # it waits for other jobs; or, for a moment, its last attempt has just ended
-    SUBMITTED = auto()  # its executor has it: it is ready to be submitted, or has an active attempt
+    BLOCKED = auto()  # It waits for other jobs; or, for a moment, its last attempt has just ended.
+    SUBMITTED = auto()  # Its executor has it: it is ready to be submitted, or has an active attempt.
     HELD = auto()
     RETRY_DELAY = auto()
     DONE = auto()
@@ -143,7 +143,7 @@ class Jobs:
     def advance(self, jobs: Iterable[JobState], delay: bool = True) -> None:
         """Moves on each of these jobs that has no active attempt, and then the jobs that wait for it."""
         todo = list(jobs)
-        for job in todo:  # it grows as we go
+        for job in todo:  # It grows as we go.
             if job.final or job.in_flight:
                 continue
             if job.cancel:
@@ -257,7 +257,7 @@ class Jobs:
             ):
                 self.reopen(job)
             elif job.reason is Reason.DEPENDENCY and not self._graph.blocker(job):
-                self.reopen(job)  # the last runner died while it was reopening jobs
+                self.reopen(job)  # The last runner died while it was reopening jobs.
 
 
 def last_verdict(job: JobState) -> Verdict | None:

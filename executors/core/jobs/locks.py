@@ -47,6 +47,6 @@ class Locks:
             while waiting and name not in self._waiting:
                 if not (ready := waiting.popleft()).job.final and self.acquire(ready):
                     yield ready
-            if waiting:  # the lock has a new holder, and those that were here first stay first
+            if waiting:  # The lock has a new holder, and those that were here first stay first.
                 waiting.extend(self._waiting[name])
                 self._waiting[name] = waiting

@@ -6,7 +6,7 @@ from executors.core.jobs.graph import Graph, WaitList
 from executors.journal.replay import JobState
 from executors.model.past import Expected
 
-_STEP = 0.25  # seconds; jobs that differ by noise alone mostly keep the order of their file
+_STEP = 0.25  # In steps of so many seconds, noise alone seldom changes the order of jobs.
 
 
 class Priorities:

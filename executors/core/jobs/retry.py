@@ -21,7 +21,7 @@ class Try(NamedTuple):
     may_still_run: bool = False
     mistake_on: tuple[str, ...] = ()  # its node, if `setup` or `cwd` went wrong in a way that may repeat
     cut_off: bool = False  # by the end of its allocation's time
-    doubted: bool = False  # it failed on a suspect node
+    doubted: bool = False  # It failed on a suspect node.
 
 
 class Next(NamedTuple):
@@ -46,7 +46,7 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
         nodes = mistakes.setdefault((ended.plan, ended.reason), set())
         nodes.update(ended.mistake_on)
         if ended.mistake_on and len(nodes) > 1 and count == len(history):
-            return None  # it went wrong on two nodes alike, so it is no fault of either
+            return None  # It went wrong on two nodes alike, so it is no fault of either.
         if ended.cut_off:
             step = step._replace(why="going on in the next allocation")
         elif ended.reason is Reason.OUT_OF_MEMORY and climbed < len(plan.more_memory):
@@ -69,7 +69,7 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
             following = plans[ended.plan + 1]
             step = step._replace(plan=ended.plan + 1, why=f"moving on to {following.executor}")
             if (following.request.memory, following.more_memory) != (plan.request.memory, plan.more_memory):
-                step, climbed = step._replace(memory=None), 0  # it has a `memory` of its own
+                step, climbed = step._replace(memory=None), 0  # It has a `memory` of its own.
         elif count == len(history):
             return None
     return step

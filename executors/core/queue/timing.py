@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from executors.model.jobs import ExecutorSpec, Request
 
-BURST = 5  # queries that may be brought forward at once
-REFILL = 3.0  # seconds until one more may be
+BURST = 5  # So many queries may be brought forward at once.
+REFILL = 3.0  # After so many seconds, one more may be.
 LEAST_GAP = 0.3
-FREE_GAP = 0.05  # where asking costs a scheduler nothing
-WHILE_QUEUED = 1.0  # between scans while jobs only wait in the queue
-SHORT_JOB = 0.5  # the usual time between scans would add a tenth or more to a job as short as this
-BETWEEN_JOBS = 2.0  # a job that ends makes room, and the next is likely to start within this time
+FREE_GAP = 0.05  # This is the gap where there is no scheduler to be polite to.
+WHILE_QUEUED = 1.0  # Scans are so far apart while jobs only wait in the queue.
+SHORT_JOB = 0.5  # The usual time between scans would add a tenth or more to a job as short as this.
+BETWEEN_JOBS = 2.0  # A job that ends makes room, and the next is likely to start within this time.
 
 
 class Wait(NamedTuple):

@@ -8,15 +8,15 @@ that fails elsewhere too. blame.py then looks for the proof.
 from collections import defaultdict
 from typing import NamedTuple
 
-QUICK = 5.0  # a failure within so many seconds of the start may be the node's
+QUICK = 5.0  # A failure within so many seconds of the start may be the node's.
 STREAK = 3
-PATIENCE = 60.0  # how long a quick failure may stay open
-NEXT_FAILURE = 10.0  # a broken node is soon free again, and soon fails the next job
+PATIENCE = 60.0  # A quick failure may stay undecided for so long.
+NEXT_FAILURE = 10.0  # A broken node is soon free again, and soon fails the next job.
 FIRST_QUARANTINE = 300.0
 LONGEST_QUARANTINE = 4 * 3600.0
-DOWN_WITHIN = 420.0  # Slurm and PBS take five minutes to call a silent node down
+DOWN_WITHIN = 420.0  # Slurm and PBS take five minutes to call a silent node down.
 
-Symptom = tuple[object, ...]  # failures are alike if theirs are equal
+Symptom = tuple[object, ...]  # Failures are alike if theirs are equal.
 
 
 class Failure(NamedTuple):

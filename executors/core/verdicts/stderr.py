@@ -8,8 +8,8 @@ from executors.model.states import Reason, Verdict
 from executors.model.submissions import Abilities
 from executors.model.words import one_line, signal_name
 
-TAIL_BYTES = 64000  # a wide step ends with a line for each node, or a traceback for each task
-_TAIL_LINES = 6  # how near the end a line has to be, unless the exit code bears it out
+TAIL_BYTES = 64000  # A wide step ends with a line for each node, or a traceback for each task.
+_TAIL_LINES = 6  # A line has to be so near the end, unless the exit code bears it out.
 # What a launcher prints while it ends a step, which does not show that the job went on.
 _LAUNCHER_LINE = re.compile(r"(srun|slurmstepd\S*|flux-\w+\S*): |\[[-0-9T:.]+\] error: |[0-9.]+s: ")
 # As the C library describes them.
@@ -60,7 +60,7 @@ def explained(
     """A failure in the light of the last `TAIL_BYTES` of the job's stderr, and of its stdout."""
     found = _by_launcher(verdict, tail, abilities, stdout) or verdict
     if found.reason is Reason.NOT_RUN and verdict.reason is not Reason.NOT_RUN and not nonzero:
-        return found._replace(reason=Reason.EXIT_CODE)  # as for a program that the shell does not find
+        return found._replace(reason=Reason.EXIT_CODE)  # A missing program gives the same.
     return found
 
 

@@ -56,7 +56,7 @@ class Evidence(NamedTuple):
     start: StartRecord | None = None
     end: EndRecord | None = None
     final: Observation | None = None  # the scheduler's final status
-    never_started: bool = False  # we hold the claim
+    never_started: bool = False  # We hold the claim.
     stop: Verdict | None = None  # why we cancelled it
     watchdog: float | None = None  # the site's max_job_time
     packed: bool = False  # the final status is then about the whole pack
@@ -65,7 +65,7 @@ class Evidence(NamedTuple):
     # In a shared allocation:
     dead_nodes: tuple[str, ...] = ()  # those of its nodes that died under it
     nodes_in_doubt: bool = False  # not all of its nodes are known to have outlived it
-    outlasted_allocation: bool = False  # it still ran when the allocation's time was up
+    outlasted_allocation: bool = False  # It still ran when the allocation's time was up.
 
 
 def passes(end: EndRecord, plan: Plan) -> bool:
@@ -98,7 +98,7 @@ def judge(evidence: Evidence) -> Verdict:
         start, end = start and start._replace(stop=""), end and end._replace(stop="")
         own = judge(evidence._replace(start=start, end=end))
         return own if own.reason else own._replace(reason=Reason.EXPECTATION, detail=_STALE)
-    if evidence.dead_nodes and not evidence.stop:  # a launcher that has lost a node may still exit with 0
+    if evidence.dead_nodes and not evidence.stop:  # A launcher that has lost a node may still exit with 0.
         detail = f"{', '.join(evidence.dead_nodes[:8])} died under it"
         return Verdict(Reason.NODE_FAIL, detail, end.code if end else None)
     if evidence.stop and evidence.nodes_in_doubt:
@@ -109,11 +109,11 @@ def judge(evidence: Evidence) -> Verdict:
     stop = end.stop if end else start.stop if start else ""
     cause = final.cause if final else None
     if evidence.stop and end and not (end.signal or stop) and code not in _AS_IF_CANCELLED:
-        cause = None if cause is Reason.EXTERNAL else cause  # it had ended before our cancel came
+        cause = None if cause is Reason.EXTERNAL else cause  # It had ended before our cancel came.
     elif evidence.stop and stop in ("", "cancel"):
         return evidence.stop._replace(returncode=code)
     if stop == "cancel" and cause:
-        stop = ""  # it only did as we asked
+        stop = ""  # It only did as we asked.
 
     if final and cause and _speaks_for_job(evidence, cause) and (not stop or cause in _OVER_A_STOP):
         return _by_cause(evidence, final, cause)._replace(returncode=code)
@@ -213,7 +213,7 @@ def _by_status_alone(plan: Plan, final: Observation) -> Verdict | None:
 
 def _by_code(plan: Plan, code: int, killed: bool, may_pass: bool = True) -> Verdict:
     if plan.expect.ctest and not killed:
-        return Verdict(None, "", code)  # ctest_verdict.py decides, once it has the output
+        return Verdict(None, "", code)  # ctest_verdict.py decides, once it has the output.
     if code in plan.skip_codes and not killed:
         return Verdict(Reason.BY_JOB, f"it skipped itself with exit code {code}", code)
     if may_pass and code in plan.expect.returncode:
