@@ -12,28 +12,26 @@ from executors.model import events as ev
 from executors.model.attempts import AgentReport, AttemptSpec, NodeCapacity
 from executors.model.jobs import Expect, JobSpec, Plan, RunSpec
 from executors.model.needs import Need
-from executors.model.past import NO_PAST, Past
 from executors.model.submissions import Accepted, Observation, Phase
 
 
 def preview(
-    spec: RunSpec, jobs: Sequence[JobSpec], describe: Callable[[str], m.ExecutorInfo], past: Past = NO_PAST
+    spec: RunSpec, jobs: Sequence[JobSpec], describe: Callable[[str], m.ExecutorInfo]
 ) -> Iterator[tuple[str, m.Batch]]:
     """Each submit, with its executor. An allocation's batch has the attempts that would be placed in it."""
-    run = Run("", ev.RunStarted(0, spec))
-    core, scheduler, now = Core(run, run.apply, describe, Random(0), past=past), _Scheduler(jobs), 0.0
+    run = Run("", ev.RunStarted(0, spec._replace(deadline=None)))
+    core, scheduler, now = Core(run, run.apply, describe, Random(0)), _Scheduler(jobs), 0.0
     plans = {id(job.plans): job.plans for job in jobs}  # The cells of a matrix share theirs.
     passing = {key: tuple(map(_sure_to_pass, some)) for key, some in plans.items()}
-    inputs: list[m.Input] = [
-        m.AddJobs([job._replace(plans=passing[id(job.plans)], generates=None) for job in jobs]),
-        m.Close(),
-    ]
+    stand_ins = [job._replace(plans=passing[id(job.plans)], generates=None) for job in jobs]
+    inputs: list[m.Input] = [m.AddJobs(stand_ins), m.Close()]
     while not core.finished:
         inputs = [m.Reply(effect, scheduler.answer(effect)) for effect in core.handle(inputs, now, now)]
         now = now + 1e-6 if inputs or core.wake_at is None else core.wake_at
     for executor, batch, attempts in scheduler.submitted.values():
         real = [each._replace(spec=jobs[each.job], plan=jobs[each.job].plans[0]) for each in attempts]
-        yield executor, batch._replace(attempts=real)
+        if real:
+            yield executor, batch._replace(attempts=real)
 
 
 def _sure_to_pass(plan: Plan) -> Plan:
@@ -61,11 +59,8 @@ class _Scheduler:
                 running = (each.token for each in tickets if each.token in self.pings)
                 return [Observation(token, None, token, Phase.RUNNING, "") for token in running]
             case m.Cancel(_, tickets):
-                self.pings = {
-                    token: ping
-                    for token, ping in self.pings.items()
-                    if all(token != each.token for each in tickets)
-                }
+                for ticket in tickets:
+                    self.pings.pop(ticket.token, None)
             case m.ReadAgents(_, token, _):
                 nodes = self._nodes(self.submitted[token][1])
                 start = StartRecord(0, token, tuple(node.name for node in nodes))

@@ -385,3 +385,13 @@ def calls_to_place(count, monkeypatch):
 
 def test_the_work_to_place_a_job_does_not_grow_with_the_number_of_time_limits(monkeypatch):
     assert calls_to_place(800, monkeypatch) < 2 * calls_to_place(50, monkeypatch)
+
+
+def test_what_a_refused_allocation_showed_is_not_learned_again_after_a_resume():
+    free = AllocationSpec(time=600)
+    jobs = [job("small", allocation=free), job("huge", ("small",), allocation=free, nodes=9)]
+    driven = refusing(jobs, lambda request: request.nodes == 9)
+    driven.set("1", Phase.ENDED)
+    driven.resume()
+    driven.wait(5)
+    assert [batch.size.request.nodes for batch in driven.submitted()] == [9, 1, 1]

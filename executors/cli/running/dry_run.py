@@ -54,4 +54,4 @@ def _lines(spec: RunSpec, folder: str, jobs: Sequence[JobSpec]) -> Iterator[str]
             else:
                 yield from file.data.decode(errors="surrogateescape").splitlines()
         yield ""
-    yield "# Nothing was submitted. A real run has another name, and batches jobs as they become ready."
+    yield "# Nothing was submitted. A real run has another name, and its jobs may end in another order."

@@ -44,9 +44,7 @@ class NodeHealth:
         self._last_sign: dict[str, float] = {}  # when the node was last known to work
         self._failed_on: defaultdict[int, set[str]] = defaultdict(set)  # by job
         self._suspects: dict[str, float] = {}  # quarantined until
-        self._doubted: defaultdict[str, list[Failure]] = defaultdict(
-            list
-        )  # what each suspect is quarantined for
+        self._doubted: defaultdict[str, list[Failure]] = defaultdict(list)  # why each node is suspect
         self._proven: set[str] = set()  # of the suspects
         self._offences: defaultdict[str, int] = defaultdict(int)
         self._recent: list[Failure] = []
