@@ -3,7 +3,7 @@
 import pytest
 
 from executors.core import messages as m
-from executors.core.filling.placement import WaitingJobs
+from executors.core.filling.placement import MOST_KINDS, WaitingJobs
 from executors.jobscript.records import EndRecord, StartRecord
 from executors.model import layout
 from executors.model.attempts import AgentReport, NodeCapacity
@@ -395,3 +395,15 @@ def test_what_a_refused_allocation_showed_is_not_learned_again_after_a_resume():
     driven.resume()
     driven.wait(5)
     assert [batch.size.request.nodes for batch in driven.submitted()] == [9, 1, 1]
+
+
+def test_jobs_that_each_have_a_size_of_their_own_all_run_and_few_kinds_are_looked_at():
+    driven = Shared(*(job(f"j{number}", allocation=TWO, memory=100 + number) for number in range(150)))
+    driven.begin("1")
+    [pool] = driven.core._submitters["it"]._pools.values()
+    assert (len(pool), len(pool._waiting.kinds())) == (142, MOST_KINDS)
+    while running := [each.name for each in driven.run.jobs if each.in_flight]:
+        for name in running:
+            driven.write(name, 0, then_wait=0)
+        driven.wait(1.5)
+    assert driven.run.counts[State.PASSED] == 150

@@ -59,7 +59,7 @@ class Machine(Filler):
 
     def drain(self) -> list[Ready]:
         unsorted, self._unsorted = self._unsorted, []
-        return self._waiting.remove(self._waiting.kinds()) + [each for each in unsorted if not each.job.final]
+        return self._waiting.remove_all() + unsorted
 
     def adopt(self, attempt: ActiveAttempt) -> None:
         cpus = Need.of(attempt.spec.plan.request).cpus
@@ -100,7 +100,7 @@ class Machine(Filler):
         nodes = Nodes([capacity])
         for job, shares in self._held.items():
             nodes.take(job, [share._replace(node=capacity.name) for share in shares])
-        for ready in reversed(self._waiting.remove_in_order()):
+        for ready in reversed(self._waiting.remove_all()):
             self._waiting.add(self._kind(ready.plan), ready, first=True)
         return nodes
 

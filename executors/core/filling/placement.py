@@ -13,6 +13,8 @@ from executors.model.attempts import NodeCapacity, Share
 from executors.model.jobs import AllocationSpec
 from executors.model.needs import Need
 
+MOST_KINDS = 40
+
 
 def limited(node: NodeCapacity, spec: AllocationSpec) -> NodeCapacity:
     """What the job file says of each node outranks what was found there."""
@@ -176,21 +178,30 @@ class WaitingJobs:
 
     Where history gives jobs a priority, that comes before their width and their arrival. But a job that
     needs much of what there is still goes first: all else would stand idle while it waited for a long one.
+
+    Every placement looks at every kind. So where there are very many, as when each job has a `memory` of
+    its own, the jobs of further kinds are deferred until some kind has no job left.
     """
 
     def __init__(self, widest_first: bool) -> None:
         self._widest_first = widest_first
         self._by_kind: dict[Kind, ReadyQueue] = {}
         self._arrivals = count(1)
+        self._deferred = ReadyQueue(arrivals=self._arrivals)
+        self._deferred_kinds: dict[int, Kind] = {}  # by job
         self._count = 0
         self._overtaken = 0  # CPUs that were given to others while the first job did not fit
         self._narrow = 1
 
     def __len__(self) -> int:
-        return self._count
+        return self._count + len(self._deferred)
 
     def add(self, kind: Kind, ready: Ready, first: bool = False) -> None:
         if (jobs := self._by_kind.get(kind)) is None:
+            if len(self._by_kind) >= MOST_KINDS:
+                self._deferred_kinds[ready.job.number] = kind
+                self._deferred.add(ready, first)
+                return
             jobs = self._by_kind[kind] = ReadyQueue(arrivals=self._arrivals)
         jobs.add(ready, first)
         self._count += 1
@@ -200,13 +211,19 @@ class WaitingJobs:
         for kind, jobs in list(self._by_kind.items()):
             while jobs and jobs.next().job.final:
                 self.pop(kind)
+        while self._deferred and len(self._by_kind) < MOST_KINDS:
+            ready = self._deferred.pop()
+            kind = self._deferred_kinds.pop(ready.job.number)
+            if not ready.job.final:
+                self.add(kind, ready)
         return list(self._by_kind)
 
     def oldest(self, kind: Kind) -> Ready | None:
         return self._by_kind[kind].oldest() if kind in self._by_kind else None
 
     def jobs(self) -> Iterator[Ready]:
-        return (ready for jobs in self._by_kind.values() for _, ready in jobs if not ready.job.final)
+        queues = (*self._by_kind.values(), self._deferred)
+        return (ready for jobs in queues for _, ready in jobs if not ready.job.final)
 
     def pop(self, kind: Kind, oldest: bool = False) -> Ready:
         jobs = self._by_kind[kind]
@@ -221,10 +238,13 @@ class WaitingJobs:
         self._count -= len(removed)
         return [ready for ready in removed if not ready.job.final]
 
-    def remove_in_order(self) -> list[Ready]:
-        jobs = sorted((each for some in self._by_kind.values() for each in some), key=lambda each: each[0])
-        self._by_kind, self._count = {}, 0
-        return [ready for _, ready in jobs]
+    def remove_all(self) -> list[Ready]:
+        """In the order of their arrival."""
+        queues = (*self._by_kind.values(), self._deferred)
+        jobs = sorted((each for some in queues for each in some), key=lambda each: each[0])
+        self._by_kind, self._deferred_kinds, self._count = {}, {}, 0
+        self._deferred = ReadyQueue(arrivals=self._arrivals)
+        return [ready for _, ready in jobs if not ready.job.final]
 
     def place(self, candidates: Candidates, narrow: int = 1) -> Iterator[Placed]:
         """Starts all that can start now. A job of up to `narrow` CPUs is ordered by its priority."""

@@ -60,7 +60,7 @@ class Pool(Filler):
         return len(self._waiting)
 
     def drain(self) -> list[Ready]:
-        return self._waiting.remove(self._waiting.kinds())
+        return self._waiting.remove_all()
 
     def add(self, ready: Ready) -> None:
         self._waiting.add(self._run_times.kind(ready), ready, first=bool(ready.job.attempts))
