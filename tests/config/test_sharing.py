@@ -1,20 +1,5 @@
-import pickle
-
 from executors import config
-from executors.model.sharing import Hosts, Joined, Pool
 from executors.schedulers import TYPES
-
-
-def test_a_compact_tuple_reads_like_a_plain_one():
-    plain = tuple(f"n{number}" for number in range(1, 301))
-    for compact, kind in ((Pool().share(plain), Joined), (Hosts("n[1-300]"), Hosts)):
-        assert type(compact) is kind
-        assert compact == plain == pickle.loads(pickle.dumps(compact)) and compact != ()
-        assert (len(compact), compact[-1], compact[:2], compact.index("n7")) == (300, "n300", plain[:2], 6)
-        assert "n70" in compact and "n0" not in compact
-        assert ",".join(compact) == ",".join(plain)
-        extra = ("x",)
-        assert (compact + extra, extra + compact) == (plain + extra, extra + plain)
 
 
 def test_jobs_that_differ_a_little_share_the_rest():
@@ -26,9 +11,10 @@ def test_jobs_that_differ_a_little_share_the_rest():
         for name, nodes in (("a", "n[1-60000]"), ("b", "n[2-60000]"))
     )
     assert dict(b.plans[0].env) == env | {"OWN": "b"}
-    assert a.plans[0].env.source[0] is b.plans[0].env.source[0]
+    assert a.plans[0].env[0] is b.plans[0].env[0]
     excluded = b.plans[0].request.exclude_nodes
-    assert (excluded.source, len(excluded), excluded[0]) == ("n[2-60000]", 59_999, "n2")
+    assert (len(excluded), excluded[0]) == (59_999, "n2")
+    assert excluded[0] is a.plans[0].request.exclude_nodes[1]
 
 
 def test_an_env_with_one_template_is_whole_in_every_cell():

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from executors.journal import codec
 from executors.model import events as ev
 from executors.model.jobs import JobSpec, Plan, Request
-from executors.model.sharing import Hosts
 from executors.model.states import Reason
 from tests.journal.sample import LINES
 
@@ -78,7 +77,7 @@ def test_equal_values_are_written_once_and_shared_again_across_events():
     def job(number):
         """Nothing in it is the same object as in another."""
         env = (*((f"DEFAULT_{n}", "value") for n in range(1000)), ("OWN", str(number)))
-        request = Request(exclude_nodes=Hosts(f"n[{number}-60000]"), options=("--" + "option",))
+        request = Request(exclude_nodes=(f"n{number}",), options=("--" + "option", *"abcdefgh"))
         plan = Plan(request=request, env=env, setup=(" ".join(["module"] * 50),))
         return JobSpec(str(number), " ".join(["make"] * 50), (plan,), needs=tuple(map(str, range(100))))
 
@@ -110,3 +109,8 @@ def test_the_stored_format():
         b'{"event":"queued","at":4,"jobs":[0,1],"ids":["7_0","7_1"]}\n',
         b'{"event":"started","at":5,"job":0,"started":4.5,"nodes":["n1"]}\n',
     ]
+
+
+def test_a_host_list_in_place_of_names_is_expanded():
+    [line] = stored(ev.Started(5, 0, 4.5, ["n1"]))[0]
+    assert codec.decode(json.loads(line) | {"nodes": {"hosts": "n[1-3]"}}).nodes == ("n1", "n2", "n3")

@@ -12,7 +12,6 @@ from executors.config.source.problems import Problems, shown
 from executors.config.source.tree import Node
 from executors.config.syntax.units import parse_duration, parse_memory
 from executors.model import hostlist
-from executors.model.sharing import Hosts
 
 Schema = dict[str, Any]
 SCALAR: Schema = {"type": ["string", "number", "boolean"]}
@@ -20,7 +19,6 @@ IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _TEMPLATE: Schema = {"type": "string", "pattern": r"\$\{\{"}
 _TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _READ_ONLY = ("UID", "EUID", "PPID", "SHELLOPTS", "BASHOPTS", "BASH_VERSINFO")
-_FEW_HOSTS = 256
 
 
 class Kind(NamedTuple):
@@ -179,14 +177,13 @@ def _variable_glob(node: Node) -> str:
 
 
 def _hosts(node: Node) -> tuple[str, ...]:
-    """A long list is kept as it was written, as many jobs may each have their own."""
     written = ",".join(each(items(node), word))
     count = 0
     for item in re.findall(r"(?:[^,\s\[\]]|\[[^\[\]]*\])+", written):
         count += math.prod(map(_group_size, re.findall(r"\[([^\[\]]*)\]", item)))
         if count > limits.HOSTS:
             raise node.error(f"{shown(item)} stands for too many nodes")
-    return Hosts(written) if count > _FEW_HOSTS else hostlist.expand(written)
+    return hostlist.expand(written)
 
 
 def _group_size(group: str) -> int:
