@@ -1,1 +1,1 @@
-"""Appends a run's events to its journal, and replays them. Holds no rule."""
+"""Appends a run's events to its journal, and replays them. It decides nothing about jobs."""

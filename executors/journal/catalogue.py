@@ -1,4 +1,4 @@
-"""The runs in one folder, each in a few fields, and whether anything may still need them."""
+"""Lists the runs in one folder, and tells whether anything may still need each of them."""
 
 import os
 from collections.abc import Iterator
@@ -21,8 +21,8 @@ class Entry(NamedTuple):
     started: float
     ended: float | None
     exit_code: int | None
-    counts: dict[str, int]  # of jobs, by state
-    executors: frozenset[str]  # those that were sent something
+    counts: dict[str, int]  # This has the number of jobs in each state.
+    executors: frozenset[str]  # Only those that were sent something are named.
 
 
 def run_folders(parent: str) -> Iterator[str]:
@@ -34,8 +34,9 @@ def run_folders(parent: str) -> Iterator[str]:
 
 
 def read_entry(folder: str, locked: bool = False) -> Entry:
-    """`locked`: the caller holds the run's lock. Raises StorageError."""
-    running = not locked and has_writer(folder)  # asked first: a runner writes its last line before it leaves
+    """`locked` says that the caller holds the run's lock. Raises StorageError."""
+    # This is asked before the journal is read, because a runner writes its last line before it leaves.
+    running = not locked and has_writer(folder)
     run = Reader(folder).run
     if running:
         state = RUNNING
@@ -53,7 +54,7 @@ def read_entry(folder: str, locked: bool = False) -> Entry:
 
 
 def read_all(parent: str) -> tuple[list[Entry], dict[str, str]]:
-    """The runs, the newest first; and, by folder, why the others cannot be read."""
+    """Returns the runs, the newest first, and for each folder that cannot be read, the reason."""
     entries, unreadable = [], {}
     try:
         folders = list(run_folders(parent))

@@ -11,6 +11,7 @@ A reader ignores fields that it does not know, and lines of unknown kinds that h
 import json
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any, get_args
 
 from executors.journal.forms import PLAIN, TEXT, Reading, Writing, fields_of, form_for, read_fields
@@ -24,7 +25,7 @@ NAMES: dict[type, str] = {
     kind: re.sub(r"\B([A-Z])", r"_\1", kind.__name__).lower() for kind in get_args(ev.Event)
 }
 _KINDS: dict[str, Any] = {name: kind for kind, name in NAMES.items()}
-_INLINE = PLAIN, TEXT  # An event's own sentences stay on its line, where people can read them.
+_REQUIRED = object()
 # The output is ASCII, so that it can hold the escapes in file names that are not UTF-8.
 _dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=dict).encode
 
@@ -35,16 +36,24 @@ class TooNew(Exception):
     """A line is sound, but only a newer runjobs knows what it means."""
 
 
+@cache
+def _writers(kind: Any) -> list[tuple[str, Any, Callable[[Any, Writing], Any] | None]]:
+    """Lists each field's name, default and converter. An event's own sentences stay on its line."""
+    return [
+        (name, kind._field_defaults.get(name, _REQUIRED), None if form in (PLAIN, TEXT) else form.write)
+        for name, form in fields_of(kind).items()
+    ]
+
+
 def encode(event: ev.Event, to: Writing | None = None) -> str:
     """Returns the event's line, less the fields that are at their defaults. Without `to`, it stands alone."""
     kind: Any = type(event)
     fields: dict[str, Any] = {"event": NAMES[kind]}
     if kind is ev.RunStarted:  # The first line states the format, so no shared value may come before it.
         fields["format"], to = FORMAT, None
-    to, defaults = to or Writing(), kind._field_defaults
-    for (name, form), value in zip(fields_of(kind).items(), event, strict=True):
-        if name not in defaults or value != defaults[name]:
-            fields[name] = form.write(value, to) if value and form not in _INLINE else value
+    for (name, default, write), value in zip(_writers(kind), event, strict=True):
+        if default is _REQUIRED or value != default:
+            fields[name] = write(value, to or Writing()) if write and value else value
     return _dumps(fields) + "\n"
 
 

@@ -122,24 +122,29 @@ class _Tuple(Form):
 
     def __init__(self, *forms: Form) -> None:
         self._forms = forms
-        self._of_text = set(forms) == {TEXT}
+        self._of_text, self._of_numbers = set(forms) == {TEXT}, forms == (PLAIN,)
 
     def write(self, value: Any, to: Writing) -> Any:
-        if self._forms == (PLAIN,):  # Lists of numbers are seldom the same twice.
+        if self._of_numbers:  # Lists of numbers are seldom the same twice.
             return value if len(value) <= _BLOCK else {"blocks": list(map(to.set_aside, _cut(value, _BLOCK)))}
         return self.write_in_full(value, to) if len(value) <= _SHORT_LIST else to.share(self, tuple(value))
 
     def write_in_full(self, value: Any, to: Writing) -> Any:
         if len(value) > _PART:
             return {"parts": [to.share(self, part) for part in _cut(value, _PART)]}
+        if self._of_text and len("".join(value)) <= _SHORT_TEXT:
+            return value
         return [form.write(each, to) for form, each in zip(cycle(self._forms), value)]
 
     def read(self, written: Any, source: Reading) -> Any:
         if type(written) is list:
-            if self._of_text and dict not in map(type, written):
-                return source.once(tuple(written))
-            if self._forms == (PLAIN,):
+            if self._of_numbers or not written:
                 return tuple(written)
+            try:
+                if self._of_text:
+                    return source.once(tuple(written))
+            except TypeError:  # It holds a reference, which cannot be hashed.
+                pass
             return tuple([form.read(each, source) for form, each in zip(cycle(self._forms), written)])
         if "@" in written:
             return source.shared(self, written)
@@ -217,14 +222,12 @@ def _cut(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
 
 
 def read_fields(kind: Any, written: dict[str, Any], source: Reading) -> Any:
-    """Makes a named tuple from a JSON object, which it uses up."""
+    """Makes a named tuple from a JSON object. Fields that a newer runjobs has added are ignored."""
+    fields = kind._field_defaults | written
     for name, read in _readers(kind):
-        if (value := written.get(name)) is not None and value != "":
-            written[name] = read(value, source)
-    try:
-        return kind(**written)
-    except TypeError:  # A newer runjobs may have added a field.
-        return kind(**{name: written[name] for name in kind._fields if name in written})
+        if name in written and (value := written[name]) is not None and value != "":
+            fields[name] = read(value, source)
+    return tuple.__new__(kind, map(fields.__getitem__, kind._fields))
 
 
 @cache

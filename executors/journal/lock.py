@@ -1,4 +1,4 @@
-"""The right to write a run's journal, and the way to ask its holder for a cancel."""
+"""Gives one process the right to write a run's journal, and lets others ask that process for a cancel."""
 
 import errno
 import fcntl
@@ -12,12 +12,12 @@ from executors.model import layout
 from executors.model.errors import RunBusy, StorageError
 from executors.model.words import duration
 
-STALE = 120  # seconds without a sign of life, after which a lock file's holder counts as dead
+STALE = 120  # After this many seconds without a sign of life, a lock file's holder counts as dead.
 _HEARTBEAT = 10
 
 
 class RunLock:
-    """A kernel lock, which ends with its process and which jobs do not inherit.
+    """Takes a kernel lock, which ends with its process and which jobs do not inherit.
 
     Some mounts have no locks (Lustre without `flock`), and many lock within one host only (NFS with
     `nolock`, GPFS, FUSE). So the holder also keeps an exclusively created file with its name, and
@@ -58,7 +58,7 @@ class RunLock:
             fd = os.open(self._holder, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         except FileExistsError:
             raise self._busy() from None
-        with suppress(OSError), open(fd, "w") as stream:  # on a full disk, `cancel` must still work
+        with suppress(OSError), open(fd, "w") as stream:  # `cancel` must also work on a full disk.
             stream.write(f"{os.uname().nodename} {os.getpid()}\n")
         with suppress(OSError):
             os.ftruncate(self._fd, 0)
@@ -67,7 +67,7 @@ class RunLock:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        """Of two that find the same dead holder, the slower must not remove the faster one's file."""
+        """If two processes find the same dead holder, the slower must not remove the faster one's file."""
         turn = f"{self._holder}.turn"
         with suppress(OSError):
             if time.time() - os.stat(turn).st_mtime > STALE:
@@ -87,7 +87,7 @@ class RunLock:
             return locked or not _alive(pid)
         if locked and (not host or os.pread(self._fd, 4096, 0) == self._signature(host, pid)):
             return True
-        with suppress(OSError):  # by the file system's clock, since two hosts' clocks may differ
+        with suppress(OSError):  # The file system's clock is used, since two hosts' clocks may differ.
             os.utime(self._fd)
             age += os.fstat(self._fd).st_mtime - time.time()
         return age > STALE
@@ -112,22 +112,22 @@ class RunLock:
         if self._released:
             return
         self._released = True
-        if _read_holder(self._holder)[0] in ("", os.uname().nodename):  # or another host has taken over
+        if _read_holder(self._holder)[0] in ("", os.uname().nodename):  # Another host may have taken over.
             with suppress(OSError):
                 os.unlink(self._holder)
-        with suppress(OSError):  # closing is not enough while a forked child has the descriptor too
+        with suppress(OSError):  # Closing is not enough while a forked child has the descriptor too.
             fcntl.flock(self._fd, fcntl.LOCK_UN)
         os.close(self._fd)
 
 
 def has_writer(folder: str) -> bool:
-    """Whether a runner seems to be active. It takes no lock, so it never blocks one."""
+    """Says whether a runner seems to be active. It takes no lock, so it never blocks one."""
     host, pid, age = _read_holder(os.path.join(folder, layout.WRITER))
     return _alive(pid) if host == os.uname().nodename else bool(host) and age <= STALE
 
 
 def was_left_open(folder: str) -> bool:
-    """Whether a runner is active, or was killed."""
+    """Says whether a runner is active, or was killed."""
     return os.path.exists(os.path.join(folder, layout.WRITER))
 
 
@@ -151,7 +151,7 @@ def _alive(pid: int) -> bool:
 
 
 def _lock_scope(folder: str) -> str:
-    """A name that is the same for two processes only if each would see the other's lock."""
+    """Returns a name that is the same for two processes only if each would see the other's lock."""
     path = os.path.realpath(folder) + "/"
     point, kind, options = "", "", set[str]()
     with suppress(OSError, ValueError), open("/proc/mounts", errors="replace") as mounts:
@@ -180,11 +180,11 @@ def request_cancel(folder: str, jobs: list[int] | None) -> None:
 
 
 def take_requests(folder: str) -> list[list[int] | None]:
-    """The cancel requests that have come in since the last call."""
+    """Returns the cancel requests that have come in since the last call."""
     taken: list[list[int] | None] = []
     with suppress(OSError), os.scandir(os.path.join(folder, layout.REQUESTS)) as entries:
         for path in sorted(entry.path for entry in entries if entry.name.endswith(".json")):
-            with suppress(OSError):  # one that cannot be read stays, and hides no other
+            with suppress(OSError):  # A request that cannot be opened is left for the next call.
                 with suppress(ValueError, LookupError, TypeError), open(path) as stream:
                     jobs = json.load(stream)["cancel"]
                     if jobs is None or (isinstance(jobs, list) and all(type(job) is int for job in jobs)):

@@ -1,4 +1,4 @@
-"""Notes on nodes, in a folder that many people on many hosts may write to.
+"""Keeps notes on nodes, in a folder that many people on many hosts may write to.
 
 NFS cannot append safely, so each note is a file of its own, which appears whole through a rename.
 """
@@ -30,7 +30,7 @@ def add_note(folder: str, nodes: Collection[str], text: str, at: float, author: 
     try:
         os.makedirs(folder, exist_ok=True)
         with open(f"{path}.part", "x") as stream:
-            os.fchmod(stream.fileno(), 0o644)  # whoever may enter the folder may read it
+            os.fchmod(stream.fileno(), 0o644)  # Whoever may enter the folder may read the note.
             json.dump(note, stream)
         os.rename(f"{path}.part", f"{path}.json")
     except OSError as error:
@@ -39,7 +39,7 @@ def add_note(folder: str, nodes: Collection[str], text: str, at: float, author: 
 
 
 def read_notes(folder: str, nodes: Collection[str]) -> list[NodeEvent]:
-    """The notes on these nodes. A file that cannot be read as a note hides no other."""
+    """Returns the notes on these nodes. A file that cannot be read as a note is skipped."""
     wanted = {node.partition(".")[0]: node for node in nodes}
     found: list[NodeEvent] = []
     with suppress(OSError):

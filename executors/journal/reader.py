@@ -3,7 +3,7 @@
 import gc
 import json
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -18,81 +18,75 @@ RUNS = ".runjobs"
 
 
 class Reader:
-    """`run` is the replay of the lines read so far, and `size` their length. A torn last line is left."""
+    """`run` is the replay of the lines read so far, and `size` is their length in bytes."""
+
+    run: Run
 
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, layout.JOURNAL)
         self._decoder = codec.Decoder()
-        self._line = 0
-        self._damage = ""  # once found, nothing after it is read
-        self.size = 0
-        events = self._events(1)
-        first = next(events, None)
-        if not isinstance(first, ev.RunStarted):
-            raise StorageError(f"{self._path}: no run was recorded here")
-        events.close()
-        self.run = Run(os.path.abspath(folder), first)
+        self._line = self.size = 0
+        self._damage = ""  # Nothing is read after a damaged line.
         self.catch_up()
 
     def catch_up(self, listener: Callable[[ev.Event], None] | None = None) -> Run:
-        """The listener gets each new event, once it is applied."""
+        """Reads the new lines. The listener gets each event once it has been applied."""
         if self._damage:
             raise StorageError(self._damage)
         collecting = gc.isenabled()
-        gc.disable()  # nothing here is garbage, and looking for it doubles the time
+        gc.disable()  # Nothing here is garbage, and looking for some doubles the time.
         try:
-            for event in self._events():
-                self.run.apply(event)
-                if listener:
-                    listener(event)
-        except (LookupError, TypeError, ValueError, AssertionError) as error:
-            raise self._damaged(error) from error
+            for line, fields in self._new_lines():
+                self._line += 1
+                self.size += len(line)
+                event = self._decoder.take(fields, line)
+                if self._line == 1:
+                    if not isinstance(event, ev.RunStarted):
+                        break
+                    self.run = Run(os.path.abspath(os.path.dirname(self._path)), event)
+                elif event is not None:
+                    self.run.apply(event)
+                    if listener:
+                        listener(event)
+        except codec.TooNew as error:
+            raise self._stop(f"{error}; use the newer runjobs that wrote it") from None
+        except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
+            raise self._stop(f"this line is damaged ({one_line(repr(error), 200)})") from error
         finally:
             if collecting:
                 gc.enable()
+        if not hasattr(self, "run"):
+            raise StorageError(f"{self._path}: no run was recorded here")
         return self.run
 
-    def _events(self, block: int = 1 << 18) -> Generator[ev.Event, None, None]:
-        decode = self._decoder.take
+    def _new_lines(self) -> Iterator[tuple[bytes, Any]]:
+        """Yields each line with its JSON, but leaves a last line that is not complete."""
         try:
             with open(self._path, "rb") as stream:
                 stream.seek(self.size)
-                while lines := stream.readlines(block):
+                while lines := stream.readlines(1 << 18):
                     torn = not lines[-1].endswith(b"\n")
-                    del lines[len(lines) - torn :]
-                    parsed = _parsed(lines)
-                    for line, fields in zip(lines, parsed, strict=False):
-                        self._line += 1
-                        self.size += len(line)
-                        try:
-                            event = decode(fields, line)
-                        except codec.TooNew as error:
-                            advice = "use the newer runjobs that wrote it"
-                            self._damage = f"{self._path}:{self._line}: {error}; {advice}"
-                            raise StorageError(self._damage) from None
-                        except (LookupError, TypeError, ValueError, AttributeError) as error:
-                            raise self._damaged(error) from error
-                        if event is not None:
-                            yield event
+                    parsed = _parsed(lines[:-1] if torn else lines)
+                    yield from zip(lines, parsed, strict=False)
                     # A crash can also leave a last line of the right length, with the wrong bytes.
-                    if (unread := len(lines) - len(parsed)) and (unread > 1 or torn or stream.read(1)):
+                    if unread := len(lines) - len(parsed):
+                        if unread == 1 and (torn or not stream.read(1)):
+                            return
                         self._line += 1
-                        raise self._damaged(ValueError("it is not JSON"))
-                    if torn or unread:
-                        return
+                        raise ValueError("it is not JSON")
         except FileNotFoundError:
             raise StorageError(f"{os.path.dirname(self._path)}: there is no run in this folder") from None
         except OSError as error:
             raise StorageError(f"{self._path}: {error.strerror}") from error
 
-    def _damaged(self, error: Exception) -> StorageError:
-        self._damage = f"{self._path}:{self._line}: this line is damaged ({one_line(repr(error), 200)})"
+    def _stop(self, why: str) -> StorageError:
+        self._damage = f"{self._path}:{self._line}: {why}"
         return StorageError(self._damage)
 
 
 def _parsed(lines: list[bytes]) -> list[Any]:
-    """Up to the first line that is not JSON."""
-    with suppress(ValueError, RecursionError):  # one call for all lines is several times faster
+    """Parses the lines up to the first that is not JSON."""
+    with suppress(ValueError, RecursionError):  # One call for all lines is several times faster.
         together: list[Any] = json.loads((b"[%b]" % b",".join(lines)).decode())
         if len(together) == len(lines):
             return together
@@ -104,7 +98,7 @@ def _parsed(lines: list[bytes]) -> list[Any]:
 
 
 def latest(parent: str = RUNS) -> str:
-    """The folder of the newest run. Ids begin with the time."""
+    """Returns the folder of the newest run. A run's id begins with the time, so the names are in order."""
     try:
         names = sorted(os.listdir(parent), reverse=True)
     except OSError:

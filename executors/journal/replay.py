@@ -1,10 +1,13 @@
-"""A run as its events leave it. The engine, `resume` and every report read this one picture."""
+"""Builds the state of a run from its events. The engine, `resume` and every report read that state."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
+from executors.journal.codec import NAMES
 from executors.model import events as ev
 from executors.model import layout
 from executors.model.attempts import NodeCapacity, Share
@@ -13,13 +16,13 @@ from executors.model.past import Change, NodeFinding
 from executors.model.states import HARMLESS, LIVE, STATE_OF, Reason, State, Verdict
 
 T = TypeVar("T")
-_NO_RECORD: Mapping[str, str] = MappingProxyType({})
+_shared_verdict = lru_cache(maxsize=1000)(Verdict)
 
 
 class _Details(NamedTuple):
-    """What `Judged` says beside the verdict. Most attempts have none of it, and share one empty object."""
+    """Holds what `Judged` says beside the verdict. Most attempts have none, and share one empty object."""
 
-    record: Mapping[str, str] = _NO_RECORD
+    record: Mapping[str, str] = MappingProxyType({})
     evidence: tuple[str, ...] = ()
     failed_nodes: tuple[str, ...] = ()
     repeatable: bool = False
@@ -32,37 +35,22 @@ class _Details(NamedTuple):
 _NO_DETAILS = _Details()
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Attempt:
     """One try of a job. `verdict` is None while it is active."""
 
-    __slots__ = (
-        "_index",
-        "_opened",
-        "details",
-        "ended",
-        "judged",
-        "nodes",
-        "rejudged",
-        "scheduler_id",
-        "serial",
-        "started",
-        "stop",
-        "verdict",
-    )
-
-    def __init__(self, opened: ev.Submitting, index: int, serial: int) -> None:
-        self._opened = opened  # shared by all attempts of one submission
-        self.serial = serial  # names its files
-        self._index = index
-        self.scheduler_id: str | None = None
-        self.nodes: tuple[str, ...] = ()
-        self.started: float | None = None
-        self.ended: float | None = None
-        self.judged: float | None = None
-        self.stop: Verdict | None = None  # why we stopped it, if we did
-        self.verdict: Verdict | None = None
-        self.rejudged: Verdict | None = None  # the first verdict, if it was later charged to the node
-        self.details = _NO_DETAILS
+    _opened: ev.Submitting  # All attempts of one submission share this event.
+    _index: int  # This is the attempt's place in the event's lists.
+    serial: int  # The attempt's files are named after this number.
+    scheduler_id: str | None = None
+    nodes: tuple[str, ...] = ()
+    started: float | None = None
+    ended: float | None = None
+    judged: float | None = None
+    stop: Verdict | None = None  # If we stopped the attempt, this says why.
+    verdict: Verdict | None = None
+    rejudged: Verdict | None = None  # If the failure was later charged to the node, this was the verdict.
+    details: _Details = _NO_DETAILS
 
     @property
     def record(self) -> Mapping[str, str]:
@@ -86,7 +74,7 @@ class Attempt:
 
     @property
     def doubted(self) -> bool:
-        """Whether it failed on a suspect node, which gave the job a try on another."""
+        """Says whether it failed on a suspect node, which gave the job a try on another."""
         return self.details.doubted
 
     @property
@@ -127,7 +115,7 @@ class Attempt:
 
     @property
     def submitted(self) -> float:
-        """In a shared allocation, when the job began to wait for room."""
+        """In a shared allocation, this is when the job began to wait for room."""
         return self._opened.ready_since[self._index] if self._opened.ready_since else self._opened.at
 
     @property
@@ -148,21 +136,19 @@ class Attempt:
         return State.PENDING if self.started is None else State.RUNNING
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class JobState:
     """A job and its attempts. While it is live, `detail` says what it waits for."""
 
-    __slots__ = ("attempts", "cancel", "detail", "harmless", "number", "reason", "serial", "spec", "state")
-
-    def __init__(self, number: int, spec: JobSpec) -> None:
-        self.number = number
-        self.spec = spec
-        self.state = State.WAITING
-        self.reason: Reason | None = None
-        self.detail = ""
-        self.attempts: tuple[Attempt, ...] = ()
-        self.cancel: Verdict | None = None  # set once a cancel has been asked for
-        self.serial = 1  # that of its next attempt
-        self.harmless = False  # it was skipped, and leaves the exit code at 0
+    number: int
+    spec: JobSpec
+    state: State = State.WAITING
+    reason: Reason | None = None
+    detail: str = ""
+    attempts: tuple[Attempt, ...] = ()
+    cancel: Verdict | None = None  # This is set once a cancel has been asked for.
+    serial: int = 1  # The job's next attempt gets this serial.
+    harmless: bool = False  # The job was skipped, and that leaves the exit code at 0.
 
     @property
     def name(self) -> str:
@@ -182,7 +168,7 @@ class JobState:
 
     @property
     def plan(self) -> Plan:
-        """That of its last attempt, or its first choice."""
+        """Returns the plan of the last attempt, or the job's first choice if there is none."""
         return self.spec.plans[self.attempts[-1].plan if self.attempts else 0]
 
     @property
@@ -209,14 +195,14 @@ class StoredAllocation:
     def __init__(self, event: ev.AllocationRequested) -> None:
         self.token = event.token
         self.executor = event.executor
-        self.job, self.plan = event.job, event.plan  # of one of the jobs that it is for
+        self.job, self.plan = event.job, event.plan  # These name one of the jobs that it is for.
         self.excluded = tuple(event.excluded)
         self.requested = event.at
         self.id: str | None = None
         self.started: float | None = None
-        self.usable_since = event.at  # when its agents had reported, by our clock
+        self.usable_since = event.at  # Once its agents have reported, this is when, by our clock.
         self.nodes: tuple[NodeCapacity, ...] = ()
-        self.lost: dict[str, float] = {}  # nodes that died, with when we found out
+        self.lost: dict[str, float] = {}  # For each node that died, this has when we found out.
         self.released: float | None = None
         self.why_released = ""
 
@@ -231,20 +217,22 @@ class Run:
         self.unwritten = ""  # What the runner could not write, such as a report. It is not in the journal.
         self.jobs: list[JobState] = []
         self.by_name: dict[str, JobState] = {}
-        self.generated: dict[int, range] = {}  # by job, the numbers of those that it added
-        self.generator: dict[int, int] = {}  # by generated job, the one that added it
-        self._counts = dict.fromkeys(State, 0)  # a Counter is several times slower to change
+        self.generated: dict[int, range] = {}  # This maps a job to the jobs that it added.
+        self.generator: dict[int, int] = {}  # This maps a generated job to the one that added it.
+        self._counts = dict.fromkeys(State, 0)  # A Counter is several times slower to change.
         self.notices: list[ev.Notice] = []
-        self.changes: dict[int, Change] = {}  # by job, once the run has ended
+        self.changes: dict[int, Change] = {}  # The key is the job. It is filled when the run ends.
         self.node_findings: Sequence[NodeFinding] = ()
         self.cancelling: dict[tuple[str, int | None, str | None], ev.Abandoned] = {}
         self.submissions = 0
-        self.allocations: dict[str, StoredAllocation] = {}  # by token
+        self.allocations: dict[str, StoredAllocation] = {}  # The key is the token.
         self.adjustments: list[ev.Adjusted] = []
-        self.failed_launches: dict[int, int] = {}  # by job: how many in a row ended without starting
-        self.found: set[tuple[str, str]] = set()  # each `--only` and `--tag` that a generated job matched
+        self.failed_launches: dict[int, int] = {}  # It counts a job's launches in a row that never started.
+        self.found: set[tuple[str, str]] = set()  # Generated jobs have matched these `--only` and `--tag`.
         self.passed_before = self.spec.passed_before
-        self._shared: dict[Any, Any] = {}  # one copy of each index, node list and verdict, for a million jobs
+        self._shared: dict[
+            Any, Any
+        ] = {}  # A million attempts need only one copy of each index and node list.
 
     @property
     def counts(self) -> Counter[State]:
@@ -268,12 +256,12 @@ class Run:
 
     @property
     def untested(self) -> str:
-        """Why a run that has ended is not green, if no job is the cause."""
+        """Says why a run that has ended is not green, if no job is the cause."""
         return "" if self.ended is None or self.signal or self._code_of_jobs() else self._why_untested()
 
     @property
     def unmatched(self) -> list[tuple[str, str]]:
-        """Each `--only` and `--tag` that matched no job, though all that could add such a job have passed."""
+        """Lists each `--only` and `--tag` that matched no job, though all generators of jobs have passed."""
         sought: dict[tuple[str, str], bool] = {}
         for job in self.jobs:
             for choice in job.spec.generates.sought if job.spec.generates else ():
@@ -296,18 +284,18 @@ class Run:
         return 0 if states <= {State.PASSED} else 3
 
     def files(self, job: JobState, attempt: Attempt) -> str:
-        """The local path of an attempt's files, less the ending: `.out` or `.err`."""
+        """Returns the local path of an attempt's files, less the ending: `.out` or `.err`."""
         return f"{self.folder}/{layout.job_files(job.number, job.spec.name, attempt.serial)}"
 
     def with_generated(self, jobs: Iterable[JobState]) -> Iterator[JobState]:
-        """Each job, followed by those that it has generated, theirs, and so on."""
+        """Yields each job, followed by those that it has generated, theirs, and so on."""
         for job in jobs:
             yield job
             if numbers := self.generated.get(job.number):
                 yield from self.with_generated(self.jobs[number] for number in numbers)
 
     def groups(self, names: Iterable[str]) -> Iterable[list[JobState]]:
-        """The jobs behind a `needs` list. A matrix's cells and the jobs that they generate are one group."""
+        """Groups the jobs of a `needs` list. A matrix's cells and the jobs that they add are one group."""
         groups: dict[str, list[JobState]] = {}
         for job in map(self.by_name.__getitem__, names):
             groups.setdefault(job.spec.written_name, []).extend(self.with_generated([job]))
@@ -397,7 +385,7 @@ class Run:
         verdict = Verdict(event.reason, event.detail)
         for number in event.jobs:
             self.jobs[number].attempts[-1].stop = verdict
-        if verdict.state is State.CANCELLED:  # format 1 has no other record of a cancel
+        if verdict.state is State.CANCELLED:  # Format 1 has no other record of a cancel.
             self._cancel_requested(event)
 
     def _cancel_requested(self, event: ev.CancelRequested | ev.Stopping) -> None:
@@ -415,7 +403,7 @@ class Run:
     def _judged(self, event: ev.Judged) -> None:
         job = self.jobs[event.job]
         attempt = job.attempts[-1]
-        attempt.verdict = self._share(Verdict(event.reason, event.detail, event.returncode, event.signal))
+        attempt.verdict = _shared_verdict(event.reason, event.detail, event.returncode, event.signal)
         attempt.ended, attempt.judged = event.ended, event.at
         attempt.nodes = tuple(event.nodes) or attempt.nodes
         if event.reason or event.record or event.metrics:
@@ -434,7 +422,7 @@ class Run:
             self._add(event.generated)
             for number in numbers:
                 self.generator[number] = job.number
-                self.jobs[number].cancel = job.cancel  # which came too late for the job itself
+                self.jobs[number].cancel = job.cancel  # The cancel came too late for the job itself.
 
     def _rejudged(self, event: ev.Rejudged) -> None:
         attempt = self.jobs[event.job].attempts[event.attempt]
@@ -485,30 +473,7 @@ class Run:
         self.signal = event.signal
 
 
+# Each event is applied by the method that has its name in the journal, such as `_jobs_added`.
 _HANDLERS: dict[type, Callable[[Run, Any], None]] = {
-    ev.Resumed: Run._resumed,
-    ev.JobsAdded: Run._jobs_added,
-    ev.Submitting: Run._submitting,
-    ev.AllocationRequested: Run._allocation_requested,
-    ev.AllocationQueued: Run._allocation_queued,
-    ev.AllocationStarted: Run._allocation_started,
-    ev.NodeLost: Run._node_lost,
-    ev.AllocationReleased: Run._allocation_released,
-    ev.Queued: Run._queued,
-    ev.Waiting: Run._waiting,
-    ev.Returned: Run._returned,
-    ev.Started: Run._started,
-    ev.Adjusted: Run._adjusted,
-    ev.CancelRequested: Run._cancel_requested,
-    ev.Stopping: Run._stopping,
-    ev.Judged: Run._judged,
-    ev.Rejudged: Run._rejudged,
-    ev.Retrying: Run._retrying,
-    ev.Finished: Run._finished,
-    ev.Reopened: Run._reopened,
-    ev.Abandoned: Run._abandoned,
-    ev.Cleared: Run._cleared,
-    ev.Notice: Run._notice,
-    ev.Compared: Run._compared,
-    ev.RunEnded: Run._run_ended,
+    kind: getattr(Run, f"_{name}") for kind, name in NAMES.items() if kind is not ev.RunStarted
 }

@@ -11,7 +11,7 @@ from executors.model import layout
 from executors.model.errors import RunBusy, StorageError
 from executors.threads import in_thread
 
-_MOST_UNWRITTEN = 1 << 20  # bytes
+_MOST_UNWRITTEN = 1 << 20  # At this many bytes, they are written without waiting for a flush.
 _FOLDERS_WITH_TEXT = ("scripts", "batches", "jobs")
 
 
@@ -20,10 +20,10 @@ class Journal(Protocol):
         """Keeps the event for the next flush."""
 
     def flush(self) -> None:
-        """From now on, what was appended survives the end of this process. Raises StorageError."""
+        """Afterwards, what was appended survives the end of this process. Raises StorageError."""
 
     async def sync(self) -> None:
-        """From now on, it survives a machine crash too, and other hosts see it. Raises StorageError."""
+        """Afterwards, it survives a machine crash too, and other hosts see it. Raises StorageError."""
 
 
 class JournalFile:
@@ -32,7 +32,7 @@ class JournalFile:
     def __init__(self, folder: str, size: int = 0) -> None:
         self._path = os.path.join(folder, layout.JOURNAL)
         self._encoder = codec.Encoder(self._keep)
-        self._unwritten = bytearray()  # what a failed write left over stays, in case space is freed
+        self._unwritten = bytearray()  # What a failed write leaves over stays here, in case space is freed.
         self._write_at = _MOST_UNWRITTEN
         self._needs_format_line = size > 0
         self._size = self._synced = size
@@ -69,7 +69,7 @@ class JournalFile:
     def _keep(self, line: str) -> None:
         self._unwritten += line.encode()
         if len(self._unwritten) > self._write_at:
-            with suppress(StorageError):  # the next flush reports it
+            with suppress(StorageError):  # The next flush reports the error.
                 self.flush()
             self._write_at = len(self._unwritten) + _MOST_UNWRITTEN
 

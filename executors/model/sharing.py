@@ -14,7 +14,7 @@ class Numbering:
 
     def __init__(self) -> None:
         self._by_value: dict[Hashable, int] = {}
-        self._by_identity: dict[int, tuple[int, object]] = {}  # holding the object keeps its id taken
+        self._by_identity: dict[int, tuple[int, object]] = {}  # Holding the object keeps its id from reuse.
 
     def __call__(self, value: Hashable) -> int:
         if (known := self._by_identity.get(id(value))) is None:
@@ -24,7 +24,7 @@ class Numbering:
 
 
 def distinct(values: Iterable[T]) -> list[T]:
-    """Each value once, in order, at the cost that `Numbering` has."""
+    """Returns each value once, in order, at the cost that `Numbering` has."""
     number = Numbering()
     return list({number(value): value for value in values}.values())
 
