@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import ClassVar, TextIO
 
-MOST_BACKLOG = 16 << 20  # characters that may wait for a stalled reader; later ones are dropped
+MOST_BACKLOG = 16 << 20  # This many characters may wait for a stalled reader. Later ones are dropped.
 
 
 class Background:
@@ -22,11 +22,11 @@ class Background:
         self.may_drop = True
         self._has_thread = False
         self._tasks: queue.SimpleQueue[tuple[Callable[[], object], int] | None] = queue.SimpleQueue()
-        self._given = self._done = 0  # each is changed by one thread only
+        self._given = self._done = 0  # Each count is changed by one thread only.
 
     @property
     def backlog(self) -> int:
-        """How many characters are still to be written."""
+        """Says how many characters are still to be written."""
         return self._given - self._done
 
     def put(self, write: Callable[[], object], size: int = 1) -> None:
@@ -50,7 +50,7 @@ class Background:
     def writing(cls) -> Iterator["Background"]:
         """Inside, every outlet writes through the thread. Leaving does not wait for the backlog."""
         cls.current = background = cls()
-        with suppress(RuntimeError):  # at the limit on processes, the caller does the writing
+        with suppress(RuntimeError):  # At the limit on processes, the caller does the writing.
             threading.Thread(target=background._work, name="runjobs output", daemon=True).start()
             background._has_thread = True
         try:
@@ -61,12 +61,11 @@ class Background:
 
 
 class Outlet:
-    # Whether output was lost, other than by its reader leaving.
+    # This says whether output was lost, other than by its reader leaving.
     stdout_failed: ClassVar[bool] = False
 
     def __init__(self, stream: TextIO | None) -> None:
-        self._stream = stream  # None once it has failed, as sys.stdout is after `>&-`
-        self._escaping = False
+        self._stream = stream  # It is None once it has failed, as sys.stdout is after `>&-`.
         self._dropped = 0
         self._fd: int | None = None
         # A pipe that its owner left non-blocking would lose text whenever the reader lags.
@@ -98,22 +97,14 @@ class Outlet:
         if not (stream := self._stream):
             return
         encoding = getattr(stream, "encoding", None) or "utf-8"
+        data = text.encode(encoding, "backslashreplace")
         try:
-            try:
-                data = text.encode(encoding, getattr(stream, "errors", None) or "strict")
-            except UnicodeEncodeError as error:
-                data = text.encode(encoding, "backslashreplace")
-                text = data.decode(encoding)
-                if not self._escaping:
-                    self._escaping = True
-                    character = error.object[error.start]
-                    self._warn(f"the output cannot hold {character!a}; such characters are escaped", direct)
             if direct and self._fd is not None:
                 rest = memoryview(data)
                 while rest:
                     rest = rest[os.write(self._fd, rest) :]
             else:
-                stream.write(text)
+                stream.write(data.decode(encoding))
                 stream.flush()
         except (OSError, ValueError) as error:
             self._stream = None
@@ -121,11 +112,8 @@ class Outlet:
             if stream is sys.stdout and not isinstance(error, BrokenPipeError):
                 Outlet.stdout_failed = True
             if stream is not sys.stderr:
-                self._warn(f"cannot write the output ({error}); going on without it", direct)
-
-    @staticmethod
-    def _warn(text: str, direct: bool) -> None:
-        Outlet(sys.stderr)._write(f"runjobs: {text}\n", direct)
+                warning = f"runjobs: cannot write the output ({error}); going on without it\n"
+                Outlet(sys.stderr)._write(warning, direct)
 
 
 def _discard(stream: TextIO) -> None:

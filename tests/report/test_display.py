@@ -203,7 +203,7 @@ def test_characters_that_a_stream_cannot_hold_are_escaped(build, capsys):
     display.tick(build.now)
     display.close()
     assert rb"passed  caf\xe9" in stream.buffer.getvalue()
-    assert capsys.readouterr().err.count("runjobs:") == 1
+    assert capsys.readouterr().err == ""
 
 
 PROGRAM = """
