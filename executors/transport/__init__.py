@@ -1,4 +1,4 @@
-"""Runs commands and moves files, here or over SSH. Knows nothing of jobs or schedulers."""
+"""Runs commands and moves files, here or over SSH. It knows nothing of jobs or schedulers."""
 
 from executors.model.errors import Unreachable
 from executors.model.jobs import Ssh
@@ -7,7 +7,7 @@ from executors.transport.local import LocalTransport
 
 
 def connect(ssh: Ssh | None) -> Transport:
-    """The transport for a host. Nothing is opened before its first use."""
+    """Returns the transport for a host. Nothing is opened before its first use."""
     if ssh is None:
         return LocalTransport()
     from executors.transport.remote import RemoteTransport

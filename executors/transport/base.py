@@ -1,4 +1,4 @@
-"""What every transport offers.
+"""Defines what every transport offers.
 
 Paths are absolute. Every call has a deadline, costs at most one round trip, and raises
 `Unreachable` if it cannot be completed; no other error leaves a transport.
@@ -21,12 +21,12 @@ class Completed(NamedTuple):
 
 
 class File(NamedTuple):
-    path: str  # one that ends in / is a folder, and has no data
+    path: str  # A path that ends in / is a folder, and has no data.
     data: bytes
-    mode: int = 0o666  # less the umask; in force from the moment the file exists
+    mode: int = 0o666  # The umask is taken off. The mode holds from the moment the file exists.
     # Jobs share it, and its name stands for its content: it appears whole, and is never written again.
     shared: bool = False
-    append: bool = False  # the data goes after what the file holds
+    append: bool = False  # The data goes after what the file holds.
 
 
 class Listed(NamedTuple):
@@ -35,12 +35,12 @@ class Listed(NamedTuple):
     mode: int
     size: int
     modified: int
-    changed: float  # its ctime, which no program can set back
+    changed: float  # This is the ctime, which no program can set back.
     inode: int
 
 
 class Host(NamedTuple):
-    name: str  # as `uname -n` prints it
+    name: str  # This is what `uname -n` prints.
     user: str
     home: str
     cpus: int
@@ -51,8 +51,8 @@ class Process:
 
     def __init__(self, pid: int, stop: Callable[[], None] | None = None) -> None:
         self.pid = pid
-        self.stop = stop  # sends SIGTERM, if the line is still running; None if it is not watched
-        self.status: int | None = None  # once the line has ended: its code, or -n for signal n
+        self.stop = stop  # It sends SIGTERM if the line still runs. It is None if the line is not watched.
+        self.status: int | None = None  # Once the line has ended, this is its code, or -n for signal n.
 
 
 class Transport(ABC):
@@ -60,7 +60,7 @@ class Transport(ABC):
 
     @abstractmethod
     async def host(self) -> Host:
-        """Who and where we are. Free after the first call on a connection."""
+        """Says who and where we are. Only the first call on a connection costs a round trip."""
 
     @abstractmethod
     async def run(
@@ -103,14 +103,14 @@ class Transport(ABC):
 
     @abstractmethod
     async def collect(self, paths: Collection[str], *, quick: bool = False) -> dict[str, bytes]:
-        """The last `TAIL` bytes of those files that exist.
+        """Returns the last `TAIL` bytes of those files that exist.
 
         Unless `quick`, they are found by listing their folders: NFS remembers that a name was missing.
         """
 
     @abstractmethod
     async def read(self, path: str, offset: int, limit: int) -> bytes:
-        """Part of a file; nothing if it does not exist."""
+        """Returns part of a file, or nothing if it does not exist."""
 
     @abstractmethod
     async def remove(self, paths: Collection[str]) -> None:
@@ -141,14 +141,14 @@ class Transport(ABC):
         raise NotImplementedError("only a remote transport moves files")
 
     async def list_files(self, source: str, globs: Sequence[str], others: Sequence[str]) -> dict[str, Listed]:
-        """At least what the globs cover under the remote `source`, and the folders above, by relative name.
+        """Lists at least what the globs cover under `source`, and the folders above, by relative name.
 
         `others` are further paths, which are listed as given. A link that a glob names is followed.
         """
         raise NotImplementedError("only a remote transport moves files")
 
     async def fetch(self, source: str, files: Mapping[str, Listed], target: str) -> None:
-        """As `download`, for files that `list_files` gave."""
+        """Works like `download`, for files that `list_files` gave."""
         raise NotImplementedError("only a remote transport moves files")
 
     @abstractmethod

@@ -1,15 +1,16 @@
-"""The environment that jobs and the schedulers' clients get from this process."""
+"""Says who runs this process, and which of its variables jobs and the schedulers' clients get."""
 
 import locale
 import os
+import pwd
 import re
 from functools import cache
 
-# The locales that Python puts in LC_CTYPE when it is started in the C locale (PEP 538).
+# Python puts one of these locales in LC_CTYPE when it is started in the C locale (PEP 538).
 _COERCED = ("C.UTF-8", "C.utf8", "UTF-8")
 # A launcher sets one of these in each process that it starts as a rank.
 _SIGNS_OF_A_RANK = ("PMI_FD", "PMI_PORT", "PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID")
-# What tells MPI_Init which rank it is, and how to reach its launcher. Settings that users choose stay.
+# These tell MPI_Init which rank it is, and how to reach its launcher. Settings that users choose stay.
 _OF_A_RANK = re.compile(
     r"""
     PMI_(?!DEBUG$|NO_|MMAP_|CONNECT_|LABEL_|VERSION$).*
@@ -26,8 +27,15 @@ _OF_A_RANK = re.compile(
 )
 
 
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # Containers often run under a user number that has no account.
+        return os.environ.get("USER") or str(os.getuid())
+
+
 def for_children() -> dict[str, str]:
-    """`os.environ`, less what Python has set for itself, and what makes this process a rank of some step."""
+    """Returns `os.environ`, less what Python has set for itself and what makes this process an MPI rank."""
     environ = dict(os.environ)
     if any(name in environ for name in _SIGNS_OF_A_RANK):
         environ = {name: value for name, value in environ.items() if not _OF_A_RANK.fullmatch(name)}
@@ -44,7 +52,7 @@ def for_children() -> dict[str, str]:
 
 @cache
 def _at_start(pid: int) -> dict[str, str] | None:
-    """The variables with which a process was started; None if the system does not tell."""
+    """Returns the variables with which a process was started, or None if the system does not tell."""
     try:
         with open(f"/proc/{pid}/environ", "rb") as file:
             entries = os.fsdecode(file.read()).split("\0")

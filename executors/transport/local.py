@@ -1,8 +1,7 @@
-"""The transport for this machine."""
+"""Runs commands and reaches files on this machine."""
 
 import errno
 import os
-import pwd
 import re
 import signal
 import subprocess
@@ -17,9 +16,8 @@ import anyio
 from executors.model.errors import Unreachable
 from executors.model.words import duration
 from executors.threads import in_thread
-from executors.transport import environment
 from executors.transport.base import NOT_FOUND, TAIL, Completed, File, Host, Process, Transport
-from executors.transport.folders import Folders
+from executors.transport.environment import for_children, user_name
 from executors.transport.shells import ShellPool
 
 T = TypeVar("T")
@@ -29,7 +27,6 @@ _HOPELESS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS,
 class LocalTransport(Transport):
     def __init__(self) -> None:
         self._shells = ShellPool()
-        self._folders = Folders()
         self._host: Host | None = None
 
     async def host(self) -> Host:
@@ -48,12 +45,12 @@ class LocalTransport(Transport):
         keep: Sequence[str] = (),
     ) -> Completed:
         dropped = re.compile("|".join(map(translate, drop)) or "$^")
-        inherited = environment.for_children()
+        inherited = for_children()
         environ = {k: v for k, v in inherited.items() if k in keep or not dropped.match(k)} | dict(env or {})
         process = None
         try:
-            # Files, not pipes: a client may leave a daemon behind that holds its output open.
-            # Its own session, so that Ctrl-C at the terminal does not cut a submit or a cancel short.
+            # The output goes to files, because a client may leave a daemon behind that holds a pipe open.
+            # The command gets its own session, so that Ctrl-C does not cut a submit or a cancel short.
             with _scratch() as out, _scratch() as err:
                 try:
                     process = await anyio.open_process(
@@ -82,7 +79,7 @@ class LocalTransport(Transport):
                             await process.wait()
         except OSError as error:
             raise Unreachable(f"{argv[0]} could not be run: {error.strerror}", sent=bool(process)) from error
-        except RuntimeError as error:  # asyncio could not start the thread that waits for the process
+        except RuntimeError as error:  # asyncio could not start the thread that waits for the process.
             raise Unreachable(f"{argv[0]} could not be waited for: {error}", sent=True) from error
 
     async def start(
@@ -106,7 +103,7 @@ class LocalTransport(Transport):
         def write_all() -> None:
             for file in files:
                 if file.path.endswith("/"):
-                    self._folders.make(file.path[:-1], reuse=quick)
+                    _make_folder(file.path)
                 elif file.shared:
                     _write_once(file)
                 else:
@@ -136,24 +133,14 @@ class LocalTransport(Transport):
         await _on_files(remove_all)
 
     async def remove_empty(self, folders: Collection[str], *, quick: bool = False) -> set[str]:
-        return await _on_files(
-            lambda: {path for path in folders if not self._folders.remove_if_empty(path, reuse=quick)}, quick
-        )
+        return await _on_files(lambda: {path for path in folders if not _remove_folder(path)}, quick)
 
     async def close(self) -> None:
         self._shells.close()
-        self._folders.close()
-
-
-def user_name() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # containers often run under an id with no name
-        return os.environ.get("USER") or str(os.getuid())
 
 
 def _scratch() -> IO[bytes]:
-    """A file in memory where there are such, so that a full disk cannot stop a cancel."""
+    """Opens a file in memory if the system can, so that a full disk cannot stop a cancel."""
     if hasattr(os, "memfd_create"):
         with suppress(OSError):
             return open(os.memfd_create("runjobs"), "w+b")
@@ -175,14 +162,13 @@ async def _on_files(work: Callable[[], T], quick: bool = False) -> T:
     raise Unreachable("the file system does not answer", sent=True)
 
 
-def _write_once(file: File) -> bool:
+def _write_once(file: File) -> None:
     with suppress(FileNotFoundError):
         if os.stat(file.path).st_size == len(file.data):
-            return False
+            return
     draft = file._replace(path=f"{file.path}.{os.urandom(4).hex()}")
     _write(draft, os.O_EXCL)
     os.rename(draft.path, file.path)
-    return True
 
 
 def _write(file: File, how: int) -> bool:
@@ -206,6 +192,23 @@ def _write(file: File, how: int) -> bool:
         raise
     finally:
         os.close(fd)
+    return True
+
+
+def _make_folder(path: str) -> None:
+    """Nearly always its parent exists, and then one call on the file system is enough."""
+    try:
+        os.mkdir(path)
+    except (FileExistsError, FileNotFoundError):
+        os.makedirs(path, exist_ok=True)
+
+
+def _remove_folder(path: str) -> bool:
+    """Returns whether it is gone. Only an empty folder can be removed."""
+    try:
+        os.rmdir(path)
+    except OSError as error:
+        return error.errno == errno.ENOENT
     return True
 
 

@@ -1,13 +1,12 @@
-"""The transport for a host behind SSH: each call becomes a script for the functions of ssh/shell.sh."""
+"""Reaches a host over SSH. Each call becomes a script for the functions of ssh/shell.sh."""
 
-import asyncio
 import os
 import posixpath
 import re
 import secrets
 import stat
 import tarfile
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -28,7 +27,7 @@ from executors.transport.ssh.login import Login
 from executors.transport.ssh.shell import Sink, is_name, literal
 
 FILE_TIMEOUT = 300.0
-PIECE = 512 * 1024  # of an upload; other calls get their turn between pieces
+PIECE = 512 * 1024  # An upload is sent in pieces of this size, so that other calls get their turn.
 _PIECES_IN_FLIGHT = 4
 _HOPELESS = re.compile(
     "No space left|quota exceeded|File too large|Permission denied|Read-only|not permitted|"
@@ -161,19 +160,20 @@ class RemoteTransport(Transport):
                 await self._call([*enter, "tar -xof -"], archive.read())
                 return
             draft = f".upload-{secrets.token_hex(6)}"
-            flying: deque[asyncio.Task[bytes]] = deque()
+            room = anyio.Semaphore(_PIECES_IN_FLIGHT)
+
+            async def put(place: int, piece: bytes) -> None:
+                command = f"umask 077; dd of={draft} bs={PIECE} seek={place} conv=notrunc"
+                await self._call([*enter, command], piece)
+                room.release()
+
             try:
-                for place in range(-(-size // PIECE)):
-                    if len(flying) == _PIECES_IN_FLIGHT:
-                        await flying.popleft()
-                    put = f"umask 077; dd of={draft} bs={PIECE} seek={place} conv=notrunc"
-                    piece = await in_thread(archive.read, PIECE)
-                    flying.append(asyncio.create_task(self._call([*enter, put], piece)))
-                await asyncio.gather(*flying)
-            finally:
-                for task in flying:
-                    task.cancel()
-                asyncio.gather(*flying, return_exceptions=True)
+                async with anyio.create_task_group() as pieces:
+                    for place in range(-(-size // PIECE)):
+                        await room.acquire()
+                        pieces.start_soon(put, place, await in_thread(archive.read, PIECE))
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
             await self._call([*enter, f"exec <{draft}", f"rm {draft}", "tar -xof -"], timeout=3600)
 
     async def download(self, source: str, globs: Sequence[str], target: str) -> list[str]:
@@ -203,7 +203,7 @@ class RemoteTransport(Transport):
             name = path if path in others else posixpath.normpath(path)
             listed = Listed(int(mode, 16), int(size), int(modified), float(changed), int(inode))
             if name in found and stat.S_ISLNK(found[name].mode) and stat.S_ISREG(listed.mode):
-                listed = listed._replace(mode=listed.mode & ~0o077)  # it may lie in a private folder
+                listed = listed._replace(mode=listed.mode & ~0o077)  # It may lie in a private folder.
             found[name] = listed
         return found
 
@@ -239,7 +239,7 @@ class RemoteTransport(Transport):
         timeout: float | None = None,
         c_locale: bool = True,
     ) -> bytes:
-        """The output of a script that must succeed. In the C locale, names are bytes and errors English."""
+        """Runs a script that must succeed. In the C locale, names are bytes and errors are in English."""
         shell = await self._login.shell()
         script = "\n".join(["export LC_ALL=C" if c_locale else "", *lines])
         try:
@@ -280,7 +280,7 @@ def _pattern(glob: str) -> str:
 
 @contextmanager
 def _spool(folder: str | None = None) -> Iterator[IO[bytes]]:
-    """A nameless file for an archive, kept in memory while it is small."""
+    """Opens a nameless file for an archive, which is kept in memory while it is small."""
     try:
         with SpooledTemporaryFile(4 * PIECE, dir=folder) as archive:
             yield archive

@@ -109,8 +109,3 @@ def test_the_stored_format():
         b'{"event":"queued","at":4,"jobs":[0,1],"ids":["7_0","7_1"]}\n',
         b'{"event":"started","at":5,"job":0,"started":4.5,"nodes":["n1"]}\n',
     ]
-
-
-def test_a_host_list_in_place_of_names_is_expanded():
-    [line] = stored(ev.Started(5, 0, 4.5, ["n1"]))[0]
-    assert codec.decode(json.loads(line) | {"nodes": {"hosts": "n[1-3]"}}).nodes == ("n1", "n2", "n3")

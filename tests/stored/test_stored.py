@@ -3,6 +3,9 @@
 import shutil
 from pathlib import Path
 
+from executors.journal.reader import Reader
+from executors.model.attempts import Share
+from executors.model.jobs import Metric
 from executors.testing.project import output, reasons
 
 HERE = Path(__file__).parent
@@ -28,3 +31,16 @@ def test_a_run_of_format_1_is_shown_explained_and_resumed(project):
         ([None], "late\n"),
         ([None], "resumed\n"),
     ]
+
+
+def test_a_journal_of_format_2_is_read_whole():
+    """It has each way in which that format stores a long or shared value."""
+    run = Reader(str(HERE / "format-2")).run
+    assert [job.spec.variables for job in run.jobs] == [(("n", str(n)),) for n in range(1001)]
+    assert {(job.spec.run, job.cancel.detail) for job in run.jobs} == {("make check\n" * 20, "stop")}
+    job = run.jobs[-1]
+    assert job.plan.request.exclude_nodes == tuple(f"n{n}" for n in range(1, 301))
+    assert job.plan.env == tuple((f"V{n}", str(n)) for n in range(70))
+    assert job.plan.metrics == (Metric("speed", "(.*) MB/s", min=2),)
+    assert job.last.shares == (Share("n301", 2, 4, ("0",)),)
+    assert (job.returncode, job.last.record, job.metrics) == (1, {"State": "FAILED"}, {"speed": 3})

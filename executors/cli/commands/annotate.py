@@ -18,7 +18,7 @@ from executors.journal.reader import Reader
 from executors.model import hostlist
 from executors.model.errors import RunjobsError, StorageError
 from executors.schedulers import TYPES
-from executors.transport.local import user_name
+from executors.transport.environment import user_name
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -25,7 +25,7 @@ class Globs:
 
     def __init__(self, globs: Sequence[str], plain: bool = False) -> None:
         inside = (_parts(each if plain else each.replace("[^", "[!")) for each in globs if each)
-        if not plain:  # as the last part, `**` says no more than `*`
+        if not plain:  # As the last part, `**` says no more than `*`.
             inside = ((*each[:-1], "*") if each and each[-1] == "**" else each for each in inside)
         self._all = {parts: None for parts in inside if parts is not None}
         self._wild = [parts for parts in self._all if not plain and any(map(glob.has_magic, parts))]
@@ -46,18 +46,18 @@ class Globs:
 
     @property
     def tops(self) -> list[str]:
-        """Patterns that any shell knows, whose matches are or hold all of ours."""
+        """Returns patterns that any shell knows, whose matches are or hold all of ours."""
         cut = ((*_before_any_depth(parts), "") if "**" in parts else parts for parts in self._all)
         return list({"/".join((".", *parts)): None for parts in cut})
 
     @property
     def folders_above(self) -> list[str]:
-        """Patterns for the folders through which the tops are reached."""
+        """Returns patterns for the folders through which the tops are reached."""
         above = (each[:depth] for each in map(_before_any_depth, self._all) for depth in range(1, len(each)))
         return list({"/".join((".", *parts, "")): None for parts in above})
 
     def cover(self, path: _Parts) -> bool:
-        """Whether the path matches, or lies in a folder that does."""
+        """Says whether the path matches, or lies in a folder that does."""
         return any(path[:depth] in self._all for depth in range(len(path) + 1)) or any(
             _begins_with(path, parts) for parts in self._wild
         )
@@ -91,7 +91,7 @@ def pack(
             # The target keeps its own mode.
             if seen[name] and name.parts and (member := tar.gettarinfo(path, str(name))):
                 member.mode &= ~(privacy.withheld(path) & ~anyway) if is_followed else 0o7777
-                member.mode |= 0 if whole else 0o700  # jobs may write beside what was picked from it
+                member.mode |= 0 if whole else 0o700  # Jobs may write beside what was picked from it.
                 with open(path, "rb") if member.isreg() else nullcontext() as data:
                     tar.addfile(member, data)
         if whole and seen[name] and os.path.isdir(path) and not (name.parts and os.path.islink(path)):

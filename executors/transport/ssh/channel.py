@@ -1,4 +1,4 @@
-"""What an SSH client gives us, and the words for the ways in which a login fails for good."""
+"""Defines what an SSH client gives us, and the messages for the ways in which a login fails for good."""
 
 import shlex
 from typing import Protocol
@@ -10,16 +10,16 @@ CONNECT_TIMEOUT = 15
 
 
 class Channel(Protocol):
-    """One login, running one command."""
+    """A channel is one login that runs one command."""
 
     def write(self, data: bytes) -> None:
         """Queues input for the command. It never waits or fails, so no request is ever half sent."""
 
     async def read(self) -> bytes:
-        """Some of the command's output; nothing once it has ended or the connection is gone."""
+        """Returns some of the command's output, or nothing once it has ended or the connection is gone."""
 
     async def failure(self) -> Unreachable:
-        """Why the output has ended."""
+        """Says why the output has ended."""
 
     async def close(self) -> None:
         """Hangs up, within a second."""
@@ -64,7 +64,7 @@ def changed_key(ssh: Ssh, host: str) -> Unreachable:
 
 
 def ssh_options(ssh: Ssh) -> list[str]:
-    """The site file's settings, as arguments of `ssh`."""
+    """Turns the site file's settings into arguments of `ssh`."""
     options = {
         "-p": ssh.port,
         "-l": ssh.user,

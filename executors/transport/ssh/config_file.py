@@ -1,18 +1,21 @@
 """Reads ssh_config files as OpenSSH does, for a machine that has no `ssh` to do it.
 
 The result has the form of what `ssh -G` prints. Options that mean nothing to us are kept and never read.
+asyncssh has a parser too, but it refuses lines that `ssh` takes, and gives others another meaning.
 """
 
 import glob
 import hashlib
 import os
-import pwd
 import re
 import socket
 import subprocess
 from collections.abc import Iterable, Iterator
 
-Options = dict[str, list[str]]  # by lower-case name; only an option that may be repeated has several values
+from executors.transport.environment import user_name
+
+# The key is an option's name in lower case. Only an option that may be repeated has several values.
+Options = dict[str, list[str]]
 
 SYSTEM_CONFIG = "/etc/ssh/ssh_config"
 _DEFAULTS = {
@@ -35,11 +38,11 @@ def read(host: str, given: Options) -> Options:
     if reader.wants_final:
         reader.options["hostname"], reader.final = [reader.hostname], True
         reader.read_all()
-    return _DEFAULTS | {"user": [local_user()]} | reader.options | {"hostname": [reader.hostname]}
+    return _DEFAULTS | {"user": [user_name()]} | reader.options | {"hostname": [reader.hostname]}
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    """Whether some pattern fits, and none that begins with `!`. Only `*` and `?` are special."""
+    """Says whether some pattern fits, and none that begins with `!` does. Only `*` and `?` are special."""
     found = False
     for pattern in patterns:
         expression = re.escape(pattern.removeprefix("!")).replace(r"\*", ".*").replace(r"\?", ".")
@@ -64,19 +67,12 @@ def expand(text: str, alias: str, options: Options) -> str:
         "l": here,
         "n": alias,
         "p": options.get("port", ["22"])[0],
-        "r": options.get("user", [local_user()])[0],
-        "u": local_user(),
+        "r": options.get("user", [user_name()])[0],
+        "u": user_name(),
     }
     connection = os.fsencode("".join(tokens[letter] for letter in "lhprj"))
     tokens["C"] = hashlib.sha1(connection, usedforsecurity=False).hexdigest()
     return re.sub("%(.)", lambda token: tokens.get(token[1], token[0]), text)
-
-
-def local_user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # a container may run under a number that has no account
-        return os.environ.get("USER", "")
 
 
 class _Reader:
@@ -159,8 +155,8 @@ class _Reader:
                 self.hostname if name == "host" else self.alias.lower(), argument.lower().split(",")
             )
         subjects = {
-            "user": self.options.get("user", [local_user()])[0],
-            "localuser": local_user(),
+            "user": self.options.get("user", [user_name()])[0],
+            "localuser": user_name(),
             "tagged": self.options.get("tag", [""])[0],
             "sessiontype": "exec",
         }

@@ -1,4 +1,4 @@
-"""What asyncssh offers a host: the keys that `ssh` would offer, then whatever the user types."""
+"""Chooses what asyncssh offers a host: the keys that `ssh` would offer, then whatever the user types."""
 
 import copy
 import os
@@ -17,7 +17,7 @@ from executors.transport.ssh.settings import Settings
 
 class Keys(NamedTuple):
     ready: list[asyncssh.SSHKeyPair]
-    locked: list[str]  # files that need a passphrase or a security key, and that the agent does not hold
+    locked: list[str]  # These files need a passphrase or a security key, and the agent does not hold them.
     certificates: list[asyncssh.SSHCertificate]
 
 
@@ -74,7 +74,7 @@ def _choose_keys(hop: Settings, held: Sequence[asyncssh.SSHKeyPair]) -> Keys:
                 from_files += asyncssh.load_keypairs([key])
     only_named = bool(hop.ssh.key or hop.enabled("identitiesonly"))
     if any(_public_half(path) is None for path in locked):
-        only_named = False  # any of the agent's keys may be the one that was named
+        only_named = False  # Any of the agent's keys may be the one that was named.
     certified = [certificate.public_data for certificate in certificates]
     named += (key for key in held if key.public_data in certified and key not in named)
     others = [key for key in held if key not in named]
@@ -92,7 +92,7 @@ def _public_half(path: str) -> bytes | None:
 def _certified(
     keys: Sequence[asyncssh.SSHKeyPair], certificates: Sequence[asyncssh.SSHCertificate]
 ) -> list[asyncssh.SSHKeyPair]:
-    """A copy of the key for each certificate whose key is there."""
+    """Returns a copy of the key for each certificate whose key is there."""
     pairs = []
     for certificate in certificates:
         for key in keys:
@@ -107,12 +107,12 @@ class Client(asyncssh.SSHClient):
     """Answers a host's demands. If nobody can be asked, it declines, and sends no empty password."""
 
     def __init__(self, hop: Settings, keys: Keys, prompter: Prompter, on_answer: Callable[[], None]) -> None:
-        self.wanted = ""  # what would have had to be typed
+        self.wanted = ""  # If nobody could be asked, this names what the host wanted.
         self.unanswered: Unreachable | None = None
         self._hop, self._keys, self._prompter, self._on_answer = hop, keys, prompter, on_answer
         self._who = f"{hop.get('user')}@{hop.get('hostname')}"
         self._tries: Counter[str] = Counter()
-        self._heading = ""  # what the host has said since its last question
+        self._heading = ""  # This is what the host has said since its last question.
 
     def connection_made(self, conn: asyncssh.SSHClientConnection) -> None:
         self._connection = conn

@@ -1,4 +1,7 @@
-"""Finds a host's keys in known_hosts files as OpenSSH does. A line that cannot be read is skipped."""
+"""Finds a host's keys in known_hosts files as OpenSSH does. A line that cannot be read is skipped.
+
+asyncssh's own reader refuses the whole file for one such line, and can trust a key that `ssh` would not.
+"""
 
 import base64
 import hmac
@@ -14,7 +17,7 @@ from executors.transport.ssh.settings import Settings
 
 
 class Known(NamedTuple):
-    """In the order in which asyncssh takes them."""
+    """The fields are in the order in which asyncssh takes them."""
 
     keys: list[asyncssh.SSHKey]
     authorities: list[asyncssh.SSHKey]

@@ -1,4 +1,4 @@
-"""Keeps one shell open on one of a site's hosts: logs in when it must, and never after a refusal."""
+"""Keeps a shell open on one of a site's hosts. It logs in when it must, but never after a refusal."""
 
 import asyncio
 from importlib import import_module
@@ -12,17 +12,17 @@ from executors.threads import in_thread
 from executors.transport.ssh.prompts import PROMPTER, Prompter
 from executors.transport.ssh.shell import COMMAND, Shell
 
-LOGIN_TIMEOUT = 90.0  # start-up files that load modules from a busy file system are slow
+LOGIN_TIMEOUT = 90.0  # Start-up files that load modules from a busy file system are slow.
 
 
 class Login:
     def __init__(self, ssh: Ssh) -> None:
         self._ssh = ssh
-        self._hosts = list(ssh.hosts)  # the last one that worked comes first
+        self._hosts = list(ssh.hosts)  # The last one that worked comes first.
         self._shell: Shell | None = None
         self._attempt: asyncio.Task[Shell | Unreachable] | None = None
         self._refusal: Unreachable | None = None
-        self._was_typed = False  # whether someone had to answer a question for the last login
+        self._was_typed = False  # This says whether someone had to answer a question for the last login.
 
     async def shell(self) -> Shell:
         """Callers share one attempt, which carries on if they leave."""

@@ -26,7 +26,7 @@ class Program:
     process: asyncio.subprocess.Process
 
     def __init__(self, host: str, prompter: Prompter) -> None:
-        self.unanswered: Unreachable | None = None  # set if it was ended at a question
+        self.unanswered: Unreachable | None = None  # This is set if we ended the program at a question.
         self._host, self._prompter = host, prompter
 
     async def start(self, argv: Sequence[str], streams: int) -> None:
@@ -51,17 +51,17 @@ class Program:
         self._relay.add_done_callback(lambda _: self._pipes.close())
 
     async def complaints(self) -> str:
-        """Its stderr, once it has ended."""
+        """Waits until the program has ended, and returns its stderr."""
         return (await asyncio.shield(self._stderr)).decode(errors="replace")
 
     def stop_asking(self) -> None:
-        """For when the login is over."""
+        """Stops passing questions on, once the login is over."""
         self._relay.cancel()
 
     def kill(self) -> None:
         if self.process.returncode is None:
             with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)  # with any ProxyCommand of its own
+                os.killpg(self.process.pid, signal.SIGKILL)  # This also ends any ProxyCommand of its own.
 
     async def close(self) -> None:
         self.kill()

@@ -24,7 +24,7 @@ class Prompter:
 
     @contextmanager
     def time_limit(self, seconds: float) -> Iterator[anyio.CancelScope]:
-        """Like `anyio.move_on_after`, but the time starts again after each answer."""
+        """Works like `anyio.move_on_after`, but the time starts again after each answer."""
         with anyio.move_on_after(seconds) as scope:
             self._limits[scope] = seconds
             try:
@@ -37,7 +37,7 @@ class Prompter:
         limit.deadline = math.inf
 
     async def ask(self, question: str) -> str:
-        """One line, which is never echoed. Raises Unreachable if the input ends instead."""
+        """Reads one line, which is never echoed. Raises Unreachable if the input ends instead."""
         self.asked = True
         for scope in self._limits:
             scope.deadline = math.inf
@@ -58,7 +58,7 @@ PROMPTER: ContextVar[Prompter | None] = ContextVar("prompter", default=None)
 
 
 def at_terminal() -> bool:
-    """Whether someone can answer. A background job would be stopped, and a CI system may fake a terminal."""
+    """Says whether someone can answer. A background job would be stopped, and CI may fake a terminal."""
     try:
         return not os.environ.get("CI") and os.tcgetpgrp(_STDIN) == os.getpgrp()
     except OSError:
@@ -80,5 +80,5 @@ async def _read_unseen(question: str) -> bytes:
             await anyio.wait_readable(_STDIN)
             return os.read(_STDIN, 4096)
         finally:
-            termios.tcsetattr(_STDIN, termios.TCSAFLUSH, usual)  # half a password must not reach the shell
+            termios.tcsetattr(_STDIN, termios.TCSAFLUSH, usual)  # Half a password must not reach the shell.
             screen.write(b"\n")

@@ -1,4 +1,4 @@
-"""What the site file and the user's ssh config say of one host. `ssh -G` works that out, if it is there."""
+"""Works out what the site file and the user's ssh config say of a host, with `ssh -G` if there is one."""
 
 import os
 import pwd
@@ -13,6 +13,7 @@ from executors.model.errors import Unreachable
 from executors.model.jobs import Ssh
 from executors.model.words import one_line
 from executors.threads import in_thread
+from executors.transport.environment import user_name
 from executors.transport.ssh import config_file
 from executors.transport.ssh.channel import ssh_options
 
@@ -21,11 +22,11 @@ _MOST_JUMPS = 8
 
 class Settings(NamedTuple):
     ssh: Ssh
-    host: str  # as the site file or a ProxyJump spells it
+    host: str  # It is spelled as in the site file or the ProxyJump.
     options: config_file.Options
 
     def get(self, name: str) -> str:
-        """Empty if the option is not set, or is `none`."""
+        """Returns empty text if the option is not set, or is `none`."""
         value = self.options.get(name, [""])[0]
         return "" if value.lower() == "none" else value
 
@@ -46,11 +47,11 @@ class Settings(NamedTuple):
         return ours if os.path.exists(ours) or os.path.exists(f"{ours}.pub") else account + rest
 
     def paths(self, name: str) -> list[str]:
-        """The files of an option that may be repeated."""
+        """Returns the files of an option that may be repeated."""
         return [self.path(text) for text in self.options.get(name, []) if text.lower() != "none"]
 
     def listed_files(self, name: str) -> list[str]:
-        """Those files of a list that exist. `ssh -G` prints it without quotes, and a name may hold spaces."""
+        """Returns the listed files that exist. `ssh -G` prints no quotes, though names may hold spaces."""
         words, found = self.get(name).split(" "), []
         while words:
             for count in range(len(words), 0, -1):
@@ -62,7 +63,7 @@ class Settings(NamedTuple):
 
 
 def has_ssh() -> bool:
-    """Whether `ssh` can be used. It will not run under a user number that has no account."""
+    """Says whether `ssh` can be used. It will not run under a user number that has no account."""
     try:
         pwd.getpwuid(os.getuid())
     except KeyError:
@@ -97,7 +98,7 @@ async def resolve(ssh: Ssh, host: str) -> Settings:
 
 
 async def route(ssh: Ssh, host: str, depth: int = 0) -> list[Settings]:
-    """Any jump hosts, in order, then the host. Only the first jump host may have jump hosts of its own."""
+    """Returns any jump hosts in order, then the host. Only the first may have jump hosts of its own."""
     if depth > _MOST_JUMPS:
         raise _bad_config(host, "ProxyJump goes round in a circle")
     last = await resolve(ssh, host)
@@ -116,11 +117,11 @@ def config_argument() -> list[str]:
 
 
 def _account_home() -> str:
-    return os.path.expanduser(f"~{config_file.local_user()}")
+    return os.path.expanduser(f"~{user_name()}")
 
 
 def _jump(text: str) -> Ssh:
-    """One entry of a ProxyJump: `[ssh://][user@]host[:port]`."""
+    """Reads one entry of a ProxyJump, which has the form `[ssh://][user@]host[:port]`."""
     user, _, address = text.removeprefix("ssh://").rpartition("@")
     match = re.fullmatch(r"(\[.+\]|[^:]+):(\d+)", address)
     host, port = (match[1], int(match[2])) if match else (address, None)

@@ -1,4 +1,4 @@
-"""Our end of the conversation with shell.sh, which describes the protocol.
+"""Sends requests to shell.sh on the remote host, and reads its replies. That file describes the protocol.
 
 Everything travels on one channel, so one login is enough for any `MaxSessions` and for either client.
 """
@@ -24,8 +24,8 @@ from executors.transport.ssh.channel import Channel
 # The user's own shell parses this, and as a login shell then reads `_first_line`. Both are therefore
 # in what sh, csh and fish have in common; tcsh takes -l only if it is the sole argument.
 COMMAND = 'exec env RUNJOBS_PATH="$PATH" "$SHELL" -l'
-BASH = "bash --posix --norc"  # preferred to /bin/sh, as dash drops exported functions such as `module`
-KEEPALIVE = 15.0  # ours, not the client's: the keepalive of a user's ControlMaster is not ours to set
+BASH = "bash --posix --norc"  # It is preferred to /bin/sh, as dash drops exported functions such as `module`.
+KEEPALIVE = 15.0  # We send our own, because we cannot set the keepalive of a user's ControlMaster.
 _MISSES = 3
 
 Sink = Callable[[bytes], Awaitable[object]]
@@ -41,11 +41,11 @@ class Reply(NamedTuple):
 class Shell:
     host: Host
     umask: int
-    variables: list[str]  # the names in the login shell's environment
+    variables: list[str]  # These are the names in the login shell's environment.
 
     def __init__(self, name: str, channel: Channel) -> None:
         self.name = name
-        self.lost: str | None = None  # why it can no longer be used
+        self.lost: str | None = None  # Once the shell cannot be used, this says why.
         self._channel = channel
         self._mark = secrets.token_hex(12)
         self._buffer = bytearray()
@@ -104,7 +104,7 @@ class Shell:
     async def close(self) -> None:
         self._give_up(f"the connection to {self.name} was closed")
         if self._listener and self._listener.cancel():
-            await asyncio.wait([self._listener])  # a channel has room for one reader
+            await asyncio.wait([self._listener])  # A channel allows only one reader at a time.
         await self._channel.close()
 
     def _send(self, script: str, data: bytes = b"") -> int:
@@ -122,13 +122,13 @@ class Shell:
             while True:
                 number, reply = await self._receive()
                 with suppress(KeyError, anyio.BrokenResourceError, anyio.ClosedResourceError):
-                    await self._calls[number].send(reply)  # unless its caller has left
+                    await self._calls[number].send(reply)  # Its caller may have left.
         except Unreachable as error:
             self._give_up(f"lost the connection to {error}")
             await self._channel.close()
 
     async def _receive(self) -> tuple[int, Reply]:
-        """The next reply. Whatever comes before its header is the chatter of start-up files."""
+        """Returns the next reply. Whatever comes before its header is the output of start-up files."""
         header = re.compile(self._mark.encode() + rb" (\d+) (\w+) +(\d+) +(\d+)\n")
         while not (match := header.search(bytes(self._buffer))):
             del self._buffer[:-1000]
@@ -156,12 +156,12 @@ class Shell:
 
 
 def is_name(word: str) -> bool:
-    """Whether a shell can set and unset a variable of this name."""
+    """Says whether a shell can set and unset a variable of this name."""
     return word.isascii() and word.isidentifier()
 
 
 def literal(data: bytes) -> str:
-    """A shell word from which `_put` prints these bytes."""
+    """Returns a shell word from which `_put` prints these bytes."""
     escaped = data.replace(b"\\", b"\\\\").replace(b"\0", b"\\0000").replace(b"'", b"\\0047")
     return f"'{os.fsdecode(escaped)}'"
 

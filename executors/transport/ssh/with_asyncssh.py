@@ -1,9 +1,8 @@
-"""Logs in with asyncssh, after the user's ssh config. Importing this takes a third of a second.
+"""Logs in with asyncssh, following the user's ssh config. Importing this takes a third of a second.
 
 A login that needs something which only `ssh` can do is left to `ssh`, if that is installed.
 """
 
-import asyncio
 import os
 import socket
 import warnings
@@ -31,7 +30,7 @@ from executors.transport.ssh.program import Program
 from executors.transport.ssh.prompts import Prompter
 from executors.transport.ssh.settings import Settings, has_ssh, route
 
-warnings.filterwarnings("ignore", module=r"asyncssh\b")  # it names ciphers that cryptography deprecates
+warnings.filterwarnings("ignore", module=r"asyncssh\b")  # It names ciphers that cryptography deprecates.
 
 import asyncssh  # noqa: E402
 from asyncssh.encryption import get_encryption_algs  # noqa: E402
@@ -92,7 +91,7 @@ async def _open(
 
 
 class _Chain:
-    """The connections to any jump hosts and to the host, each inside the one before."""
+    """Holds the connections to any jump hosts and to the host, each inside the one before."""
 
     def __init__(self, prompter: Prompter) -> None:
         self.connections: list[asyncssh.SSHClientConnection] = []
@@ -113,7 +112,7 @@ class _Chain:
             except (asyncssh.Error, OSError, ValueError) as error:
                 cause = client.unanswered or await self._proxy_failure(hop)
                 raise cause or _explain(hop, error, known, client) from error
-            if client.unanswered:  # asyncssh takes our own hanging up for no error
+            if client.unanswered:  # asyncssh raises no error when it was we who hung up.
                 raise client.unanswered
             self.connections.append(connection)
             if self._proxy:
@@ -141,10 +140,10 @@ class _Chain:
             shell = os.environ.get("SHELL") or "/bin/sh"
             await proxy.start([shell, "-c", f"exec {hop.expand(command)}"], far.fileno())
         self._proxy = proxy
-        return {"tunnel": _Socket(near)}
+        return {"sock": near}
 
     async def _proxy_failure(self, hop: Settings) -> Unreachable | None:
-        """Why the ProxyCommand has ended. It is often an `ssh`, whose refused login must not be repeated."""
+        """Says why the ProxyCommand ended. It is often an `ssh`, whose refused login is not repeated."""
         if self._proxy is None or self.connections:
             return None
         if self._proxy.unanswered:
@@ -156,16 +155,6 @@ class _Chain:
                 text = f"the ProxyCommand of {hop.host} failed: {one_line(said[-400:])}"
                 return Unreachable(text, permanent=bool(lasting))
         return None
-
-
-class _Socket:
-    """An open socket, in the form in which asyncssh takes a tunnel."""
-
-    def __init__(self, connected: socket.socket) -> None:
-        self._socket = connected
-
-    async def create_connection(self, factory: Any, host: str, port: int) -> Any:
-        return await asyncio.get_running_loop().create_connection(factory, sock=self._socket)
 
 
 def _options(hop: Settings) -> dict[str, Any]:
@@ -183,14 +172,14 @@ def _options(hop: Settings) -> dict[str, Any]:
         "encryption_algs": _algorithms(hop.get("ciphers"), get_encryption_algs()),
         "mac_algs": _algorithms(hop.get("macs"), get_mac_algs()),
         "compression_algs": ["zlib@openssh.com", "zlib", "none"] if hop.enabled("compression") else (),
-        "client_keys": None,  # the client hands them over
+        "client_keys": None,  # `credentials.Client` hands the keys over one by one.
         "preferred_auth": hop.get("preferredauthentications") or (),
         "public_key_auth": hop.enabled("pubkeyauthentication", True),
         "kbdint_auth": hop.enabled("kbdinteractiveauthentication", True),
         "password_auth": hop.enabled("passwordauthentication", True),
         "gss_delegate_creds": hop.enabled("gssapidelegatecredentials"),
         "agent_forwarding": hop.enabled("forwardagent") and forwarded,
-        "login_timeout": 0,  # ours leaves out the time that a person takes to type
+        "login_timeout": 0,  # Our own time limit leaves out the time that a person takes to type.
     }
 
 

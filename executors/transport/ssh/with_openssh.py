@@ -23,10 +23,10 @@ from executors.transport.ssh.settings import config_argument, resolve
 
 _SETTINGS = (
     "StrictHostKeyChecking=yes",
-    "ControlMaster=no",  # joins a master, but never becomes one that others would come to depend on
+    "ControlMaster=no",  # It joins a master, but never becomes one that others would depend on.
     "ClearAllForwardings=yes",
     "RemoteCommand=none",
-    "LogLevel=ERROR",  # the reasons below, and no banner
+    "LogLevel=ERROR",  # This prints the reasons that are matched below, and no banner.
 )
 _SSH_FAILED = 255
 _REASONS = (
@@ -43,7 +43,8 @@ async def log_in(ssh: Ssh, host: str, command: str, prompter: Prompter) -> Chann
         settings.append("IdentitiesOnly=yes")
     if not prompter.may_ask:
         settings.append("BatchMode=yes")
-    if not (prompter.may_ask and await _has_proxy(ssh, host)):  # a jump host's questions would use it up
+    # The time that someone takes to answer a jump host's questions would count against this limit.
+    if not (prompter.may_ask and await _has_proxy(ssh, host)):
         settings.append(f"ConnectTimeout={CONNECT_TIMEOUT}")
     argv = ["ssh", "-T", "-x", *config_argument(), *ssh_options(ssh), *(f"-o{each}" for each in settings)]
     program = Program(host, prompter)
@@ -58,7 +59,7 @@ async def log_in(ssh: Ssh, host: str, command: str, prompter: Prompter) -> Chann
 
 
 def explain(ssh: Ssh, host: str, said: str, prompter: Prompter) -> Unreachable | None:
-    """The lasting failure that `ssh` has reported, if it has."""
+    """Returns the lasting failure that `ssh` has reported, if there is one."""
     if re.search(_WANTS_TYPING, said) and not prompter.may_ask:
         return NeedsPrompt(host)
     return next((reason(ssh, host) for pattern, reason in _REASONS if re.search(pattern, said)), None)
