@@ -29,4 +29,5 @@ def decoded(path: str, data: bytes) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ConfigError(f"{path}:{line}: holds a NUL character; if the file is text, save it as UTF-8")
+    # In a file that has LF, a lone CR is part of the text, as in a script that strips it with `tr`.
     return text if "\n" in text else text.replace("\r", "\n")
