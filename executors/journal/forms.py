@@ -210,8 +210,10 @@ class _Table(Form):
     def _column(self, block: Any, name: str, source: Reading) -> Iterable[Any]:
         if name not in block["values"]:
             return repeat(self._kind._field_defaults[name], block["count"])
-        read = self._fields[name].read
-        values = [each if each is None else read(each, source) for each in block["values"][name]]
+        form, values = self._fields[name], block["values"][name]
+        # A full block of different texts, such as the jobs' names, has nothing to share or to convert.
+        if not (form is TEXT and len(values) == _BLOCK and dict not in map(type, values)):
+            values = [each if each is None else form.read(each, source) for each in values]
         if name in block["choices"]:
             return [values[position] for position in block["choices"][name]]
         return repeat(values[0], block["count"]) if len(values) == 1 else values
