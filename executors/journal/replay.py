@@ -230,9 +230,7 @@ class Run:
         self.failed_launches: dict[int, int] = {}  # It counts a job's launches in a row that never started.
         self.found: set[tuple[str, str]] = set()  # Generated jobs have matched these `--only` and `--tag`.
         self.passed_before = self.spec.passed_before
-        self._shared: dict[
-            Any, Any
-        ] = {}  # A million attempts need only one copy of each index and node list.
+        self._shared: dict[Any, Any] = {}  # Attempts share one copy of each index and list of nodes.
 
     @property
     def counts(self) -> Counter[State]:
