@@ -1,6 +1,6 @@
-"""Job files, site files, options and `Job`s, checked and turned into the model. Runs no command.
+"""Checks job files, site files, options and `Job`s, and turns them into the model. It runs no command.
 
-    bytes -> document -> tree -> keys (values, templates) -> matrix -> plans -> needs -> JobSpec
+    bytes -> document -> tree -> keys (values, templates) -> draft -> matrix -> recipe -> plans -> JobSpec
 
 YAML is imported only when a file is read.
 """

@@ -1,1 +1,1 @@
-"""CTest suites as jobs. Pure: ctest lists the tests on the build folder's side, and this reads its list."""
+"""Turns CTest suites into jobs. ctest lists the tests on the build folder's side, and this reads the list."""

@@ -1,4 +1,4 @@
-"""The arguments that a user gives for ctest. Those that choose tests go to ctest itself."""
+"""Reads the arguments that a user gives for ctest. Those that choose tests go to ctest itself."""
 
 import math
 import re

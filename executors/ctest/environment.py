@@ -1,4 +1,4 @@
-"""A test's ENVIRONMENT and ENVIRONMENT_MODIFICATION, as shell text that runs where the test does."""
+"""Turns a test's ENVIRONMENT and ENVIRONMENT_MODIFICATION into shell text that runs where the test does."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,6 +12,12 @@ _FOR_BASH = re.compile(
 )
 
 _Change = tuple[str, str, str]  # a name, an operation and a value
+
+
+def of_ctest(config: str) -> list[str]:
+    """Returns the commands that set what ctest gives to all that it starts. `config` is that of -C."""
+    named = [f"export CMAKE_CONFIG_TYPE={quote(config)}"] if config else []
+    return ["export CTEST_INTERACTIVE_DEBUG_MODE=1", *named]
 
 
 def commands(environment: Iterable[str], modifications: Iterable[str]) -> Iterator[str]:

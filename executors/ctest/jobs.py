@@ -1,4 +1,4 @@
-"""A job for each listed test, and the job that lists them."""
+"""Makes a job for each listed test, and the job that lists them."""
 
 import math
 import os
@@ -16,8 +16,8 @@ from executors.model.offers import Offer
 from executors.model.words import duration
 
 _SIGNALS = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
-_TIME_FOR_SETUP = 300.0  # where the test's own clock keeps its limit, the job's limit is this much longer
-_CLOCK = "rj_limit="  # begins the settings of a test that needs clock.sh
+_TIME_FOR_SETUP = 300.0  # If a test's own clock keeps its limit, the job's limit is this much longer.
+_CLOCK = "rj_limit="  # This begins the settings of a test that needs clock.sh.
 _PATTERNS = ("PASS_REGULAR_EXPRESSION", "FAIL_REGULAR_EXPRESSION", "SKIP_REGULAR_EXPRESSION")
 
 
@@ -40,7 +40,7 @@ def plan_for_listing(plan: Plan, folder: str, given: arguments.Arguments) -> Pla
 
 
 def _for_the_suite(plan: Plan) -> Plan:
-    """For a job that serves the tests, and is none of them."""
+    """Returns the plan of a job that serves the tests, and is none of them."""
     plain = _plain(plan)
     return plain._replace(
         request=plain.request._replace(gpus=None, exclusive=False),
@@ -52,7 +52,7 @@ def _for_the_suite(plan: Plan) -> Plan:
 
 
 def _plain(plan: Plan) -> Plan:
-    """Without what only a test's own properties decide."""
+    """Takes out what only a test's own properties decide."""
     return plan._replace(
         request=plan.request._replace(nodes=None, tasks=None, tasks_per_node=None),
         shell=plan.shell if posixpath.basename(plan.shell[0]) == "bash" else DEFAULT_SHELL,
@@ -141,10 +141,8 @@ class Suite:
                     clock, time = self._clock(test, plan)
                     steps = "; ".join(self._steps(test, held))
                     piped = not (clock or plan.setup) and plan.shell == DEFAULT_SHELL
-                    args, request = (
-                        (f"{clock}rj_prepare() {{ {steps}; }}", *test.command),
-                        request._replace(time=time),
-                    )
+                    args = (f"{clock}rj_prepare() {{ {steps}; }}", *test.command)
+                    request = request._replace(time=time)
             except ValueError as error:
                 args = (f"rj_verdict {quote(f'Not Run: {error}')}",)
             made.append(
@@ -192,7 +190,7 @@ class Suite:
         return resources.Assignment()
 
     def _steps(self, test: Test, held: resources.Assignment) -> Iterator[str]:
-        """What is done just before the test starts. Raises ValueError if it is known that it cannot."""
+        """Yields what is done just before the test starts. Raises ValueError if it cannot start."""
         if not test.command:
             raise ValueError("ctest could not find its program")
         folder = test.properties.get("WORKING_DIRECTORY") or self._listing.folder
@@ -200,9 +198,7 @@ class Suite:
         yield f"cd {quote(folder)} 2>/dev/null || rj_verdict {quote(f'Not Run: there is no folder {folder}')}"
         for path in test.items("REQUIRED_FILES"):
             yield f"[ -r {quote(path)} ] || rj_verdict {quote(f'Not Run: it requires the file {path}')}"
-        yield "export CTEST_INTERACTIVE_DEBUG_MODE=1"
-        if self._given.config:
-            yield f"export CMAKE_CONFIG_TYPE={quote(self._given.config)}"
+        yield from environment.of_ctest(self._given.config)
         yield from environment.commands(test.items("ENVIRONMENT"), test.items("ENVIRONMENT_MODIFICATION"))
         yield (
             "export CTEST_RESOURCE_GROUP_COUNT=0"
@@ -217,7 +213,7 @@ class Suite:
         return min(filter(None, (self._listing.timeout, plan.request.time)), default=None)
 
     def _allocation(self, test: Test, plan: Plan) -> AllocationSpec | None:
-        """One that is long enough for the test's limit, as far as the queue allows.
+        """Returns one that is long enough for the test's limit, as far as the queue allows.
 
         The project's default limit says nothing of this test, so the allocation's own `time` outranks it.
         """
@@ -233,7 +229,7 @@ class Suite:
         return spec._replace(time=time)
 
     def _clock(self, test: Test, plan: Plan) -> tuple[str, float | None]:
-        """The settings for clock.sh, if the test needs that, and the job's own time limit."""
+        """Returns the settings for clock.sh, if the test needs that, and the job's own time limit."""
         limit, settings = self._limit(test, plan), dict[str, str]()
         longest = limit or 0
         after = test.properties.get("TIMEOUT_AFTER_MATCH")

@@ -1,4 +1,4 @@
-"""The size of a test whose command holds a parallel launcher, such as `mpiexec -n 12 ./solver`."""
+"""Finds the size of a test whose command holds a parallel launcher, such as `mpiexec -n 12 ./solver`."""
 
 import posixpath
 import re
@@ -35,7 +35,7 @@ def is_launcher(program: str) -> bool:
 
 
 def launcher_in(text: str) -> str | None:
-    """The first launcher that shell text names outside its comments. `flux` alone is too common a word."""
+    """Returns the first launcher that shell text names outside comments. `flux` alone is too common."""
     words = re.findall(r"[^\s;&|()`\"']+", re.sub(r"(?m)(^|\s)#.*", "", text))
     for word, following in pairwise([*words, ""]):
         if is_launcher(name := posixpath.basename(word)) and (name != "flux" or following == "run"):

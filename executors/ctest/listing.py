@@ -1,4 +1,4 @@
-"""What `list.sh` prints: a build folder's tests, and the settings that ctest's own list leaves out."""
+"""Reads what `list.sh` prints: a build folder's tests, and the settings that ctest's own list leaves out."""
 
 import json
 import re
@@ -14,7 +14,7 @@ class Test(NamedTuple):
     properties: Mapping[str, Any]
 
     def items(self, name: str) -> tuple[str, ...]:
-        """The value of a property that is a list."""
+        """Returns the value of a property that is a list."""
         return tuple(self.properties.get(name, ()))
 
 

@@ -1,4 +1,4 @@
-"""Which tests wait for which: DEPENDS and fixtures."""
+"""Works out which tests wait for which, from DEPENDS and fixtures."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

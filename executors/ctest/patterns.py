@@ -1,4 +1,4 @@
-"""CMake's regular expressions, in Python's dialect and in that of POSIX. All three work on bytes."""
+"""Translates CMake's regular expressions into Python's and those of POSIX. All three work on bytes."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _FOR_PYTHON = {"^": rb"\A", "$": rb"\Z", "(": b"(?:"}
 
 
 def mistake(pattern: str, most_groups: int = MOST_GROUPS) -> str | None:
-    """Why CMake cannot compile the pattern. It then never matches."""
+    """Returns why CMake cannot compile the pattern. It then never matches."""
     try:
         tokens = list(_tokens(pattern))
         _check(tokens)
@@ -24,7 +24,7 @@ def mistake(pattern: str, most_groups: int = MOST_GROUPS) -> str | None:
 
 @lru_cache(maxsize=1024)
 def for_python(pattern: str) -> bytes:
-    """For a pattern with no mistake. The result needs no flags."""
+    """Takes a pattern with no mistake. The result needs no flags."""
     return b"".join(
         _FOR_PYTHON.get(each, each.encode()) if isinstance(each, str) else _python_set(each)
         for each in _without_optional_anchors(pattern)
@@ -32,7 +32,7 @@ def for_python(pattern: str) -> bytes:
 
 
 def for_posix(pattern: str) -> bytes:
-    """For a pattern with no mistake. The result is an extended expression for the C locale."""
+    """Takes a pattern with no mistake. The result is an extended expression for the C locale."""
     return b"".join(
         each.encode() if isinstance(each, str) else _posix_set(each)
         for each in _without_optional_anchors(pattern)
@@ -40,7 +40,7 @@ def for_posix(pattern: str) -> bytes:
 
 
 def escaped(text: str) -> str:
-    """A pattern that matches this text."""
+    """Returns a pattern that matches this text."""
     return re.sub(r"[\^$.\[\]*+?|()\\]", r"\\\g<0>", text)
 
 

@@ -1,4 +1,4 @@
-"""RESOURCE_GROUPS: which instances a test gets, and the variables that tell it so.
+"""Decides which instances a test gets for its RESOURCE_GROUPS, and sets the variables that tell it so.
 
 With a resource file, each test is given its instances when the tests are listed, in turns, and holds a
 lock on each part of them that it uses. Without one, a test may get some of its allocation's GPUs.
@@ -60,7 +60,7 @@ class ResourceFile:
         )
 
     def _take(self, kind: str, id: str, slots: int) -> Iterator[str]:
-        """The instance's next slots, round and round."""
+        """Yields the locks on the instance's next slots. After the last slot comes the first again."""
         size, first = self._instances[kind][id], self._given[kind, id]
         self._given[kind, id] += slots
         if slots:
@@ -70,7 +70,7 @@ class ResourceFile:
 
 
 def _fit(slots: Sequence[int], free: dict[str, int]) -> list[str] | None:
-    """An instance for each amount, the largest first. It goes back on a choice that leads nowhere."""
+    """Finds an instance for each amount, the largest first. It goes back on a choice that leads nowhere."""
     if sum(slots) > sum(free.values()):
         return None
     chosen: list[str] = []

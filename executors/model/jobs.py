@@ -4,7 +4,7 @@ Durations are seconds and memory is MiB. All of it is hashable, so that equal pl
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from executors.model import references
 from executors.model.offers import Offer
@@ -226,6 +226,10 @@ class JobSpec(NamedTuple):
     def is_test(self) -> bool:
         """Whether its pass shows that something which the user chose has run."""
         return not (self.only_needed or self.generates)
+
+    def generating(self, **changes: Any) -> "JobSpec":
+        """Returns the job with these changes in its `generates`, if it has one."""
+        return self._replace(generates=self.generates._replace(**changes)) if self.generates else self
 
 
 def cell_name(job: str, cell: Iterable[tuple[str, str]]) -> str:

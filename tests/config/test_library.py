@@ -1,6 +1,5 @@
 """`Job`, `Resolver` and options, from Python."""
 
-import inspect
 import subprocess
 import sys
 from datetime import timedelta
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from executors.config import Job, Options, Resolver, load_site, read_options
+from executors.config.jobs.job import JobKeys
 from executors.config.syntax import keys
 from executors.model.errors import ConfigError
 from executors.schedulers import TYPES
@@ -21,8 +21,7 @@ def resolver(tmp_path):
 
 
 def test_job_takes_exactly_the_keys_of_a_file():
-    parameters = inspect.signature(Job).parameters.values()
-    assert {each.name for each in parameters if each.kind is each.KEYWORD_ONLY} == set(keys.JOB)
+    assert JobKeys.__optional_keys__ == set(keys.JOB)
 
 
 def test_python_values_give_what_a_file_gives(resolver):
@@ -107,17 +106,19 @@ def test_bad_options_are_named():
     with pytest.raises(ConfigError) as caught:
         read_options(max_jobs=0, poll_interval="soon")
     assert [problem.partition(":")[0] for problem in caught.value.problems] == [
-        "--poll-interval",
         "--max-jobs",
+        "--poll-interval",
     ]
 
 
-def test_jobs_from_python_need_no_yaml_and_no_scheduler():
+def test_jobs_from_python_need_no_yaml_and_no_other_scheduler():
     code = """
 import os, sys
 os.uname = lambda: os.uname_result(("", "laptop", "", "", ""))
 from executors.config import *
-Resolver(load_site(Options(), {}), Options(), {}, "/").resolve([Job("a", run="x", executor="slurm")])
-print(sorted({"yaml", "dataclasses", "socket", "executors.schedulers"} & set(sys.modules)))
+heavy = {"dataclasses", "socket", "executors.schedulers"} & set(sys.modules)
+from executors.schedulers import TYPES
+Resolver(load_site(Options(), TYPES), Options(), TYPES, "/").resolve([Job("a", run="x", executor="slurm")])
+print(sorted(heavy | {"yaml", "executors.schedulers.pbs"} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -72,17 +72,22 @@ def test_slurms_variables_are_dropped_only_inside_a_job():
         ("echo oops > /dev/stderr", None),
     ],
 )
-def test_a_warning_names_the_line_of_run(line, advice):
+def test_a_warning_names_the_key_run(line, advice):
     found = warned(f"jobs:\n  a:\n    run: |\n      true\n      {line}\n      true\n")
     assert [(file, number, advice in text) for file, number, text in found] == [
-        ("jobs.yaml", 5, True)
+        ("jobs.yaml", 3, True)
     ] * bool(advice)
 
 
-def test_a_warning_names_the_line_of_a_script():
-    write("s.sh", "#!/bin/sh\n#SBATCH --error=%j.err\nscontrol requeue 1\n")
-    [(file, line, text)] = warned("jobs: {a: {script: s.sh, executor: slurm}}")
-    assert (file, line, "--requeue" in text) == ("s.sh", 3, True)
+def test_a_name_in_the_options_counts_when_the_memory_varies():
+    keys = "matrix: {m: [1G]}, memory: '${{ m }}', options: -N water"
+    assert plan_of("", keys, executor="pbs").scheduler_name == "water"
+
+
+def test_a_weaker_templated_option_for_memory_gives_way():
+    keys, defaults = "matrix: {m: [1G]}, memory: 2G", "options: '--mem-per-cpu=${{ m }} --nice'"
+    request = plan_of("", keys, defaults).request
+    assert (request.memory, request.options) == (2048, ("--nice",))
 
 
 def test_jobs_from_python_get_warnings_too():

@@ -162,7 +162,7 @@ def test_defaults_for_schedulers_do_not_reach_local():
         ("executors: {pbs: {ssh: -oProxyCommand=x}}", "not a host name"),
         ("executors: {pbs: {ssh: 'box:22'}}", "port"),
         ("executors: {pbs: {ssh: [a@x, b@y]}}", "two users"),
-        ("executors: {pbs: {ssh: {user: a}}}", "needs a `host`"),
+        ("executors: {pbs: {ssh: {user: a}}}", "needs `host`"),
         ("executors: {pbs: {mpirun: '${{ ranks }}'}}", "knows only"),
     ],
 )

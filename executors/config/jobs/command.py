@@ -1,4 +1,4 @@
-"""The one job of `runjobs exec`. What was typed is never read as a template or as shell text."""
+"""Makes the one job of `runjobs exec`. What was typed is never read as a template or as shell text."""
 
 import os
 import re
@@ -10,28 +10,19 @@ from executors.config.jobs.cautions import warn_of_option
 from executors.config.jobs.draft import Draft
 from executors.config.jobs.resolver import Resolver
 from executors.config.source.problems import Problems, shown
-from executors.config.source.tree import Node, from_python
+from executors.config.source.tree import Node
 from executors.config.syntax import keys, tables
 from executors.config.syntax.tables import Layer, Table
 from executors.ctest.launchers import is_launcher, launcher_in
 from executors.model.errors import ConfigError
 from executors.model.jobs import DEFAULT_SHELL, JobSpec
 
-# Programs that run the command which follows them.
+# These programs run the command that follows them.
 _PREFIX = re.compile(r"env|time|timeout|nice|nohup|stdbuf|setsid|taskset|numactl|(ba|da|k|z|t?c)?sh")
 
 
 def layer_of_flags(given: Mapping[str, object], table: Table = keys.JOB) -> Layer:
-    """Each key has a flag of the same name, which its errors give."""
-    problems = Problems()
-    nodes = {
-        key: from_python(value, "", 0, "--" + key.replace("_", "-"))
-        for key, value in given.items()
-        if value is not None
-    }
-    layer = tables.read(Node(nodes, "", 0), table, problems, "a job", templated=False)
-    problems.check()
-    return layer
+    return tables.read_flags(given, table)
 
 
 def script_job(resolver: Resolver, name: str | None, layer: Layer, words: Sequence[str]) -> JobSpec:
@@ -77,7 +68,7 @@ def _warn_of_inner_launcher(words: Sequence[str], cwd: str) -> None:
 
 
 def _script_text(path: str) -> str:
-    """Nothing for a program, or for a file that is not on this machine."""
+    """Returns nothing for a program, or for a file that is not on this machine."""
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, errors="replace") as file:

@@ -7,11 +7,11 @@ from itertools import pairwise
 from executors.model.jobs import JobSpec
 from executors.model.sharing import Numbering
 
-_MOST = 10  # each costs another pass over the graph
+_MOST = 10  # Each cycle costs another pass over the graph.
 
 
 def cycles(jobs: Sequence[JobSpec]) -> Iterator[list[str]]:
-    """Each cycle as the names along it, from the job that was written first.
+    """Yields each cycle as the names along it, from the job that was written first.
 
     The graph's nodes are the distinct `needs` and `after` lists, of which even a large matrix has few.
     One list leads to another if it names a job that waits for the other.

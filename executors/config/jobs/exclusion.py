@@ -1,15 +1,14 @@
 """Leaves jobs out of a run, together with those that need them."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Sequence
 
 from executors.model.jobs import JobSpec
-from executors.model.sharing import Numbering
+from executors.model.sharing import Numbering, T
 
 
 def with_dependants(names: Collection[str], jobs: Sequence[JobSpec], by_matrix: bool = False) -> set[str]:
-    """These jobs, those that need them, and so on. A list that many jobs share is read once.
+    """Returns these jobs, those that need them, and so on. A list that many jobs share is read once.
 
     With `by_matrix`, a job follows only when all the cells that it needs of one matrix are among them.
     """
@@ -36,18 +35,22 @@ def with_dependants(names: Collection[str], jobs: Sequence[JobSpec], by_matrix: 
 
 
 def without(names: Collection[str], jobs: Sequence[JobSpec]) -> list[JobSpec]:
-    """The other jobs, which no longer come `after` these."""
-    number = Numbering()
-    lists = {number(each): each for job in jobs for each in (job.after, job.brings)}
-
-    @cache
-    def left(key: int) -> tuple[str, ...]:
-        return tuple(name for name in lists[key] if name not in names)
-
+    """Returns the other jobs, which no longer come `after` these."""
+    left = once_each(lambda some: tuple(name for name in some if name not in names))
+    kept = (job for job in jobs if job.name not in names)
     return [
-        job._replace(after=left(number(job.after)), brings=left(number(job.brings)))
-        if job.after or job.brings
-        else job
-        for job in jobs
-        if job.name not in names
+        job._replace(after=left(job.after), brings=left(job.brings)) if job.after or job.brings else job
+        for job in kept
     ]
+
+
+def once_each(change: Callable[[T], T]) -> Callable[[T], T]:
+    """Makes a change once for each distinct value, such as a long `needs` that many jobs share."""
+    number, made = Numbering(), dict[int, T]()
+
+    def changed(value: T) -> T:
+        if (key := number(value)) not in made:
+            made[key] = change(value)
+        return made[key]
+
+    return changed

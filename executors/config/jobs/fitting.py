@@ -1,17 +1,68 @@
-"""Refuses a job that can be seen, before anything is submitted, never to fit in its allocation."""
+"""Checks, before anything is submitted, that a job can run in the allocation that it shares."""
 
+import re
+
+from executors.config.jobs.allocation_time import lengthened
+from executors.config.jobs.cautions import Cautions
+from executors.config.jobs.recipe import Recipe
+from executors.config.site.loading import Site
+from executors.config.syntax.tables import Layer
+from executors.model import enclosing
 from executors.model.attempts import NodeCapacity
-from executors.model.jobs import Plan
+from executors.model.jobs import AllocationSpec, Plan, Request
 from executors.model.needs import Need, too_large
+from executors.model.words import duration
 
-_UNKNOWN = 10**9  # stands for a whole node, whose size only the allocation will show
+_UNKNOWN = 10**9  # It stands for a whole node, whose size only the allocation will show.
+_SIZES = ("nodes", "tasks", "tasks_per_node", "cpus_per_task", "gpus", "memory")
 
 
-def why_it_cannot_fit(plan: Plan, has_queue: bool) -> str | None:
+def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: Cautions) -> Plan:
+    """Returns the plan as it will run. With `allocation: current`, that decides its executor."""
+    abilities = recipe.scheduler.abilities
+    options = plan.request.options if "options" in abilities.understands else ()
+    unpackable = [word for word in options if abilities.unpackable and re.search(abilities.unpackable, word)]
+    for word in unpackable if plan.pack else ():
+        sentence = f"a job with {word} is not packed, so that this is its own"
+        cautions.warn(recipe.settings["options"].node, sentence)
+    if (spec := plan.allocation) is None:
+        return plan
+    node = recipe.settings["allocation"].node
+    options_at = next((job[key].node for key in ("options", "script") if key in job), node)
+    if spec.current:
+        if enclosing.EXECUTOR not in site.executors:
+            unset = ", ".join(enclosing.VARIABLES)
+            raise node.error(f"`current` works only inside an allocation, and none of {unset} is set")
+        if flags := {word.partition("=")[0]: None for word in plan.request.options if word.startswith("-")}:
+            instead = "set variables with `env`, or " if "--export" in flags else ""
+            ignored = f"`allocation: current` submits nothing, so it ignores {', '.join(flags)}"
+            cautions.warn(options_at, f"{ignored}; {instead}give the job `allocation: none`")
+        return plan._replace(executor=enclosing.EXECUTOR)
+    if signal := next((word for word in unpackable if word.startswith("--sig")), None):
+        sentence = f"a job with {signal} is submitted outside the allocation, so that it gets its signal"
+        cautions.warn(options_at, sentence)
+        return plan._replace(allocation=None)
+    if any(word.startswith("--mail-") for word in options):
+        sentence = "no mail is sent for a job in an allocation; for that, set `allocation: none`"
+        cautions.warn(options_at, sentence)
+    if why := _why_it_cannot_fit(plan.request, spec, site.offers[plan.executor].has_queue):
+        at = next((setting.node for key, setting in job.items() if key in _SIZES), node)
+        raise at.error_here(f"the job can never run: {why}")
+    return plan if spec.time_named else lengthened(plan, plan.request.time or 0)
+
+
+def why_it_is_cut_short(plan: Plan) -> str:
+    spec, time = plan.allocation, plan.request.time
+    if not (spec and time and time > spec.time) or spec.current:
+        return ""
+    return (
+        f"the job may take {duration(time)}, but its allocation lasts {duration(spec.time)}; "
+        "shorten the job's `time`, or leave out the allocation's"
+    )
+
+
+def _why_it_cannot_fit(request: Request, spec: AllocationSpec, has_queue: bool) -> str | None:
     """With no queue the allocation is this machine, on which a job with many tasks gets all that there is."""
-    spec, request = plan.allocation, plan.request
-    if spec is None or spec.current:
-        return None
     if not has_queue:
         request = request._replace(
             nodes=None, tasks=None, tasks_per_node=None, gpus=request.gpus if spec.gpus else None

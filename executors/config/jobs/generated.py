@@ -1,24 +1,24 @@
-"""The jobs that a job adds to its run: those of the file that it wrote, or the tests that it listed."""
+"""Makes the jobs that a job adds to its run: those of the file that it wrote, or the tests that it listed."""
 
 import warnings
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.jobs.cautions import JobWarning
 from executors.config.jobs.cycles import cycles
+from executors.config.jobs.exclusion import once_each
 from executors.config.jobs.queue_limits import fitted
 from executors.config.jobs.resolver import Resolver
 from executors.config.jobs.selection import leaves_out_a_test, select_generated, unmatched, without_passes
-from executors.config.jobs.unknown_variables import with_variables_checked
 from executors.config.jobs.workflow import read_jobs
 from executors.config.options import Options
 from executors.config.site.loading import Site, Types
 from executors.config.source import document, files
 from executors.config.source.problems import Problems, shown
 from executors.config.source.tree import Node
-from executors.config.syntax import keys, tables, values
+from executors.config.syntax import keys
 from executors.config.syntax.tables import Layer, Setting
 from executors.config.syntax.variables import Variables, one_or_many
 from executors.ctest import arguments, listing
@@ -28,7 +28,6 @@ from executors.model.configuration import Configurations
 from executors.model.errors import ConfigError
 from executors.model.generated import Generated
 from executors.model.jobs import Generates, JobSpec, Plan, RunSpec
-from executors.model.sharing import Numbering
 
 _MISTAKES_SHOWN = 5
 
@@ -68,26 +67,22 @@ def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated
 
 
 def tests_of(job: JobSpec, output: bytes, prefix: str, allow_empty: bool = False) -> Generated:
-    """From what a `ctest` job printed. Raises ConfigError."""
+    """Makes the tests from what a `ctest` job printed. Raises ConfigError."""
     if job.unsupported and allow_empty:
         return Generated(notes=(f"no test can run: {job.unsupported}",))
     if job.unsupported:
         raise ConfigError(f"no test can run: {job.unsupported}")
     assert job.generates
-    given = arguments.read(job.generates.ctest_args)
-    try:
-        suite = Suite(
-            listing.read(output, given.config, allow_empty), given, job.generates.plans, job.generates.offers
-        )
-    except ValueError as error:
-        raise ConfigError(str(error)) from None
+    rule, given = job.generates, arguments.read(job.generates.ctest_args)
+    with Node("", "", 0).blamed():
+        suite = Suite(listing.read(output, given.config, allow_empty), given, rule.plans, rule.offers)
     jobs = suite.jobs(job, prefix)
     for cycle in cycles(jobs):
         raise ConfigError(f"tests depend on each other in a cycle: {' -> '.join(map(shown, cycle[:8]))}")
-    offers = {offer.executor: offer for offer in job.generates.offers}
+    offers = {offer.executor: offer for offer in rule.offers}
     if any(offer.limits or offer.cpus_per_node for offer in offers.values()):
         # A test that fits no executor keeps them all, so that it alone is rejected.
-        fit = cache(lambda plans: fitted(plans, offers)[0])
+        fit = once_each(lambda plans: fitted(plans, offers)[0])
         jobs = [test._replace(plans=fit(test.plans)) for test in jobs]
     return Generated(AllocationTimes().agreed(jobs), tuple(suite.notes))
 
@@ -98,22 +93,23 @@ def _from_file(run: RunSpec, job: JobSpec, rule: Generates, data: bytes, types: 
     problems = Problems()
     with problems, warnings.catch_warnings(record=True, action="always", category=JobWarning) as caught:
         root = document.parse(rule.file, files.decoded(rule.file, data), problems)
-        values.mapping(root, "jobs: {build: {run: make}}")
-        top = tables.read(tables.without_anchors(root), keys.GENERATED_FILE, problems, "a generated job file")
-        defaults, drafts = read_jobs(root, top, problems)
+        top, defaults, drafts = read_jobs(root, keys.GENERATED_FILE, problems, "a generated job file")
         site = _site(run, job, rule, top)
         jobs = Resolver(site, _options(rule), types, run.base, defaults).resolve_drafts(drafts, problems)
-        jobs = with_variables_checked(jobs, rule.unknown_variables, site.variables, rule.is_last_reader)
+        jobs = site.variables.checked(jobs, rule.unknown_variables, rule.is_last_reader)
     problems.check()
     notes = tuple(f"{each.filename}:{each.lineno}: {each.message}" for each in caught or ())
     return Generated(_renamed(AllocationTimes().agreed(jobs), f"{job.name}/"), notes)
 
 
 def _site(run: RunSpec, job: JobSpec, rule: Generates, top: Layer) -> Site:
-    """A site whose executors give a job what the generating job hands on."""
-    node = Node("", rule.file, 1)
-    common = {"tags": Setting(job.tags, node), "allow_failure": Setting(job.allow_failure, node)}
-    layers = {plan.executor: (common, *_layers(plan, node)) for plan in rule.plans}
+    """Returns a site whose executors give a job what the generating job hands on."""
+    node, plain = Node("", rule.file, 1), _as_keys(Plan())
+    layers: dict[str, tuple[Layer, ...]] = {}
+    for plan in rule.plans:
+        given = _as_keys(plan) | {"tags": job.tags, "allow_failure": job.allow_failure}
+        layer = {key: Setting(value, node) for key, value in given.items() if value != plain.get(key)}
+        layers[plan.executor] = (layer,)
     executors = {spec.name: spec for spec in run.executors if spec.name in (*layers, enclosing.EXECUTOR)}
     variables = Variables()
     variables.note(top)
@@ -124,16 +120,8 @@ def _site(run: RunSpec, job: JobSpec, rule: Generates, top: Layer) -> Site:
     return Site(None, executors, (), {}, defaults, layers, offers, variables, rule.site_names)
 
 
-def _layers(plan: Plan, node: Node) -> list[Layer]:
-    """The keys that would give this plan."""
-    found, plain = _as_keys(plan), _as_keys(Plan())
-    layer = {
-        key: Setting(value, node) for key, value in found.items() if value != plain[key] and key != "setup"
-    }
-    return [layer, *({"setup": Setting(text, node)} for text in plan.setup)]
-
-
 def _as_keys(plan: Plan) -> dict[str, Any]:
+    """Returns the keys that would give this plan."""
     fields = plan._asdict() | plan.request._asdict() | {"memory": (plan.request.memory, *plan.more_memory)}
     return {key: value for key, value in fields.items() if key in keys.SHARED}
 
@@ -146,16 +134,5 @@ def _options(rule: Generates) -> Options:
 
 
 def _renamed(jobs: Sequence[JobSpec], prefix: str) -> list[JobSpec]:
-    number = Numbering()
-    lists = {number(names): names for job in jobs for names in (job.needs, job.after)}
-
-    @cache
-    def renamed(key: int) -> tuple[str, ...]:
-        return tuple(prefix + name for name in lists[key])
-
-    return [
-        job._replace(
-            name=prefix + job.name, needs=renamed(number(job.needs)), after=renamed(number(job.after))
-        )
-        for job in jobs
-    ]
+    new = once_each(lambda names: tuple(prefix + name for name in names))
+    return [job._replace(name=prefix + job.name, needs=new(job.needs), after=new(job.after)) for job in jobs]

@@ -1,8 +1,8 @@
-"""The jobs that a name stands for: one job, a whole matrix, or the matching cells of one."""
+"""Finds the jobs that a name stands for: one job, a whole matrix, or the matching cells of one."""
 
 import re
-from collections import ChainMap
-from collections.abc import MutableMapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 
 from executors.config.source import limits
@@ -14,17 +14,17 @@ Names = tuple[str, ...]
 
 
 class Group:
-    """The cells of one matrix job. It has none if its matrix has a mistake."""
+    """Holds a job's cells. A plain job has one empty cell, and a matrix with a mistake has none."""
 
     def __init__(self, names: Names, cells: list[Cell]) -> None:
         self.names = names
-        self._cells = cells
+        self.cells = cells
         self._variables: dict[str, None] = {}
         self._indexes: dict[Names, dict[tuple[str | None, ...], Names]] = {}
 
     def matching(self, selector: str) -> Names:
-        """The cells for `gpu=a100,ranks=4`. A comma may also be part of a value."""
-        self._variables = self._variables or {name: None for cell in self._cells for name, _ in cell}
+        """Returns the cells for `gpu=a100,ranks=4`. A comma may also be part of a value."""
+        self._variables = self._variables or {name: None for cell in self.cells for name, _ in cell}
         wanted: dict[str, str] = {}
         name = ""
         for part in selector.split(","):
@@ -43,49 +43,45 @@ class Group:
     def _index(self, variables: Names) -> dict[tuple[str | None, ...], Names]:
         if variables not in self._indexes:
             index: dict[tuple[str | None, ...], list[str]] = {}
-            for name, cell in zip(self.names, self._cells, strict=True):
+            for name, cell in zip(self.names, self.cells, strict=True):
                 index.setdefault(tuple(map(dict(cell).get, variables)), []).append(name)
             self._indexes[variables] = {key: tuple(names) for key, names in index.items()}
         return self._indexes[variables]
 
 
 class Directory:
-    """Every name so far. A `branch` takes new ones, which count here only once it is merged."""
+    """Holds every name so far. That of a matrix stands for its group, and any other for itself."""
 
     def __init__(self) -> None:
-        self._entries: ChainMap[str, str | Group] = ChainMap()
-        self._lists: ChainMap[Names, Names] = ChainMap()
-        self._answers: ChainMap[Names, Names] = ChainMap()
+        self._entries: dict[str, Group | None] = {}
+        self._lists: dict[Names, Names] = {}
+        self._answers: dict[Names, Names] = {}
         self._links = 0
 
-    def branch(self) -> "Directory":
-        branch = Directory()
-        branch._entries, branch._lists = self._entries.new_child(), self._lists.new_child()
-        branch._answers = self._answers.new_child()
-        return branch
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        known, self._links = len(self._entries), 0
+        try:
+            yield
+        except BaseException:
+            self._entries = dict(islice(self._entries.items(), known))
+            self._answers.clear()
+            raise
 
-    def merge(self, branch: "Directory") -> None:
-        self._entries.maps[0].update(branch._entries.maps[0])
-        self._lists.maps[0].update(branch._lists.maps[0])
-        self._answers.maps[0].update(branch._answers.maps[0])
-
-    def add(self, name: str, group: Group | None, node: Node) -> None:
-        new: MutableMapping[str, str | Group] = self._entries.maps[0]
-        earlier = self._entries.maps[-1]
-        for each, entry in chain(
-            [(name, group or name)], ((cell, cell) for cell in (group.names if group else ()))
-        ):
-            if each in new or each in earlier:
+    def add(self, name: str, group: Group, node: Node) -> None:
+        is_matrix = group.cells != [()]
+        for each in (name, *group.names) if is_matrix else (name,):
+            if each in self._entries:
                 raise node.error_here(f"there is already a job named {shown(each)}")
-            new[each] = entry
+            self._entries[each] = group if is_matrix and each is name else None
 
     def resolve(self, wanted: Names, node: Node) -> Names:
-        """Exact names, each once. Equal lists come out as one object."""
+        """Returns exact names, each once. Equal lists come out as one object."""
         if wanted not in self._answers:
             problems = Problems()
             parts = []
             for name in dict.fromkeys(wanted):
-                if (found := self.lookup(name)) is None:
+                if (found := self._lookup(name)) is None:
                     problems.add(node.error(self._unknown(name)))
                 parts.append(found or ())
             problems.check()
@@ -97,9 +93,9 @@ class Directory:
             self._answers[wanted] = self._lists.setdefault(names, names)
         return self._answers[wanted]
 
-    def lookup(self, name: str) -> Names | None:
-        if (entry := self._entries.get(name)) is not None:
-            return entry.names if isinstance(entry, Group) else (entry,)
+    def _lookup(self, name: str) -> Names | None:
+        if name in self._entries:
+            return matrix.names if (matrix := self._entries[name]) else (name,)
         if selected := self._selector(name):
             group, selector = selected
             return (group.matching(selector) or None) if group.names else ()
@@ -107,7 +103,7 @@ class Directory:
 
     def _selector(self, name: str) -> tuple[Group, str] | None:
         for bracket in islice(re.finditer(r"\[", name), 20) if name.endswith("]") else ():
-            if isinstance(group := self._entries.get(name[: bracket.start()]), Group):
+            if group := self._entries.get(name[: bracket.start()]):
                 return group, name[bracket.end() : -1]
         return None
 
@@ -116,6 +112,5 @@ class Directory:
             return f"{shown(name)} matches no cell; the first is {shown(selected[0].names[0])}"
         if len(parts := name.replace(",", " ").split()) > 1 and all(part in self._entries for part in parts):
             return f"there is no job {shown(name)}; write a list as [{', '.join(parts[:5])}]"
-        entries = chain.from_iterable(entries.items() for entries in self._entries.maps)
-        written = (each for each, entry in entries if isinstance(entry, Group) or not each.endswith("]"))
+        written = (each for each, entry in self._entries.items() if entry or not each.endswith("]"))
         return f"there is no job {shown(name)}{suggestion(name, written)}"

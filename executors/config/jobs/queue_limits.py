@@ -1,4 +1,4 @@
-"""Compares what a job would ask for with an executor's `limits`. Pure."""
+"""Compares what a job would ask for with an executor's `limits`."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,8 @@ from typing import NamedTuple
 from executors.model.jobs import Plan, Request
 from executors.model.offers import Limits, Offer
 from executors.model.words import duration, plural
+
+_ANYTHING = Offer("")
 
 
 class _Size(NamedTuple):
@@ -19,11 +21,13 @@ class _Size(NamedTuple):
 
 
 def fitted(plans: Sequence[Plan], offers: Mapping[str, Offer]) -> tuple[tuple[Plan, ...], str]:
-    """The plans that their executors take. If there is none, they all stay, and a sentence says why."""
-    plans = [_with_node_count(plan, offers.get(plan.executor)) for plan in plans]
+    """Returns the plans that their executors take. If there is none, all stay, and a sentence says why."""
+    plans = [_with_node_count(plan, offers.get(plan.executor, _ANYTHING)) for plan in plans]
     kept, causes = [], []
     for plan in plans:
-        found = _fitted(plan, offers.get(plan.executor))
+        offer, request = offers.get(plan.executor, _ANYTHING), plan.request
+        limited = offer.limits and offer.queue in (None, request.queue) and offer.qos in (None, request.qos)
+        found = _within(plan, offer.limits, offer.has_queue) if limited else plan
         if isinstance(found, str):
             causes.append(f"on {plan.executor} {found}")
         else:
@@ -31,18 +35,10 @@ def fitted(plans: Sequence[Plan], offers: Mapping[str, Offer]) -> tuple[tuple[Pl
     return (tuple(kept), "") if kept else (tuple(plans), "; ".join(causes))
 
 
-def _fitted(plan: Plan, offer: Offer | None) -> Plan | str:
-    if not (offer and offer.limits):
-        return plan
-    request = plan.request
-    described = offer.queue in (None, request.queue) and offer.qos in (None, request.qos)
-    return _within(plan, offer.limits, offer.has_queue) if described else plan
-
-
-def _with_node_count(plan: Plan, offer: Offer | None) -> Plan:
+def _with_node_count(plan: Plan, offer: Offer) -> Plan:
     """Some sites refuse a request that does not say how many nodes it needs."""
     request = plan.request
-    if request.nodes or not (offer and offer.cpus_per_node and offer.has_queue):
+    if request.nodes or not (offer.cpus_per_node and offer.has_queue):
         return plan
     cpus = (plan.allocation and plan.allocation.cpus) or offer.cpus_per_node
     per_node = request.tasks_per_node or max(cpus // (request.cpus_per_task or 1), 1)
@@ -50,7 +46,7 @@ def _with_node_count(plan: Plan, offer: Offer | None) -> Plan:
 
 
 def _within(plan: Plan, choices: Sequence[Limits], has_queue: bool) -> Plan | str:
-    """The plan, with its time raised to the shortest that the queue takes; or why it does not fit."""
+    """Returns the plan, with its time raised to the queue's shortest, or why it does not fit."""
     allocation = plan.allocation if has_queue else None
     size = _size(plan.request)
     if allocation:

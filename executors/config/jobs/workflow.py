@@ -1,4 +1,4 @@
-"""A whole job file."""
+"""Loads a whole job file."""
 
 import os
 from typing import Any, NamedTuple
@@ -7,13 +7,12 @@ from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.jobs.draft import Draft, read_draft
 from executors.config.jobs.resolver import Resolver, executors_used
 from executors.config.jobs.selection import select
-from executors.config.jobs.unknown_variables import with_variables_checked
 from executors.config.options import Options
 from executors.config.site.loading import Site, Types, load_site
 from executors.config.source.problems import Problems
 from executors.config.source.tree import Node
 from executors.config.syntax import keys, tables, values
-from executors.config.syntax.tables import Layer
+from executors.config.syntax.tables import Layer, Table
 from executors.config.syntax.templates import filled
 from executors.model.errors import ConfigError
 from executors.model.jobs import ExecutorSpec, JobSpec
@@ -34,9 +33,9 @@ def load_file(
     """Raises ConfigError with every mistake that can be found."""
     problems = Problems()
     with problems:
-        return _load(os.fspath(path), options, types, problems, only_checking)
+        workflow = _load(os.fspath(path), options, types, problems, only_checking)
     problems.check()
-    raise AssertionError("a mistake was noted, and not raised")
+    return workflow
 
 
 def _load(path: str, options: Options, types: Types, problems: Problems, only_checking: bool) -> Workflow:
@@ -46,9 +45,7 @@ def _load(path: str, options: Options, types: Types, problems: Problems, only_ch
         root = document.read(path, problems)
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
-    values.mapping(root, "jobs: {build: {run: make}}")
-    top = tables.read(tables.without_anchors(root), keys.JOB_FILE, problems, "a job file")
-    defaults, drafts = read_jobs(root, top, problems)
+    top, defaults, drafts = read_jobs(root, keys.JOB_FILE, problems, "a job file")
     site = load_site(options, types, top, only_checking=only_checking)
     found: dict[str, Any] = {"name": os.path.splitext(os.path.basename(path))[0], "upload": ()}
     for key in found.keys() & top.keys():
@@ -56,20 +53,19 @@ def _load(path: str, options: Options, types: Types, problems: Problems, only_ch
             found[key] = filled(top[key].value, site.variables)
     base = os.path.dirname(os.path.abspath(path))
     jobs = Resolver(site, options, types, base, defaults).resolve_drafts(drafts, problems)
-    jobs = with_variables_checked(jobs, [name for name, _ in options.var], site.variables)
+    jobs = site.variables.checked(jobs, [name for name, _ in options.var])
     jobs = AllocationTimes().agreed(select(jobs, options))
     executors = tuple(site.executors[name] for name in executors_used(jobs))
     return Workflow(found["name"], base, site, jobs, found["upload"], executors)
 
 
-def read_jobs(root: Node, top: Layer, problems: Problems) -> tuple[Layer, list[Draft]]:
-    """A file's `defaults` and `jobs`."""
-    defaults: Layer = {}
-    with problems:
-        if node := tables.section(top, "defaults"):
-            defaults = tables.read(node, keys.DEFAULTS, problems, "`defaults`")
+def read_jobs(root: Node, table: Table, problems: Problems, what: str) -> tuple[Layer, Layer, list[Draft]]:
+    """Returns a file's top-level keys, its `defaults` and its `jobs`."""
+    values.mapping(root, "jobs: {build: {run: make}}")
+    top = tables.read(tables.without_anchors(root), table, problems, what)
+    defaults = tables.read_defaults(top, keys.DEFAULTS, problems, "`defaults`")
     if not (node := tables.section(top, "jobs")):
         where = top["jobs"].node if "jobs" in top else root
         raise where.error_here("there are no jobs; list them below `jobs:`, as in `build: {run: make}`")
     jobs = values.mapping(node, "build: {run: make}")
-    return defaults, [read_draft(name, job, problems) for name, job in jobs.items()]
+    return top, defaults, [read_draft(name, job, problems) for name, job in jobs.items()]

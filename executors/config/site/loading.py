@@ -1,17 +1,16 @@
-"""A site: its executors, and the defaults that they give to jobs."""
+"""Loads a site: its executors, and the defaults that they give to jobs."""
 
 import os
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from executors.config.options import Options, executor_layer
+from executors.config.options import Options
 from executors.config.site import search
 from executors.config.source.problems import Problems, shown, suggestion
 from executors.config.source.tree import Node
 from executors.config.syntax import keys, tables, values
-from executors.config.syntax.overrides import NO_SITE, levels
-from executors.config.syntax.tables import Layer, Setting
+from executors.config.syntax.tables import Layer, Setting, Trait, levels
 from executors.config.syntax.templates import Given, filled
 from executors.config.syntax.variables import Variables
 from executors.model import enclosing
@@ -20,18 +19,15 @@ from executors.model.jobs import BUILT_IN, ExecutorSpec
 from executors.model.offers import Offer
 from executors.model.submissions import Abilities
 
+NO_SITE = "none"
 DEFAULT_WORKDIR = ".runjobs"
 # A site's `defaults` for these are meant for its schedulers, and do not reach a `local` executor.
-_NOT_FOR_LOCAL = frozenset(
-    {"queue", "qos", "account", "options", "exclusive", "exclude_nodes", *keys.DRIVING, *keys.OFFER}
-) - {
-    "max_job_time",
-    "node_notes",
-}
+_NOT_FOR_LOCAL = {*tables.having(Trait.OF_QUEUE, keys.SHARED), *keys.DRIVING, *keys.OFFER}
+_NOT_FOR_LOCAL -= {"max_job_time", "node_notes"}
 
 
 class ExecutorType(Protocol):
-    """What is asked of an executor's class."""
+    """This is what is asked of an executor's class."""
 
     @property
     def abilities(self) -> Abilities: ...
@@ -55,22 +51,19 @@ class Site(NamedTuple):
     variables: Variables
     names: tuple[str, ...] = (NO_SITE,)  # for `sites`: those of the sites that it extends, and then its own
     features: tuple[str, ...] = ()  # those that any scheduler's executor would offer here
-    folders: tuple[str, ...] = ()  # those of its files
     files: tuple[str, ...] = ()
 
-
-class _Entry(NamedTuple):
-    layer: Layer
-    node: Node
-    problems: Problems
+    def settings(self, executor: str, stronger: Layer) -> Layer:
+        """Returns the strongest setting of each key on this executor, which need not exist."""
+        return tables.strongest([*self.layers.get(executor, self.defaults), stronger])
 
 
 class _File(NamedTuple):
     name: str
-    defaults: Layer
-    executors: dict[str, _Entry]
     path: str
     top: Layer
+    defaults: Layer
+    executors: dict[str, Node]
 
 
 def load_site(
@@ -100,47 +93,31 @@ def load_site(
     with problems:
         everywhere = _features([file.top for file in files], variables)
         features = everywhere + _features(defaults, variables)
+    site = Site(files[-1].name if files else None, {}, (), {}, defaults, {}, {}, variables, names, features)
     declared = {each: None for file in files for each in file.executors}
-    executors, unusable, layers, offers = {}, {}, {}, {}
     for each in dict.fromkeys([*declared, *BUILT_IN]):
-        entries = [file.executors[each] for file in files if each in file.executors]
-        kind, layers[each] = None, defaults
-        own = [level for entry in entries for level in levels(entry.layer, names)]
+        kind, site.layers[each] = None, defaults
         try:
-            kind = _type(each, entries, own, types)
-            layers[each] = (*(map(_for_local, defaults) if kind == "local" else defaults), *own)
-            offers[each] = _offer(each, kind, layers[each], everywhere, variables)
-            executors[each] = _spec(each, kind, [*layers[each], executor_layer(options)], variables)
+            kind, own = _entries(each, files, names, types)
+            layers = site.layers[each] = (*(map(_for_local, defaults) if kind == "local" else defaults), *own)
+            settings = site.settings(each, options.layer(keys.DRIVING))
+            offered = everywhere + _features(layers, variables)
+            site.offers[each] = _offer(each, kind, settings, offered, variables)
+            site.executors[each] = _spec(each, kind, settings, variables)
         except ConfigError as error:
-            unusable[each] = error
+            site.unusable[each] = error
             if name and kind is None:
                 problems.add(error)
     problems.check()
     if kind := enclosing.scheduler_of(os.environ):
         # It launches ranks as the site's first executor for that scheduler does.
-        like = next(
-            (spec for spec in executors.values() if spec.type == kind and not spec.ssh),
-            ExecutorSpec("", kind),
-        )
-        executors[enclosing.EXECUTOR] = like._replace(
+        alike = (spec for spec in site.executors.values() if spec.type == kind and not spec.ssh)
+        site.executors[enclosing.EXECUTOR] = next(alike, ExecutorSpec("", kind))._replace(
             name=enclosing.EXECUTOR, launcher=(), max_jobs=None, max_jobs_total=None, current=True
         )
-        offers[enclosing.EXECUTOR] = Offer(enclosing.EXECUTOR, features)
-    usable = tuple(each for each in declared if each in executors)
-    return Site(
-        files[-1].name if files else None,
-        executors,
-        usable,
-        unusable,
-        defaults,
-        layers,
-        offers,
-        variables,
-        names,
-        features,
-        folders=tuple({os.path.dirname(os.path.abspath(file.path)): None for file in files}),
-        files=tuple(file.path for file in files),
-    )
+        site.offers[enclosing.EXECUTOR] = Offer(enclosing.EXECUTOR, features)
+    usable = tuple(each for each in declared if each in site.executors)
+    return site._replace(declared=usable, files=tuple(file.path for file in files))
 
 
 def _variables(top: Layer) -> Iterable[tuple[str, Any]]:
@@ -148,7 +125,7 @@ def _variables(top: Layer) -> Iterable[tuple[str, Any]]:
 
 
 def _is_far(files: list[_File]) -> bool:
-    """Whether the site names its machines, and this is none of them."""
+    """Tells whether the site names its machines, and this is none of them."""
     patterns = [each for file in files if "hostnames" in file.top for each in file.top["hostnames"].value]
     return bool(patterns) and not search.is_here(patterns)
 
@@ -158,7 +135,7 @@ def _stem(path: str) -> str:
 
 
 def _named(options: Options, in_job_file: Setting | None, variables: Given) -> tuple[str, Node]:
-    """The site's name or path, if any, and where it was given."""
+    """Returns the site's name or path, if any, and where it was given."""
     if options.site:
         return options.site, Node("", "", 0, "--site")
     if name := os.environ.get("RUNJOBS_SITE"):
@@ -169,7 +146,7 @@ def _named(options: Options, in_job_file: Setting | None, variables: Given) -> t
 def _read(
     path: str, named_at: Node, problems: Problems, above: tuple[str, ...], variables: Given
 ) -> list[_File]:
-    """The file and those that it extends, the weakest first."""
+    """Returns the file and those that it extends, the weakest first."""
     from executors.config.source import document
 
     real = os.path.realpath(path)
@@ -184,41 +161,36 @@ def _read(
     if not root.value:
         raise root.error("the site file is empty")
     top = tables.read(root, keys.SITE_FILE, problems, "a site file")
-    file = _File(_stem(path), {}, {}, path, top)
+    name = _stem(path)
     with problems:
-        if "name" in top:
-            file = file._replace(name=filled(top["name"].value, variables))
-    with problems:
-        if node := tables.section(top, "defaults"):
-            file.defaults.update(tables.read(node, keys.SITE_DEFAULTS, problems, "a site's `defaults`"))
-    if node := tables.section(top, "executors"):
-        for name, given in values.mapping(node, "debug: {type: slurm}").items():
-            entry = file.executors[name] = _Entry({}, given, Problems())
-            with entry.problems:
-                values.mapping(given, "type: slurm")
-                entry.layer.update(tables.read(given, keys.EXECUTOR, entry.problems, "an executor"))
+        name = filled(top["name"].value, variables) if "name" in top else name
+    defaults = tables.read_defaults(top, keys.SITE_DEFAULTS, problems, "a site's `defaults`")
+    node = tables.section(top, "executors")
+    file = _File(name, path, top, defaults, values.mapping(node, "debug: {type: slurm}") if node else {})
     if not (extends := top.get("extends")):
         return [file]
     parent = search.find(filled(extends.value, variables), extends.node, skip=real)
     return [*_read(parent, extends.node, problems, (*above, real), variables), file]
 
 
-def _type(name: str, entries: list[_Entry], own: list[Layer], types: Types) -> str:
-    """Raises every mistake in the executor's entries."""
+def _entries(
+    name: str, files: list[_File], site_names: Sequence[str], types: Types
+) -> tuple[str, list[Layer]]:
+    """Returns an executor's type and its own levels of keys. Raises every mistake in them."""
     problems = Problems()
-    for entry in entries:
+    nodes = [file.executors[name] for file in files if name in file.executors]
+    own: list[Layer] = []
+    for node in nodes:
         with problems:
-            entry.problems.check()
-    setting = next((layer["type"] for layer in reversed(own) if "type" in layer), None)
-    kind: str = setting.value if setting else name
-    if setting and kind not in types:
-        problems.add(
-            setting.node.error(f"{shown(kind)} is not known{suggestion(kind, types, 'the types are')}")
-        )
+            values.mapping(node, "type: slurm")
+            own += levels(tables.read(node, keys.EXECUTOR, problems, "an executor"), site_names)
+    if (given := tables.strongest(own).get("type")) and given.value not in types:
+        hint = suggestion(given.value, types, "the types are")
+        problems.add(given.node.error(f"{shown(given.value)} is not known{hint}"))
     problems.check()
-    if not setting and name not in BUILT_IN:
-        raise entries[-1].node.error_here(f"executor {shown(name)} has no `type`, such as slurm")
-    return kind
+    if not given and name not in BUILT_IN:
+        raise nodes[-1].error_here(f"executor {shown(name)} has no `type`, such as slurm")
+    return given.value if given else name, own
 
 
 def _for_local(defaults: Layer) -> Layer:
@@ -230,33 +202,21 @@ def _features(layers: Sequence[Layer], variables: Given) -> tuple[str, ...]:
     return tuple(feature for setting in settings for feature in filled(setting.value, variables))
 
 
-def _offer(
-    name: str, kind: str, layers: Sequence[Layer], everywhere: tuple[str, ...], variables: Given
-) -> Offer:
-    def strongest(key: str) -> Any:
-        return next((layer[key].value for layer in reversed(layers) if key in layer), None)
-
+def _offer(name: str, kind: str, settings: Layer, features: tuple[str, ...], variables: Given) -> Offer:
+    given = {key: setting.value for key, setting in settings.items()}
     # A queue that comes from a job's matrix is not known yet, so the limits count whatever it is.
-    queue, qos = (value if isinstance(value := strongest(key), str) else None for key in ("queue", "qos"))
-    return Offer(
-        name,
-        everywhere + _features(layers, variables),
-        filled(strongest("limits"), variables) or (),
-        filled(strongest("cpus_per_node"), variables),
-        queue,
-        qos,
-        has_queue=kind != "local",
-    )
+    queue, qos = (value if isinstance(value := given.get(key), str) else None for key in ("queue", "qos"))
+    limits, cpus = (filled(given.get(key), variables) for key in ("limits", "cpus_per_node"))
+    return Offer(name, features, limits or (), cpus, queue, qos, has_queue=kind != "local")
 
 
-def _spec(name: str, kind: str, layers: list[Layer], variables: Variables) -> ExecutorSpec:
-    settings = {key: setting for layer in layers for key, setting in layer.items() if key in keys.DRIVING}
+def _spec(name: str, kind: str, settings: Layer, variables: Variables) -> ExecutorSpec:
     found: dict[str, Any] = {}
     problems = Problems()
-    for key, setting in settings.items():
+    for key in keys.DRIVING.keys() & settings.keys():
         with problems:
             given = ChainMap(keys.LEFT_FOR_ENGINE if key == "mpirun" else {}, variables)
-            found[key] = filled(setting.value, given)
+            found[key] = filled(settings[key].value, given)
     problems.check()
     if found.get("ssh"):
         found.setdefault("workdir", DEFAULT_WORKDIR)

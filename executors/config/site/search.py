@@ -7,11 +7,12 @@ from fnmatch import fnmatchcase
 
 from executors.config.source.problems import Problems, shown, suggestion
 from executors.config.source.tree import Node
-from executors.config.syntax import keys, values
+from executors.config.syntax import values
 from executors.model.errors import ConfigError
 
 _SUFFIXES = (".yaml", ".yml")
 _CLUSTER_NAME = "/etc/clustername"
+_LARGEST_SITE = 100_000  # A file of more bytes is some other YAML, and would be slow to read.
 
 
 def user_sites_folder() -> str:
@@ -23,10 +24,35 @@ def shipped_sites() -> list[str]:
     return list(_shipped())
 
 
-def all_sites(folders: Iterable[str]) -> list[tuple[str, str]]:
-    """The name and path of each shipped site, of each of the user's, and of the YAML files in `folders`."""
-    found = (_shipped(), *map(_sites_in, (user_sites_folder(), *folders)))
-    return [site for sites in found for site in sites.items()]
+def words_of_sites(key: str, folders: Iterable[str]) -> list[str]:
+    """Returns each `name`, or all `features`, of the shipped sites, the user's, and those in `folders`."""
+    found: list[str] = []
+    for sites in (_shipped(), *map(_sites_in, dict.fromkeys((user_sites_folder(), *folders)))):
+        found += sites if key == "name" else ()
+        for top in map(_top_level, sites.values()):
+            executors = _keys(top.get("executors")).values()
+            for keys in (top, _keys(top.get("defaults")), *map(_keys, executors)):
+                found += _words(keys.get(key))
+    return found
+
+
+def _top_level(path: str) -> dict[str, Node]:
+    """Returns nothing for a file that is no site's. Its mistakes are reported only when it is used."""
+    from executors.config.source import document
+
+    with suppress(OSError, ConfigError):
+        is_small = os.path.isfile(path) and os.path.getsize(path) < _LARGEST_SITE
+        if is_small and "jobs" not in (top := _keys(document.read(path, Problems()))):
+            return top
+    return {}
+
+
+def _keys(node: Node | None) -> dict[str, Node]:
+    return node.value if node and isinstance(node.value, dict) else {}
+
+
+def _words(node: Node | None) -> list[str]:
+    return [item.value for item in values.items(node) if isinstance(item.value, str)] if node else []
 
 
 def is_here(patterns: Iterable[str]) -> bool:
@@ -34,7 +60,7 @@ def is_here(patterns: Iterable[str]) -> bool:
 
 
 def find(name: str, named_at: Node, skip: str = "") -> str:
-    """The path of a site's file. `skip` lets a user's site extend the shipped one that it hides."""
+    """Returns the path of a site's file. `skip` lets a user's site extend the shipped one that it hides."""
     if "/" in name or name.endswith(_SUFFIXES):
         return os.path.join(os.path.dirname(named_at.file), os.path.expanduser(name))
     own, shipped = _sites_in(user_sites_folder()), _shipped()
@@ -46,11 +72,12 @@ def find(name: str, named_at: Node, skip: str = "") -> str:
 
 
 def by_hostname() -> str | None:
-    """The path of the first site that claims this machine; the user's own come first."""
+    """Returns the path of the first site that claims this machine; the user's own come first."""
     names = host_names()
     own = _sites_in(user_sites_folder())
     for path in own.values():
-        if _claims(_own_patterns(path), names):
+        # A file with a mistake still claims its machines, so that the mistake is reported there.
+        if _claims(_words(_top_level(path).get("hostnames")) or _patterns_on_one_line(path), names):
             return path
     for name, path in _shipped().items():
         if _claims(_patterns_on_one_line(path), names):
@@ -59,7 +86,7 @@ def by_hostname() -> str | None:
 
 
 def host_names() -> list[str]:
-    """What this machine is called, without asking DNS: `login12`, and perhaps `login12.CLUSTER`."""
+    """Returns `login12`, and perhaps `login12.CLUSTER`. DNS is never asked."""
     names = [os.uname().nodename]
     with suppress(OSError), open(_CLUSTER_NAME, errors="replace") as file:
         names.append(f"{names[0].partition('.')[0]}.{file.readline().strip()}")
@@ -68,17 +95,6 @@ def host_names() -> list[str]:
 
 def _claims(patterns: Iterable[str], names: list[str]) -> bool:
     return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns for name in names)
-
-
-def _own_patterns(path: str) -> Iterable[str]:
-    """A file with a mistake still claims its machines, so that the mistake is reported there."""
-    from executors.config.source import document
-
-    try:
-        node = values.mapping(document.read(path, Problems())).get("hostnames")
-        return keys.SITE_FILE["hostnames"].kind.read(node) if node else ()
-    except (OSError, ConfigError):
-        return _patterns_on_one_line(path)
 
 
 def _patterns_on_one_line(path: str) -> list[str]:
@@ -92,7 +108,7 @@ def _patterns_on_one_line(path: str) -> list[str]:
 
 
 def _shipped() -> dict[str, str]:
-    """Inside the package when it was installed from a wheel; beside it in a checkout."""
+    """They are inside the package when it was installed from a wheel, and beside it in a checkout."""
     here = os.path.dirname(os.path.dirname(__file__))
     checkout = os.path.dirname(os.path.dirname(here))
     return _sites_in(os.path.join(here, "sites")) or _sites_in(os.path.join(checkout, "site-configs"))

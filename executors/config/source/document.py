@@ -1,6 +1,7 @@
-"""YAML to a tree. Built from the parser's events, so that text stays as typed and nothing recurses."""
+"""Turns YAML into a tree. It reads the parser's events, so that text stays as typed and limits hold."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -19,7 +20,7 @@ _HARMLESS_TAGS = (
 _CONTROL = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _TOO_DEEP = f"nested more than {limits.NESTING} levels deep"
 _QUOTE = "put the value in single quotes, or on its own lines below `|`"
-# What the parser said, what the line looks like, and the advice. The first that fits is given.
+# Each hint has what the parser said, what the line looks like, and the advice. The first that fits is given.
 _HINTS = (
     ("", r"^ *\t", "indent with spaces, not tabs"),
     ("", "^```", "remove the Markdown fence"),
@@ -42,17 +43,14 @@ def parse(path: str, text: str, problems: Problems) -> Node:
     if found := _CONTROL.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise ConfigError(f"{path}:{line}: holds the control character {found[0]!r}, which YAML forbids")
-    builder = _Builder(path, problems)
     try:
-        for event in yaml.parse(text, _LOADER):
-            builder.take(event)
+        return _Reader(path, yaml.parse(text, _LOADER), problems).root()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, text, error) from None
     except ConfigError:
         raise
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # the pure parser, on an escape too large
         raise ConfigError(f"{path}:1: not valid YAML: {error}") from None
-    return builder.root or Node({}, path, 1)
 
 
 def _syntax_error(path: str, text: str, error: yaml.MarkedYAMLError) -> ConfigError:
@@ -74,112 +72,85 @@ def _syntax_error(path: str, text: str, error: yaml.MarkedYAMLError) -> ConfigEr
     return ConfigError("; ".join(filter(None, (f"{path}:{number}: not valid YAML: {said}", next(hints, "")))))
 
 
-class _Open:
-    """A list or a mapping whose end has not come yet."""
-
-    __slots__ = ("anchor", "key", "merged", "node", "start")
-
-    def __init__(self, node: Node, anchor: str | None, start: int) -> None:
-        self.node = node
-        self.anchor = anchor
-        self.start = start
-        self.key: Node | None = None  # read, and waiting for its value
-        self.merged: dict[str, Node] = {}
-
-
-class _Builder:
-    def __init__(self, path: str, problems: Problems) -> None:
-        self.root: Node | None = None
+class _Reader:
+    def __init__(self, path: str, events: Iterator[Any], problems: Problems) -> None:
         self._path = path
+        self._events = events
         self._problems = problems
-        self._open: list[_Open] = []
-        self._anchors: dict[str, tuple[Node, int]] = {}  # each with its size
+        self._anchors: dict[str, tuple[Node, int] | None] = {}  # each with its size; None until it has ended
         self._size = 0  # of all that was read, with aliases expanded
         self._aliased = 0
 
-    def take(self, event: Any) -> None:
-        kind = type(event)
-        if kind is yaml.ScalarEvent:
-            self._scalar(event)
-        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-            node = self._node({} if kind is yaml.MappingStartEvent else [], event)
-            if len(self._open) >= limits.NESTING:
-                raise node.error_here(_TOO_DEEP)
-            self._open.append(_Open(node, event.anchor, self._size))
-            self._size += 1
-        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-            done = self._open.pop()
-            node = done.node
-            if done.merged and isinstance(node.value, dict):
-                node = node.holding(done.merged | node.value)
-            self._attach(node, done.anchor, self._size - done.start)
-        elif kind is yaml.AliasEvent:
-            self._alias(event)
+    def root(self) -> Node:
+        starts = (event for event in self._events if isinstance(event, yaml.NodeEvent))
+        documents = (node for event in starts if (node := self._node(event, "", 0)).value)
+        root = next(documents, Node({}, self._path, 1))
+        if second := next(documents, None):
+            raise second.error_here("a second YAML document begins here; remove the `---` above it")
+        return root
 
-    def _node(self, value: str | list[Node] | dict[str, Node], event: Any, bare: bool = False) -> Node:
-        """A mapping's value is placed at its key, which is where people look for it."""
-        line, key = event.start_mark.line + 1, ""
-        if self._open:
-            parent = self._open[-1]
-            line, key = (parent.key.line, str(parent.key.value)) if parent.key else (line, parent.node.key)
-        node = Node(value, self._path, line, key, bare)
-        if (tag := getattr(event, "tag", None)) not in _HARMLESS_TAGS:
-            self._problems.add(node.error(f"YAML takes {shown(str(tag))} for a tag and drops it; {_QUOTE}"))
+    def _node(self, event: Any, key: str, depth: int, line: int = 0) -> Node:
+        """Reads the value that begins with this event. A mapping's value is placed on its key's `line`."""
+        is_text = type(event) is yaml.ScalarEvent
+        bare = is_text and not event.style and event.tag is None
+        node = Node(event.value if is_text else "", self._path, line or event.start_mark.line + 1, key, bare)
+        if type(event) is yaml.AliasEvent:
+            return self._alias(str(event.anchor), node)
+        if event.tag not in _HARMLESS_TAGS:
+            self._problems.add(node.error(f"YAML takes {shown(event.tag)} for a tag and drops it; {_QUOTE}"))
+        if "\0" in node.value:
+            raise node.error("holds a NUL character")
+        start = self._size
+        self._size += 1 + len(node.value) // 100
+        if event.anchor:
+            self._anchors[event.anchor] = None
+        if not is_text and depth >= limits.NESTING:
+            raise node.error_here(_TOO_DEEP)
+        if type(event) is yaml.SequenceStartEvent:
+            node = node.holding(list(self._items(key, depth + 1)))
+        elif not is_text:
+            node = node.holding(self._mapping(key, depth + 1))
+        if event.anchor:
+            self._anchors[event.anchor] = node, self._size - start
         return node
 
-    def _scalar(self, event: Any) -> None:
-        node = self._node(event.value, event, bare=not event.style and event.tag is None)
-        if "\0" in event.value:
-            raise node.error("holds a NUL character")
-        size = 1 + len(event.value) // 100
-        self._size += size
-        self._attach(node, event.anchor, size)
+    def _items(self, key: str, depth: int) -> Iterator[Node]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield self._node(event, key, depth)
 
-    def _alias(self, event: Any) -> None:
-        here = self._node("", event)
-        if event.anchor not in self._anchors:
-            if any(each.anchor == event.anchor for each in self._open):
-                raise here.error(f"*{event.anchor} is used inside its own anchor")
-            hint = suggestion(event.anchor, self._anchors) or "; if it is meant as text, put it in quotes"
-            raise here.error(f"there is no anchor {shown(event.anchor)} above this line{hint}")
-        node, size = self._anchors[event.anchor]
-        self._size += size
-        self._aliased += size
-        if self._aliased > limits.ALIASED_VALUES:
-            raise here.error_here(f"aliases expand to more than {limits.ALIASED_VALUES:,} values")
-        self._attach(here._replace(value=node.value, bare=node.bare), None, size)
-
-    def _attach(self, node: Node, anchor: str | None, size: int) -> None:
-        if anchor:
-            self._anchors[anchor] = node, size
-        if not self._open:
-            if self.root and node.value:
-                raise node.error_here("a second YAML document begins here; remove the `---` above it")
-            self.root = self.root or (node if node.value else None)
-            return
-        parent = self._open[-1]
-        items = parent.node.value
-        if isinstance(items, list):
-            items.append(node)
-        elif parent.key is None:
-            if not isinstance(node.value, str):
-                raise node.error(f"a list or a mapping stands where a key should be; if it is text, {_QUOTE}")
-            parent.key = node
-        elif isinstance(items, dict):
-            key, parent.key = parent.key, None
-            name = str(key.value)
+    def _mapping(self, own_key: str, depth: int) -> dict[str, Node]:
+        """Its own keys win over those that it merges with `<<`, and an earlier merge wins over a later."""
+        items: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for key in self._items(own_key, depth):
+            if not isinstance(name := key.value, str):
+                raise key.error(f"a list or a mapping stands where a key should be; if it is text, {_QUOTE}")
+            node = self._node(next(self._events), name, depth, key.line)
             if name == "<<" and key.bare:
-                self._merge(parent, node)
+                self._merge(node, merged)
             elif name in items:
                 cause = f"{shown(name)} is given twice; the first is on line {items[name].line}"
                 self._problems.add(key.error_here(cause))
             else:
                 items[name] = node
+        return merged | items
 
-    def _merge(self, parent: _Open, node: Node) -> None:
+    def _merge(self, node: Node, merged: dict[str, Node]) -> None:
         for each in node.value if isinstance(node.value, list) else [node]:
-            if not isinstance(each.value, dict):
+            if isinstance(each.value, dict):
+                merged |= {name: item for name, item in each.value.items() if name not in merged}
+            else:
                 self._problems.add(node.error("only mappings can be merged, as in `<<: *name`"))
-                continue
-            for name, value in each.value.items():
-                parent.merged.setdefault(name, value)
+
+    def _alias(self, anchor: str, here: Node) -> Node:
+        if anchor not in self._anchors:
+            hint = suggestion(anchor, self._anchors) or "; if it is meant as text, put it in quotes"
+            raise here.error(f"there is no anchor {shown(anchor)} above this line{hint}")
+        if (found := self._anchors[anchor]) is None:
+            raise here.error(f"*{anchor} is used inside its own anchor")
+        node, size = found
+        self._size += size
+        self._aliased += size
+        if self._aliased > limits.ALIASED_VALUES:
+            raise here.error_here(f"aliases expand to more than {limits.ALIASED_VALUES:,} values")
+        return here._replace(value=node.value, bare=node.bare)

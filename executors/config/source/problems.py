@@ -43,12 +43,12 @@ def _location(problem: str) -> tuple[str, int]:
 
 
 def shown(text: str) -> str:
-    """The user's text, quoted, short, and with what cannot be seen spelled out."""
+    """Returns the user's text, quoted, short, and with what cannot be seen spelled out."""
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
 def slip_for(word: str, known: Iterable[str]) -> str | None:
-    """The known word from which this one differs only by a slip of the keyboard.
+    """Returns the known word from which this one differs only by a slip of the keyboard.
 
     Words that differ in a digit, such as avx and avx2, or short ones in a letter, as cpu and gpu, are apart.
     """
@@ -71,13 +71,14 @@ def slip_for(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggestion(word: str, known: Iterable[str], listed_as: str = "") -> str:
-    """The end of a sentence about an unknown word: the nearest known one or, failing that, a list."""
+    """Ends a sentence about an unknown word with the nearest known one or, failing that, a list."""
     from difflib import get_close_matches
 
     names = {name[:60].lower(): name for name in islice(known, 1000)}
     word = word[:60].lower()
     pairs = {word[index : index + 2] for index in range(len(word))}
-    likely = sorted(names, key=lambda name: -sum(pair in name for pair in pairs))[:50]  # difflib is slow
+    # difflib is slow, so it gets only the names that share the most pairs of letters with the word.
+    likely = sorted(names, key=lambda name: -sum(pair in name for pair in pairs))[:50]
     if near := get_close_matches(word, likely, 1, 0.7):
         return f"; did you mean {shown(names[near[0]])}?"
     if listed_as and names:

@@ -1,7 +1,8 @@
-"""Input as a tree of text that knows where it was written. Only a value's key gives it a type."""
+"""Holds input as a tree of text that knows where it was written. Only a value's key gives it a type."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import timedelta
 from itertools import islice
 from typing import NamedTuple
@@ -20,18 +21,26 @@ class Node(NamedTuple):
     parts: tuple[str, ...] = ()  # once `${{ }}` is filled in: what was written and the values, in turn
 
     def error(self, cause: str) -> ConfigError:
-        """An error in this value, which names its key."""
+        """Returns an error in this value, which names its key."""
         return self.error_here(f"{self.key[:80]}: {cause}" if self.key else cause)
 
     def error_here(self, cause: str) -> ConfigError:
         return ConfigError(f"{self.file}:{self.line}: {cause}" if self.file else cause)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns a ValueError in the block into an error in this value."""
+        try:
+            yield
+        except ValueError as error:
+            raise self.error(str(error)) from None
 
     def holding(self, value: "str | list[Node] | dict[str, Node]") -> "Node":
         return Node(value, self.file, self.line, self.key)
 
 
 def from_python(value: object, file: str, line: int, key: str = "", depth: int = 0) -> Node:
-    """Python values as the text that a file would hold. In a dict, None is a key that is not set."""
+    """Turns Python values into the text that a file would hold. In a dict, None is a key that is not set."""
     here = Node("", file, line, key)
     if depth > limits.NESTING:
         raise here.error(f"nested more than {limits.NESTING} levels deep")

@@ -1,14 +1,16 @@
-"""A matrix and its cells."""
+"""Reads a matrix, and expands it to its cells."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import product
 from typing import NamedTuple
 
 from executors.config.source.problems import Problems, shown, suggestion
 from executors.config.source.tree import Node
 from executors.config.syntax import values
+from executors.config.syntax.tables import Setting
+from executors.config.syntax.templates import Given, filled
 from executors.config.syntax.values import Kind
 
 Pair = tuple[str, str]
@@ -21,7 +23,7 @@ class Row(NamedTuple):
 
 
 class Matrix(NamedTuple):
-    """Either `axes`, to be combined, or `rows`."""
+    """Has either `axes`, to be combined, or `rows`."""
 
     axes: tuple[tuple[Pair, ...], ...] = ()
     rows: tuple[Cell, ...] = ()
@@ -32,29 +34,29 @@ class Matrix(NamedTuple):
 
     @property
     def name_length(self) -> int:
-        """About how many characters the values add to the names of all cells."""
+        """This is about how many characters the values add to the names of all cells."""
         if self.rows:
             return sum(map(_length, self.rows))
         size = self.size
         return sum(_length(axis) * (size // len(axis)) for axis in self.axes)
 
-    def cells(self, excluded: Iterable[Row]) -> Iterator[Cell]:
-        cells: Iterator[Cell] = iter(self.rows) if self.rows else product(*self.axes)
-        by_names: dict[frozenset[str], set[frozenset[Pair]]] = {}
-        for row in excluded:
-            by_names.setdefault(frozenset(dict(row.cell)), set()).add(frozenset(row.cell))
-        if not by_names:
+    def cells(self, exclude: Setting | None, variables: Given, problems: Problems) -> list[Cell]:
+        """Returns the cells that the job's `matrix_exclude` leaves."""
+        cells = list(self.rows or product(*self.axes))
+        if exclude is None:
             return cells
+        self._check(excluded := filled(exclude.value, variables), problems)
+        by_names: dict[tuple[str, ...], set[tuple[str, ...]]] = {}
+        for row in excluded:
+            names, texts = zip(*sorted(row.cell), strict=True)
+            by_names.setdefault(names, set()).add(texts)
+        for names, rows in by_names.items():
+            cells = [cell for cell in cells if tuple(map(dict(cell).get, names)) not in rows]
+        if not cells:
+            raise exclude.node.error("drops every cell of the matrix")
+        return cells
 
-        def kept(cell: Cell) -> bool:
-            return not any(
-                frozenset([pair for pair in cell if pair[0] in names]) in rows
-                for names, rows in by_names.items()
-            )
-
-        return filter(kept, cells)
-
-    def check(self, excluded: Iterable[Row], problems: Problems) -> None:
+    def _check(self, excluded: Iterable[Row], problems: Problems) -> None:
         """An exclusion that can match nothing is a mistake."""
         known: dict[str, dict[str, None]] = {}
         for pairs in self.rows or self.axes:
@@ -99,12 +101,5 @@ def _matrix(node: Node) -> Matrix:
 
 
 ROWS = values.many(Kind(_row, values.ENV.schema))
-MATRIX = Kind(
-    _matrix,
-    {
-        "anyOf": [
-            values.ENV.schema | {"additionalProperties": values.many(values.TEXT).schema},
-            {"type": "array", "items": values.ENV.schema},
-        ]
-    },
-)
+_AXES = values.by_name(values.many(values.TEXT).schema)
+MATRIX = Kind(_matrix, {"anyOf": [_AXES, {"type": "array", "items": values.ENV.schema}]})

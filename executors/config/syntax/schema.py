@@ -1,12 +1,11 @@
-"""JSON Schemas for editors. The loader is stricter: it also checks what a schema cannot."""
+"""Makes JSON Schemas for editors. The loader is stricter: it also checks what a schema cannot."""
 
 from executors.config.syntax import keys, tables
-from executors.config.syntax.overrides import WHAT_IT_RUNS
 from executors.config.syntax.values import Schema
 
 
 def job_schema() -> Schema:
-    job = tables.schema(keys.JOB) | {"oneOf": [{"required": [key]} for key in WHAT_IT_RUNS]}
+    job = tables.schema(keys.JOB) | {"oneOf": [{"required": [key]} for key in keys.WHAT_IT_RUNS]}
     sections = {
         "defaults": tables.schema(keys.DEFAULTS),
         "jobs": {"type": "object", "minProperties": 1, "additionalProperties": job},

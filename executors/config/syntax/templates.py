@@ -1,16 +1,17 @@
-"""`${{ name }}`, `${{ vars.NAME }}` and `${{ env.NAME }}`."""
+"""Fills in `${{ name }}`, `${{ vars.NAME }}` and `${{ env.NAME }}`."""
 
 import os
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from executors.config.source import limits
-from executors.config.source.problems import Problems, shown, suggestion
+from executors.config.source.problems import shown, suggestion
 from executors.config.source.tree import Node
 from executors.config.syntax.values import ENV, IDENTIFIER, Kind, items, mapping
 from executors.model import references
-from executors.model.sharing import Pool
+from executors.model.errors import ConfigError
 
 ENV_PREFIX, VARS_PREFIX = "env.", "vars."
 Given = Mapping[str, Any]  # a cell's matrix values by name, and `vars` by names such as `vars.big`
@@ -21,7 +22,7 @@ _PLACEHOLDER_IN_DATA = re.compile(r"\$\{\{\s*((?:env|vars)\." + IDENTIFIER + r")
 class Template:
     """A value that can be read only once a job's variables are known, and is read only if it is used."""
 
-    __slots__ = ("_fixed", "_kind", "_made", "_pool", "_read", "names", "node")
+    __slots__ = ("_fixed", "_kind", "_made", "_read", "names", "node")
 
     def __init__(self, node: Node, kind: Kind, names: tuple[str, ...]) -> None:
         self.node = node
@@ -30,7 +31,6 @@ class Template:
         self._read: dict[tuple[Any, ...], Any] = {}
         self._made = 0
         self._fixed: tuple[tuple[str, str], ...] = ()
-        self._pool = Pool()
 
     def value(self, variables: Given, by_reference: bool = False) -> Any:
         """In `env`, and if `by_reference`, the result refers to an environment variable without its value."""
@@ -38,13 +38,10 @@ class Template:
         try:
             given = tuple([_look_up(name, variables, by_reference) for name in self.names])
         except KeyError:
-            self._explain(self.node, variables)
-            raise
+            raise ConfigError(islice(_unknown_names(self.node, variables), limits.PROBLEMS)) from None
         if given not in self._read:
             value = self._kind.read(self._fill(self.node, dict(zip(self.names, given, strict=True))))
-            if self._kind is ENV:
-                value = self._with_fixed(value)
-            self._read[given] = self._pool.share(value) if type(value) is tuple else value
+            self._read[given] = self._with_fixed(value) if self._kind is ENV else value
         return self._read[given]
 
     def _with_fixed(self, pairs: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
@@ -59,15 +56,11 @@ class Template:
 
     def _fill(self, node: Node, given: Given) -> Node:
         if isinstance(node.value, list):
-            made = ((item, self._fill(item, given)) for item in node.value)
-            # A variable that holds a list gives a list its items.
-            return node.holding(
-                [
-                    each
-                    for item, new in made
-                    for each in (items(new) if isinstance(item.value, str) else [new])
-                ]
-            )
+            made: list[Node] = []
+            for item in node.value:  # A variable that holds a list gives a list its items.
+                new = self._fill(item, given)
+                made += items(new) if isinstance(item.value, str) else [new]
+            return node.holding(made)
         if isinstance(node.value, dict):
             return node.holding({key: self._fill(item, given) for key, item in node.value.items()})
         if "${{" not in node.value:
@@ -84,16 +77,14 @@ class Template:
             return node.holding([node.holding(text)._replace(parts=("", text, "")) for text in parts[1]])
         return Node("".join(parts), node.file, node.line, node.key, parts=tuple(parts))
 
-    @staticmethod
-    def _explain(root: Node, variables: Given) -> None:
-        problems = Problems()
-        for node, text in _texts(root):
-            for name in dict.fromkeys(_placeholder(node).findall(text)):
-                try:
-                    _look_up(name, variables)
-                except KeyError as error:
-                    problems.add(node.error(_why_unknown(error.args[0], variables)))
-        problems.check()
+
+def _unknown_names(root: Node, variables: Given) -> Iterator[str]:
+    for node, text in _texts(root):
+        for name in dict.fromkeys(_placeholder(node).findall(text)):
+            try:
+                _look_up(name, variables)
+            except KeyError as error:
+                yield str(node.error(_why_unknown(error.args[0], variables)))
 
 
 def _look_up(name: str, variables: Given, by_reference: bool = False) -> Any:
@@ -132,7 +123,7 @@ def _why_unknown(name: str, variables: Given) -> str:
 
 
 def read(node: Node, kind: Kind) -> Any:
-    """The node's value or, if it holds `${{ }}`, a Template."""
+    """Returns the node's value or, if it holds `${{ }}`, a Template."""
     if isinstance(node.value, str) and "${{" not in node.value:
         return kind.read(node)
     names: dict[str, None] = {}
@@ -151,8 +142,12 @@ def filled(value: Any, variables: Given) -> Any:
     return value.value(variables) if type(value) is Template else value
 
 
+def names_in(value: Any) -> tuple[str, ...]:
+    return value.names if type(value) is Template else ()
+
+
 def as_data(node: Node) -> Node:
-    """For a program's own text, in which `${{ x }}` may stand for itself."""
+    """Marks a program's own text, in which `${{ x }}` may stand for itself."""
     if isinstance(node.value, list):
         return node.holding(list(map(as_data, node.value)))
     if isinstance(node.value, dict):
@@ -161,7 +156,7 @@ def as_data(node: Node) -> Node:
 
 
 def variables_in(node: Node) -> Iterator[str]:
-    """Those that a file reads anywhere, even in keys that do not count here, by names such as `vars.big`."""
+    """Yields names such as `vars.big` from all of a file, even from keys that do not count here."""
     texts = (text for each, text in _texts(node) if each.key not in ("run", "setup"))
     return (name for text in texts for name in _PLACEHOLDER.findall(text) if name.startswith(VARS_PREFIX))
 

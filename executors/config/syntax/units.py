@@ -1,4 +1,4 @@
-"""Durations and sizes as people write them."""
+"""Reads durations and sizes as people write them."""
 
 import math
 import re
@@ -22,7 +22,7 @@ _MIB = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024**2}
 
 
 def parse_duration(text: str, *, bare_seconds: bool = True) -> float:
-    """Seconds. Raises ValueError, with the cause."""
+    """Returns seconds. Raises ValueError, with the cause."""
     seconds = _seconds(text.strip().lower(), bare_seconds) if len(text) < 100 else None
     if seconds is None:
         raise ValueError(f"{shown(text)} is not a duration; write it like 90s, 10m, 1h30m, 2d or 01:30:00")
@@ -53,7 +53,7 @@ def _seconds(text: str, bare_seconds: bool) -> float | None:
 
 
 def parse_memory(text: str) -> int:
-    """MiB, rounded up. As at the schedulers, G, GB and GiB all mean 1024 MiB."""
+    """Returns MiB, rounded up. As at the schedulers, G, GB and GiB all mean 1024 MiB."""
     plain = text.strip().lower()
     if re.fullmatch(_NUMBER, plain):
         raise ValueError(f"{plain} has no unit; write {plain}M or {plain}G")

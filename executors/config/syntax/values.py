@@ -1,4 +1,4 @@
-"""The kinds of value. Each reads a node, and describes itself as JSON Schema."""
+"""Defines the plain kinds of value. Each reads a node, and describes itself as JSON Schema."""
 
 import math
 import os
@@ -24,6 +24,16 @@ _READ_ONLY = ("UID", "EUID", "PPID", "SHELLOPTS", "BASHOPTS", "BASH_VERSINFO")
 class Kind(NamedTuple):
     read: Callable[[Node], Any]
     schema: Schema
+
+    def then(self, parse: Callable[[Any], Any], schema: Schema | None = None) -> "Kind":
+        """Returns a kind whose values also go through `parse`, which refuses one by raising ValueError."""
+
+        def read(node: Node) -> Any:
+            value = self.read(node)
+            with node.blamed():
+                return parse(value)
+
+        return Kind(read, schema or self.schema)
 
 
 def any_text(node: Node) -> str:
@@ -91,6 +101,11 @@ def many(kind: Kind, *, empty: bool = True) -> Kind:
     return Kind(read, {"anyOf": [kind.schema, {"type": "array", "items": kind.schema}]})
 
 
+def by_name(schema: Schema, name: str = IDENTIFIER) -> Schema:
+    """Describes a mapping whose keys the user chooses."""
+    return {"type": "object", "propertyNames": {"pattern": f"^{name}$"}, "additionalProperties": schema}
+
+
 def or_none(kind: Kind) -> Kind:
     """`none` lifts what a lower level sets."""
 
@@ -115,30 +130,21 @@ def whole(least: int, most: int = 10**9) -> Kind:
 
 
 def duration(*, bare_seconds: bool = True, zero: bool = False) -> Kind:
-    def read(node: Node) -> float:
-        seconds = _parsed(node, lambda found: parse_duration(found, bare_seconds=bare_seconds))
-        if not (seconds or zero):
-            raise node.error("must be more than 0")
+    def parse(found: str) -> float:
+        if not ((seconds := parse_duration(found, bare_seconds=bare_seconds)) or zero):
+            raise ValueError("must be more than 0")
         return float(seconds)
 
-    return Kind(read, {"type": ["string", "number"] if bare_seconds else "string"})
+    return TEXT.then(parse, {"type": ["string", "number"] if bare_seconds else "string"})
 
 
 def choice(*names: str) -> Kind:
-    def read(node: Node) -> str:
-        if (found := word(node).lower()) not in names:
-            raise node.error(f"{shown(found)} is not one of {', '.join(names)}")
-        return found
+    def parse(found: str) -> str:
+        if found.lower() not in names:
+            raise ValueError(f"{shown(found)} is not one of {', '.join(names)}")
+        return found.lower()
 
-    return Kind(read, {"anyOf": [{"enum": list(names)}, _TEMPLATE]})
-
-
-def _parsed(node: Node, parse: Callable[[str], Any]) -> Any:
-    found = text(node)
-    try:
-        return parse(found)
-    except ValueError as error:
-        raise node.error(str(error)) from None
+    return WORD.then(parse, {"anyOf": [{"enum": list(names)}, _TEMPLATE]})
 
 
 def _flag(node: Node) -> bool:
@@ -192,7 +198,7 @@ def _group_size(group: str) -> int:
 
 
 def _local_path(node: Node) -> str:
-    """Starts from the folder of the file that names it."""
+    """The path starts from the folder of the file that names it."""
     return os.path.abspath(os.path.join(os.path.dirname(node.file), os.path.expanduser(word(node))))
 
 
@@ -202,15 +208,8 @@ WORD = Kind(word, SCALAR)
 PATH = Kind(text, {"type": "string"})
 LOCAL_PATH = Kind(_local_path, {"type": "string"})
 FLAG = Kind(_flag, {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no", "on", "off"]}, _TEMPLATE]})
-MEMORY = Kind(lambda node: _parsed(node, parse_memory), {"type": "string"})
+MEMORY = TEXT.then(parse_memory, {"type": "string"})
 PATTERN = Kind(_pattern, SCALAR)
 HOSTS = Kind(_hosts, many(WORD).schema)
 VARIABLE_GLOB = Kind(_variable_glob, {"type": "string"})
-ENV = Kind(
-    _env,
-    {
-        "type": "object",
-        "propertyNames": {"pattern": f"^{IDENTIFIER}$"},
-        "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
-    },
-)
+ENV = Kind(_env, by_name({"type": ["string", "number", "boolean", "null"]}))

@@ -1,20 +1,21 @@
-"""The key `vars` and the flag `--var`, whose values other keys read as `${{ vars.NAME }}`."""
+"""Reads the key `vars` and the flag `--var`, whose values other keys use as `${{ vars.NAME }}`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from executors.config.source.problems import Problems, shown, suggestion
+from executors.config.source.problems import shown, slip_for, suggestion
 from executors.config.source.tree import Node
 from executors.config.syntax import tables, templates, values
 from executors.config.syntax.templates import ENV_PREFIX, VARS_PREFIX
 from executors.config.syntax.values import IDENTIFIER, Kind
 from executors.model.errors import ConfigError
+from executors.model.jobs import JobSpec
 
 
 class Variables(dict[str, Any]):
-    """By names such as `vars.big`.
+    """Holds the variables, by names such as `vars.big`.
 
     For a site that is `far`, an environment variable that is not set here reads as `$NAME`.
     """
@@ -25,7 +26,7 @@ class Variables(dict[str, Any]):
         self.unset: dict[str, None] = {}
 
     def stored(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
-        """For the journal, with no environment variable's value. One that reads an unset one is left out."""
+        """Returns them with no environment variable's value. One that reads an unset one is left out."""
         found = []
         for name in self:
             with suppress(ConfigError):
@@ -43,12 +44,29 @@ class Variables(dict[str, Any]):
 
     def refuse_unknown(self, given: Iterable[str]) -> None:
         """A `--var` that nothing declares or reads would leave the run on its default."""
-        problems = Problems()
         known = sorted(name.removeprefix(VARS_PREFIX) for name in self.known)
-        for name in (each.removeprefix(VARS_PREFIX) for each in given if each not in self.known):
-            hint = suggestion(name, known) or "; if it is meant, list it under `vars`"
-            problems.add(ConfigError(f"--var: nothing declares or reads the variable {shown(name)}{hint}"))
-        problems.check()
+        if unknown := {each.removeprefix(VARS_PREFIX): None for each in given if each not in self.known}:
+            raise ConfigError(
+                f"--var: nothing declares or reads the variable {shown(name)}"
+                + (suggestion(name, known) or "; if it is meant, list it under `vars`")
+                for name in unknown
+            )
+
+    def checked(
+        self, jobs: list[JobSpec], given: Sequence[str], is_last_reader: bool = True
+    ) -> list[JobSpec]:
+        """Refuses each unknown `--var`, or leaves that to the files that these jobs will write.
+
+        Where a file that is yet to be written may read it, only a slip for a known name is refused.
+        """
+        if not (unknown := tuple(name for name in given if name not in self.known)):
+            return jobs
+        writers = sum(1 for job in jobs if job.generates and job.generates.file)
+        unset = [name.removeprefix(VARS_PREFIX) for name in self.known.difference(given)]
+        slips = (name for name in unknown if slip_for(name.removeprefix(VARS_PREFIX), unset))
+        self.refuse_unknown(unknown if is_last_reader and not writers else slips)
+        is_last_reader = is_last_reader and writers == 1
+        return [job.generating(unknown_variables=unknown, is_last_reader=is_last_reader) for job in jobs]
 
     def __missing__(self, name: str) -> str:
         if not (self.far and name.startswith(ENV_PREFIX)):
@@ -76,21 +94,18 @@ def _name(name: str, node: Node) -> str:
 
 
 def _in_a_file(node: Node) -> tuple[tuple[str, Any], ...]:
-    found, problems = [], Problems()
-    for name, item in values.mapping(node, "big: 4").items():
-        with problems:
-            value = templates.read(item, _VALUE)
-            names = value.names if type(value) is templates.Template else ()
-            if not all(each.startswith(ENV_PREFIX) for each in names):
-                raise item.error("a variable's value can read only ${{ env.NAME }}")
-            if not tables.is_null(item, _VALUE):
-                found.append((_name(name, item._replace(key="vars")), value))
-    problems.check()
-    return tuple(found)
+    def pair(item: Node) -> tuple[str, Any]:
+        value = templates.read(item, _VALUE)
+        if not all(each.startswith(ENV_PREFIX) for each in templates.names_in(value)):
+            raise item.error("a variable's value can read only ${{ env.NAME }}")
+        return _name(item.key, item._replace(key="vars")), value
+
+    given = values.mapping(node, "big: 4").values()
+    return values.each([item for item in given if not tables.is_null(item, _VALUE)], pair)
 
 
 def _as_options(node: Node) -> tuple[tuple[str, Any], ...]:
-    """A mapping, or words such as `big=8`. The values are taken as they are."""
+    """Reads a mapping, or words such as `big=8`. The values are taken as they are."""
 
     def pair(word: Node) -> tuple[str, str]:
         name, equals, value = values.any_text(word).partition("=")
@@ -103,5 +118,5 @@ def _as_options(node: Node) -> tuple[tuple[str, Any], ...]:
     return values.each(values.items(node), pair)
 
 
-VARS = Kind(_in_a_file, values.ENV.schema | {"additionalProperties": _VALUE.schema})
+VARS = Kind(_in_a_file, values.by_name(_VALUE.schema))
 VAR_OPTION = Kind(_as_options, {})

@@ -1,4 +1,4 @@
-"""Text that is split into a command's words. A value from `${{ }}` stays in the word that it was put in."""
+"""Splits text into a command's words. A value from `${{ }}` stays in the word that it was put in."""
 
 import re
 import shlex
@@ -22,10 +22,8 @@ def _split(node: Node) -> tuple[str, ...]:
     parts = node.parts if node.parts and not _is_one_value(node) else (any_text(node),)
     # While the text is split, each value's place is held by its number between NULs, which no text has.
     held = "".join(f"\0{index}\0" if index % 2 else part for index, part in enumerate(parts))
-    try:
+    with node.blamed():
         words = shlex.split(held)
-    except ValueError as error:
-        raise node.error(str(error)) from None
     return tuple(re.sub("\0([0-9]+)\0", lambda found: parts[int(found[1])], word) for word in words)
 
 
