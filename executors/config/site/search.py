@@ -1,6 +1,7 @@
 """Finds site files: by path, by name, or by this machine's host name."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -94,7 +95,10 @@ def host_names() -> list[str]:
 
 
 def _claims(patterns: Iterable[str], names: list[str]) -> bool:
-    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns for name in names)
+    """A glob is slow to compile, so the plain text that it begins with is compared first."""
+    pairs = ((name.lower(), pattern.lower()) for pattern in patterns for name in names)
+    likely = ((name, glob) for name, glob in pairs if name.startswith(re.split(r"[*?\[]", glob)[0]))
+    return any(fnmatchcase(name, glob) for name, glob in likely)
 
 
 def _patterns_on_one_line(path: str) -> list[str]:
