@@ -29,7 +29,7 @@ _HANDED_ON = _HANDED_ON_AT_HOME.difference(tables.having(Trait.OF_QUEUE, keys.JO
 
 
 class Planner:
-    """Holds what the jobs of one file, or of one call of the library, have in common."""
+    """Holds what the jobs of one file, or of one `Runner`, have in common."""
 
     def __init__(
         self, site: Site, options: Options, types: Types, base: str, defaults: Layer, cautions: Cautions

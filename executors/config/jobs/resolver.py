@@ -3,7 +3,7 @@
 import os
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import chain
 
 from executors import privacy
@@ -42,7 +42,7 @@ class Resolver:
         self._options = options
         self._mistakes: dict[str, str] = {}  # by job: those that count only if it is chosen
         cautions = Cautions()
-        self._new_planner = partial(Planner, site, options, types, base, defaults or {}, cautions)
+        self._planner = Planner(site, options, types, base, defaults or {}, cautions)
         self._requirements = Requirements(site, base, cautions)
         for layer in (defaults or {}, *chain.from_iterable(site.layers.values())):
             self._requirements.check_site_names(layer)
@@ -71,7 +71,8 @@ class Resolver:
 
     def resolve_drafts(self, drafts: Sequence[Draft], problems: Problems) -> list[JobSpec]:
         """Raises the `problems` found before, together with its own."""
-        planner = self._new_planner()  # A script may have been written anew since the last call.
+        self._planner.scripts.clear()  # A script may have been written anew since the last call.
+        self._planner.login_node.unmet_request = ""
         self._mistakes.clear()
         for draft in drafts:
             self._requirements.job_names.add(draft.name)
@@ -83,14 +84,14 @@ class Resolver:
             for draft, group in groups:
                 with problems:
                     self._directory.add(draft.name, group, draft.node)
-            jobs = [job for draft, group in groups for job in self._jobs(draft, group, planner, problems)]
+            jobs = [job for draft, group in groups for job in self._jobs(draft, group, problems)]
             _refuse_cycles(jobs, groups, problems)
             problems.check()
             if self._mistakes:
                 self._refuse_if_chosen(jobs, problems)
             used = self._used | executors_used(jobs)
-            if planner.login_node.unmet_request and list(used) == ["local"]:
-                raise ConfigError(planner.login_node.unmet_request)
+            if (unmet := self._planner.login_node.unmet_request) and list(used) == ["local"]:
+                raise ConfigError(unmet)
         self._used = used
         return jobs
 
@@ -102,9 +103,9 @@ class Resolver:
                 problems.add(ConfigError(self._mistakes[job.name]))
         problems.check()
 
-    def _jobs(self, draft: Draft, group: Group, planner: Planner, problems: Problems) -> Iterator[JobSpec]:
+    def _jobs(self, draft: Draft, group: Group, problems: Problems) -> Iterator[JobSpec]:
         layer, shared = draft.layer, self._site.variables
-        job_planner = JobPlanner(layer, planner, self._requirements)
+        job_planner = JobPlanner(layer, self._planner, self._requirements)
         run = self._pool.share(layer["run"].value) if "run" in layer else ""
         waits = {key: layer[key] for key in ("needs", "after") if key in layer}
         varying_waits = {key: setting for key, setting in waits.items() if type(setting.value) is Template}
