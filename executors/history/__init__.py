@@ -1,7 +1,7 @@
-"""What earlier runs showed: their summaries on disk, and what follows from them.
+"""Keeps summaries of earlier runs on disk, and works out what follows from them.
 
-`store.py` keeps a `summary.py` of each run for each configuration, and `recall.py` is what a run asks and
-tells it. `checkout.py` asks git, `migration.py` takes over summaries of format 1, and `last_results.py`
-serves `--failed`. The rest decides, and is pure: `expectations.py` and `baselines.py` before a run,
+`store.py` keeps a `summary.py` of each run for each configuration, and `rows.py` fills it. `recall.py` is
+what a run asks and tells the store. `checkout.py` asks git, `migration.py` takes over summaries of format 1,
+and `last_results.py` serves `--failed`. The rest decides, and is pure: `expectations.py` before a run,
 `labels.py` after it, and `trends.py` for `runjobs history`.
 """

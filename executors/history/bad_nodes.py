@@ -1,4 +1,4 @@
-"""Which nodes fail jobs that pass elsewhere. Pure.
+"""Finds the nodes that fail jobs which pass elsewhere. This is pure.
 
 A broken commit also fails many jobs on whatever nodes it gets, and a flaky job sooner or later fails twice
 on one node. So a node is named only if chance would hardly have put the failures there.
@@ -6,16 +6,16 @@ on one node. So a node is named only if chance would hardly have put the failure
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from math import comb
+from itertools import takewhile
+from math import comb, exp, lgamma, log
 from typing import NamedTuple
 
-from executors.history.chance import binomial_tail
 from executors.history.summary import Summary
 from executors.history.tries import Try, broken_runs, streaks
 
-_JOBS, _RUNS = 3, 2  # at least so many must show it
+_JOBS, _RUNS = 3, 2  # At least so many must show it.
 _FALSE_ALARM = 0.001  # the chance of naming any sound node
-_LEAST_SHARE = 0.25  # of those jobs' attempts there must have failed
+_LEAST_SHARE = 0.25  # So many of those jobs' attempts there must have failed.
 _MENDED_AFTER = 10  # passes in a row
 _FAILURES = 3  # for one job alone
 _COINCIDENCE = 0.05  # for one job that has failed nowhere else
@@ -40,7 +40,7 @@ class _Case(NamedTuple):
 def bad_nodes(runs: Sequence[Summary], tries: Mapping[str, Sequence[Try]]) -> list[BadNode]:
     cases: defaultdict[str, list[_Case]] = defaultdict(list)
     cases_in_run, broken = Counter[int](), broken_runs(runs)
-    # How many cases each node should have, going by where their jobs ran, and by where their runs ran jobs.
+    # These count the cases that chance would give each node, by where those jobs, or those runs' jobs, ran.
     by_jobs, by_runs = defaultdict[str, float](float), defaultdict[str, float](float)
     for job, own in tries.items():
         count = 0
@@ -66,7 +66,7 @@ def bad_nodes(runs: Sequence[Summary], tries: Mapping[str, Sequence[Try]]) -> li
         jobs = sorted({case.job for case in own_cases})
         if len(jobs) < _JOBS:
             continue
-        chance = binomial_tail(len(own_cases), total, max(by_jobs[node], by_runs[node]) / total)
+        chance = _chance_of_at_least(len(own_cases), total, max(by_jobs[node], by_runs[node]) / total)
         unlikely = len({case.run for case in own_cases}) >= _RUNS and chance * len(by_jobs) <= _FALSE_ALARM
         quarantined = len({case.job for case in own_cases if case.charged}) >= _JOBS
         if not (unlikely or quarantined):
@@ -82,8 +82,20 @@ def bad_nodes(runs: Sequence[Summary], tries: Mapping[str, Sequence[Try]]) -> li
     return sorted(found)
 
 
+def _chance_of_at_least(hits: int, trials: int, rate: float) -> float:
+    """This is the binomial distribution's tail, in logarithms, since its coefficients overflow a float."""
+    if hits <= trials * rate:
+        return 1
+    logs = (
+        each * log(rate) + (trials - each) * log(1 - rate) - lgamma(each + 1) - lgamma(trials - each + 1)
+        for each in range(hits, trials + 1)
+    )
+    terms = (exp(lgamma(trials + 1) + each) for each in logs)
+    return sum(takewhile(lambda term: term > 1e-12, terms))  # Above the mean, the terms only shrink.
+
+
 def _left_behind(tries: Sequence[Try], start: int, end: int) -> set[str]:
-    """The nodes that all these failures had, and that the next pass had not; or, with none yet, the last."""
+    """Finds the nodes that all these failures had and the next pass (with none yet, the last) had not."""
     if (start, end) == (0, len(tries)):
         return set()
     nodes = set(tries[start].nodes).intersection(*(each.nodes for each in tries[start + 1 : end]))
@@ -92,7 +104,7 @@ def _left_behind(tries: Sequence[Try], start: int, end: int) -> set[str]:
 
 
 def only_failing_node(tries: Sequence[Try]) -> str | None:
-    """The node on which this job has of late always failed, while it passed on all others in between."""
+    """Finds a node on which this job has of late always failed, while it passed on all others."""
     failures = [each for each in tries if each.failed]
     if len(failures) < _FAILURES:
         return None
@@ -103,7 +115,7 @@ def only_failing_node(tries: Sequence[Try]) -> str | None:
         recent = tries[start:]
         count = sum(each.failed for each in recent)
         if count < _FAILURES or len(list(streaks(recent))) < 2:
-            continue  # a commit may have broken it just as it moved to this node
+            continue  # A commit may have broken it just as it moved to this node.
         used = Counter(other for each in recent for other in each.nodes)
         chance = sum(times >= count for times in used.values()) / comb(len(recent), count)
         if count == len(failures) and chance <= _COINCIDENCE:

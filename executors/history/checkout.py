@@ -1,15 +1,15 @@
-"""What a folder has checked out, as git tells it. Without git, or outside a checkout, nothing is known."""
+"""Asks git what a folder has checked out. Without git, or outside a checkout, nothing is known."""
 
 import json
 import os
-import subprocess
 import threading
 from binascii import crc32
 from collections.abc import Mapping
 from contextlib import suppress
+from subprocess import DEVNULL, PIPE, Popen
 from typing import NamedTuple
 
-DETACHED = "HEAD"  # stands for the branch where nothing names one
+DETACHED = "HEAD"  # This stands for the branch where nothing names one.
 
 _USUAL_DEFAULTS = ("main", "master")
 _LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"
@@ -21,12 +21,6 @@ class Checkout(NamedTuple):
     branch: str = ""  # empty for the default branch
 
 
-class _Ref(NamedTuple):
-    name: str
-    commit: str
-    target: str  # of a symbolic reference
-
-
 def checked_out(folder: str, environ: Mapping[str, str] = os.environ) -> Checkout:
     """Neither command looks at the work tree, so both are quick in a checkout of any size."""
     if not _is_in_checkout(folder):
@@ -34,28 +28,21 @@ def checked_out(folder: str, environ: Mapping[str, str] = os.environ) -> Checkou
     head = _git(folder, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD").split()
     commit, ref = head if len(head) == 2 else ("", "")
     current, default = _told_by_ci(environ, commit)
-    if current and default:
-        return Checkout(commit, "" if current == default else current)
-    if not commit:
-        return Checkout()
-    remote = (f"{_REMOTE}*/{name}" for name in ("HEAD", *_USUAL_DEFAULTS))
-    lines = _git(folder, "for-each-ref", "--format=%(refname) %(objectname) %(symref)", _LOCAL, *remote)
-    refs = [_Ref(*line.split(" ")) for line in lines.split("\n") if line]
-    default = _default_branch(refs)
-    if not current and ref.startswith(_LOCAL):
-        current = ref.removeprefix(_LOCAL)
-    elif not current:
-        at_its_tip = any(each.commit == commit and _branch(each.name) == default for each in refs)
-        current = default if at_its_tip else DETACHED
-    return Checkout(commit, "" if current == default else current)
+    if commit and not (current and default):
+        remote = (f"{_REMOTE}*/{name}" for name in ("HEAD", *_USUAL_DEFAULTS))
+        lines = _git(folder, "for-each-ref", "--format=%(refname) %(objectname) %(symref)", _LOCAL, *remote)
+        refs = [line.split(" ") for line in lines.split("\n") if line]
+        default = _default_branch({name: target for name, _, target in refs})
+        at_its_tip = any(tip == commit and _branch(name) == default for name, tip, _ in refs)
+        current = current or (_branch(ref) if ref.startswith(_LOCAL) else default if at_its_tip else DETACHED)
+    return Checkout(commit, current if default != current and (commit or default) else "")
 
 
-def _default_branch(refs: list[_Ref]) -> str:
-    """The one that the remote calls so; or else one with a usual name; or else the only one."""
-    heads = {each.name: each.target for each in refs if each.target and each.name.startswith(_REMOTE)}
-    if heads:
+def _default_branch(targets: Mapping[str, str]) -> str:
+    """It is the one that a remote's HEAD points to, or else one with a usual name, or else the only one."""
+    if heads := {name: target for name, target in targets.items() if target and name.startswith(_REMOTE)}:
         return _branch(heads.get(f"{_REMOTE}origin/HEAD") or min(heads.values()))
-    names = {_branch(each.name) for each in refs}
+    names = set(map(_branch, targets))
     usual = [name for name in _USUAL_DEFAULTS if name in names]
     return usual[0] if usual else names.pop() if len(names) == 1 else ""
 
@@ -65,7 +52,7 @@ def _branch(ref: str) -> str:
 
 
 def _told_by_ci(environ: Mapping[str, str], commit: str) -> tuple[str, str]:
-    """The pipeline's branch and the default one. A CI checkout is often detached, and lacks other branches.
+    """Gives the pipeline's branch and the default one, which a detached CI checkout does not know.
 
     They count only for the pipeline's own commit, since a pipeline may check out others too.
     """
@@ -89,49 +76,42 @@ class Changes:
     def __init__(self, folder: str, commit: str) -> None:
         self._checksum: str | None = None
         self._thread = threading.Thread(target=self._find, args=(folder, commit), daemon=True)
-        with suppress(RuntimeError):  # the machine allows no further thread
+        with suppress(RuntimeError):  # The machine allows no further thread.
             if commit:
                 self._thread.start()
 
     def _find(self, folder: str, commit: str) -> None:
         # Unlike `git diff` and `git status`, this never takes the lock on the user's index.
-        command = [
-            "git",
-            "-C",
-            folder,
-            "diff-index",
-            "--patch",
-            "--ignore-submodules=untracked",
-            commit,
-            "--",
-        ]
-        quiet, checksum = subprocess.DEVNULL, None
+        words = ["diff-index", "--patch", "--ignore-submodules=untracked", commit, "--"]
+        checksum = None
         with suppress(OSError):
-            with subprocess.Popen(command, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet) as git:
+            with _start_git(folder, *words) as git:
                 while git.stdout and (block := git.stdout.read(1 << 16)):
                     checksum = crc32(block, checksum or 0)
             if git.returncode == 0:
                 self._checksum = "" if checksum is None else f"{checksum:08x}"
 
     def result(self) -> str | None:
-        """Empty if there are none, and None if that is not known."""
+        """The checksum is empty if there are no changes, and None if that is not known."""
         if self._thread.is_alive():
             self._thread.join(_PATIENCE)
         return self._checksum
 
 
 def _is_in_checkout(folder: str) -> bool:
-    """Spares the runs outside one a process."""
+    """This spares the runs outside a checkout the start of git."""
     while not os.path.exists(os.path.join(folder, ".git")):
         if folder == (folder := os.path.dirname(folder)):
             return False
     return True
 
 
+def _start_git(folder: str, *words: str) -> Popen[bytes]:
+    return Popen(["git", "-C", folder, *words], stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
+
+
 def _git(folder: str, *words: str) -> str:
-    with suppress(OSError, subprocess.SubprocessError):
-        done = subprocess.run(
-            ["git", "-C", folder, *words], stdin=subprocess.DEVNULL, capture_output=True, check=True
-        )
-        return os.fsdecode(done.stdout)
+    with suppress(OSError), _start_git(folder, *words) as git:
+        output, _ = git.communicate()
+        return "" if git.returncode else os.fsdecode(output)
     return ""

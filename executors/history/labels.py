@@ -1,4 +1,4 @@
-"""What is new about a job's result, given its earlier ones. Pure."""
+"""Decides what is new about a job's result, given its earlier ones. This is pure."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,14 +7,14 @@ from typing import NamedTuple
 from executors.history.bad_nodes import bad_nodes, only_failing_node
 from executors.history.expectations import WINDOW
 from executors.history.slow_nodes import slow_nodes
-from executors.history.summary import FAILED, PASSED, Summary
+from executors.history.summary import Summary
 from executors.history.tries import Try, broken_runs, streaks, tries_of_troubled_jobs
-from executors.model.past import Change, Label, NodeFinding
+from executors.model.past import Label, NodeFinding
 
 _BRIEF = 3  # failures in a row; a longer stretch was a regression
 _CLOSE = 3  # passes between two brief stretches that show a job to be flaky
 _OFTEN = 3  # brief stretches that show it, however far apart
-_NO_LONGER_LUCK = 0.002  # a flaky job is broken once so long a stretch of failures is this unlikely
+_NO_LONGER_LUCK = 0.002  # A flaky job is broken once so long a stretch of failures is this unlikely.
 _JOBS_NAMED = 3
 
 
@@ -60,9 +60,8 @@ class Analysis:
         label, detail = self._label(tries, own, flaky, {node, *self._blamed})
         passes = (self._runs[each.run].commit for each in reversed(tries) if not each.failed)
         commit = next(passes, "") if tries[-1].failed else ""
-        detail += f"; last passed at commit {commit[:12]}" * bool(
-            commit and label and label is not Label.ONLY_ON_NODE
-        )
+        if commit and label not in (None, Label.ONLY_ON_NODE):
+            detail += f"; last passed at commit {commit[:12]}"
         excused = {each.run for each in tries}.difference(each.run for each in own)
         return Standing(label, detail, commit, flaky, node, frozenset(excused))
 
@@ -79,19 +78,16 @@ class Analysis:
         how_flaky = f"flaky: {sum(each.failed for each in own)} of its last {len(own)} attempts failed"
         before = [each for each in own if each.run < now]
         was_failing = bool(before) and before[-1].failed
-        if flaky and (failures or was_failing):
+        if (flaky and (failures or was_failing)) or (failures and not tries[-1].failed):
             return Label.FLAKY, how_flaky
         if not tries[-1].failed:
-            if failures:
-                return Label.FLAKY, how_flaky
-            if was_failing:
-                return Label.FIXED, "fixed, after failing last time"
-        elif was_failing:
+            return (Label.FIXED, "fixed, after failing last time") if was_failing else (None, "")
+        if was_failing:
             at_least = "" if any(not each.failed for each in own) else "at least "
             *_, (start, _) = streaks(own)
             count = len({each.run for each in tries if each.run >= own[start].run})
             return Label.STILL_FAILING, f"still failing, for {at_least}{count} runs"
-        elif now:  # the first run has nothing to be compared with
+        if now:  # The first run has nothing to be compared with.
             return Label.NEW_FAILURE, "new failure" + ("" if before else ", with no earlier result")
         return None, ""
 
@@ -118,19 +114,6 @@ class Analysis:
             and not (revisions[start] or tries[start].run in self._broken)
         ]
         return len(brief) >= _OFTEN or any(later[0] - one[1] <= _CLOSE for one, later in pairwise(brief))
-
-
-def compare(runs: Sequence[Summary]) -> tuple[list[Change], list[NodeFinding]]:
-    """What is to be said of the last of these runs: of its jobs, and of the nodes that it used."""
-    analysis, last = Analysis(runs), runs[-1]
-    changes = []
-    for job in analysis.tries.keys() & last.jobs.keys():
-        if last.results[position := last.jobs[job]] in (PASSED, FAILED):
-            label, detail, commit, *_ = analysis.standing(job)
-            if label:
-                changes.append(Change(position, label, detail, commit))
-    used = {node for nodes in last.nodes for node in nodes}
-    return sorted(changes), [each for each in analysis.node_findings() if each.node in used]
 
 
 def _without(nodes: set[str], tries: list[Try]) -> list[Try]:

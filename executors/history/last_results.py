@@ -1,12 +1,13 @@
-"""What is known of each job's last result, for `--failed`. Any doubt counts against a pass."""
+"""Finds each job's last result, for `--failed`. Any doubt counts against a pass."""
 
 import json
 import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
+from executors.history.rows import summarize
 from executors.history.store import Store, Suite
-from executors.history.summary import FAILED, HARMLESS, PASSED, Summary, summarize
+from executors.history.summary import FAILED, HARMLESS, PASSED, Summary
 from executors.journal import codec
 from executors.journal.reader import RUNS, Reader
 from executors.model import events as ev
@@ -17,7 +18,7 @@ from executors.model.jobs import Earlier, RunSpec
 
 
 def last_results(store: Store, spec: RunSpec) -> list[Earlier]:
-    """The jobs that passed or skipped themselves when they last ran, on any executor.
+    """Gives the jobs that passed or skipped themselves when they last ran, on any executor.
 
     A run of a few jobs changes nothing for the others.
     """
@@ -30,7 +31,7 @@ def last_results(store: Store, spec: RunSpec) -> list[Earlier]:
     for runs in suites:
         if own := next((run.configuration for run in runs.values() if run and run.jobs), None):
             alike = (each for each in others if each.configuration == own or not each.configuration.is_known)
-            letters = _letters({each.id: each.as_doubtful() for each in alike} | runs)
+            letters = _letters({each.id: each._replace(doubtful=True) for each in alike} | runs)
             found += [
                 Earlier(job, own.executor, own.build, letter == PASSED)
                 for job, letter in letters.items()
@@ -40,7 +41,7 @@ def last_results(store: Store, spec: RunSpec) -> list[Earlier]:
 
 
 def _reached(suite: Suite) -> Iterator[tuple[str, Summary | None]]:
-    """By id, the newest first, as far as the first run whose results cannot be read. That one is None."""
+    """Gives the runs by id, newest first, as far as the first that cannot be read. That one is None."""
     sound = {run.id: run for run in suite.within_reach()}
     for id in sorted({*suite.ids, *suite.unfinished}, reverse=True):
         yield id, (run := suite.so_far(id) if id in suite.unfinished else sound.get(id))
@@ -64,13 +65,13 @@ def _letters(runs: Mapping[str, Summary | None]) -> dict[str, str]:
 
 
 def _not_in_history(spec: RunSpec, ids: Collection[str]) -> Iterator[Summary]:
-    """This folder's runs that left no summary: history was off or could not be written, or it was removed."""
+    """Finds this folder's runs that have no summary, as when history was off, unwritable or removed."""
     oldest = min(ids)
     with suppress(OSError):
         for name in os.listdir(RUNS):
             if name > oldest and name not in ids and _is_like(spec, folder := os.path.join(RUNS, name)):
                 with suppress(StorageError):
-                    yield from summarize(Reader(folder).run)
+                    yield from summarize(Reader(folder).run, {}, None).values()
 
 
 def _is_like(spec: RunSpec, folder: str) -> bool:

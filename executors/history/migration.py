@@ -6,19 +6,20 @@ let `--failed` leave a job out.
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
-from executors.history.store import Store, chosen_folder, run_of
-from executors.history.summary import Summary, with_only
+from executors.history.rows import generator_of
+from executors.history.store import ACCEPTED, Store, chosen_folder
+from executors.history.summary import Summary
 from executors.journal.reader import RUNS, Reader
 from executors.journal.replay import Run
 from executors.model.configuration import Configuration, Configurations
 from executors.model.errors import StorageError
 from executors.model.jobs import JobSpec, RunSpec
 
-_MOST_RUNS = 50  # a journal is read for each
+_MOST_RUNS = 50  # A journal is read for each of them.
 
 
 def taken_over(
@@ -31,13 +32,16 @@ def taken_over(
         if run := _journal_of(summary):
             names = set(_shown_to_belong(run, spec, jobs, into))
         else:
-            names, summary = set(_presumed_to_belong(store, summary, spec, jobs, into)), summary.as_doubtful()
-        if names:
-            taken[summary.id] = with_only(summary, names)
+            names = set(_presumed_to_belong(store, summary, spec, jobs, into))
+        taken[summary.id] = _with_only(summary, names)._replace(doubtful=not run)
     for entry in older.accepted:
-        if source := taken.get(run_of(entry.id)):
-            taken[entry.id] = with_only(entry, source.jobs)
+        if source := taken.get(entry.id.partition(ACCEPTED)[0]):
+            taken[entry.id] = _with_only(entry, source.jobs)
     return [each._replace(configuration=into) for each in taken.values() if each.jobs]
+
+
+def _with_only(summary: Summary, names: Container[str]) -> Summary:
+    return summary.with_rows([summary.row(name) for name in summary.jobs if name in names])
 
 
 def _journal_of(summary: Summary) -> Run | None:
@@ -60,8 +64,8 @@ def _shown_to_belong(
             return
     configurations = Configurations(run.spec._replace(origin=spec.origin))
     for job in run.jobs:
-        generator = run.jobs[run.generator[job.number]].spec if job.number in run.generator else None
-        if configurations.each(job.spec, generator)[job.last.plan if job.last else 0] == into:
+        choices = configurations.each(job.spec, generator_of(run, job.spec))
+        if choices[job.last.plan if job.last else 0] == into:
             yield job.name
 
 

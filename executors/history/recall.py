@@ -1,24 +1,23 @@
-"""One run's use of history: what it is told at its start, and what it leaves at its end."""
+"""Tells a run at its start what history knows, and adds the run to history at its end."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from executors.history.baselines import BASELINE_PASSES, baseline
 from executors.history.checkout import Changes
-from executors.history.expectations import WINDOW, run_times
+from executors.history.expectations import BASELINE_PASSES, WINDOW, baseline, run_times
+from executors.history.rows import generator_of, summarize
 from executors.history.store import Store, Suite
-from executors.history.summary import FAILED, Line, Summary, summarize
+from executors.history.summary import FAILED, PASSED, Line, Summary
 from executors.journal.replay import JobState, Run
 from executors.model import events as ev
-from executors.model.configuration import Configuration, Configurations
+from executors.model.configuration import Configuration, Configurations, of_run
 from executors.model.errors import StorageError
 from executors.model.jobs import JobSpec, Plan, RunSpec
 from executors.model.past import Baseline, Change, Expected, NodeFinding, Past, Quarantine
 from executors.model.states import State
 from executors.model.words import plural
 
-_SEARCHES_WITHOUT_INDEX = 20
 _UNKNOWN = Expected(0, 0)
 
 
@@ -44,28 +43,26 @@ class Recall(Past):
         self._configurations = Configurations(run.spec)
         self._changes = Changes(run.spec.base, run.spec.commit if self._store.folder else "")
         self._suites: dict[Configuration, Suite] = {}
-        self._searches = 0
         self._baselines: dict[tuple[Configuration, str], dict[str, tuple[Line, Baseline]]] = {}
 
     def _suite(self, configuration: Configuration) -> Suite:
         if configuration not in self._suites:
             run = self._run
             suite = open_suite(self._store, run.spec, (job.spec for job in run.jobs), configuration)
-            with suppress(StorageError):  # the run's end says so
+            with suppress(StorageError):  # The run's end gives a notice of it.
                 suite.begin(run.spec.id, run.folder)
                 suite.finish_killed_runs(WINDOW)
             self._suites[configuration] = suite
         return self._suites[configuration]
 
     def _choices(self, job: JobSpec) -> Sequence[Configuration]:
-        return self._configurations.each(job, self._generator(job))
+        return self._configurations.each(job, generator_of(self._run, job))
 
     def expected(self, jobs: Sequence[JobSpec]) -> Mapping[str, Expected]:
         groups: dict[Configuration, list[JobSpec]] = {}
         for job in jobs if self._store.folder else ():
             for configuration in self._choices(job):
                 groups.setdefault(configuration, []).append(job)
-        self._searches += 1
         known = {each: self._expected(each, group) for each, group in groups.items()}
         found = {}
         for job in jobs if any(known.values()) else ():
@@ -75,22 +72,12 @@ class Recall(Past):
                 found[job.name] = first._replace(fallbacks=fallbacks) if fallbacks else first
         return found
 
-    def _generator(self, job: JobSpec) -> JobSpec | None:
-        run = self._run
-        number = run.generator.get(run.by_name[job.name].number) if run.generator else None
-        return None if number is None else run.jobs[number].spec
-
     def _expected(self, configuration: Configuration, jobs: Sequence[JobSpec]) -> dict[str, Expected]:
-        if not (suite := self._suite(configuration)).ids:
-            return {}
-        if self._searches <= _SEARCHES_WITHOUT_INDEX:
-            found = run_times(suite.within_reach, jobs)
-        else:  # a program submits its jobs one by one
-            having = {run.id: run for job in jobs for run in suite.having(job.name)}
-            found = run_times(lambda: [having[id] for id in sorted(having, reverse=True)], jobs)
-        for job in jobs:
+        suite = self._suite(configuration)
+        found = run_times(suite.within_reach(), jobs)
+        for job in jobs if suite.ids else ():
             levels = {each: self._baseline(suite, job.name, each) for each in _compared_metrics(*job.plans)}
-            if levels and (known := {metric: level for metric, level in levels.items() if level}):
+            if known := {metric: level for metric, level in levels.items() if level}:
                 self._baselines[configuration, job.name] = known
                 baselines = {metric: level for metric, (_, level) in known.items()}
                 found[job.name] = found.get(job.name, _UNKNOWN)._replace(baselines=baselines)
@@ -131,22 +118,19 @@ class Recall(Past):
             for job, known in self._baselines.items()
         }
         summaries = summarize(run, baselines, uncommitted)
-        changes: list[Change] = []
-        findings: dict[tuple[str, str], NodeFinding] = {}
-        for summary in summaries:
-            labelled, nodes = self._compared(summary)
-            changes += labelled
-            findings |= {(each.node, each.kind): each for each in nodes}
+        compared = [self._compared(summary) for summary in summaries.values()]
+        changes = sorted(change for own, _ in compared for change in own)
+        findings = {(each.node, each.kind): each for _, own in compared for each in own}
         if changes or findings:
-            record(ev.Compared(time.time(), sorted(changes), list(findings.values())))
+            record(ev.Compared(time.time(), changes, list(findings.values())))
         if skipped := store.notice():
             record(ev.Notice(time.time(), skipped))
+        empty = Summary(run.spec.id, of_run(run.spec), run.started)
         try:
             for each, suite in self._suites.items():
-                own = (summary for summary in summaries if summary.configuration == each)
-                suite.add(next(own, Summary(run.spec.id, each, run.started)))
+                suite.add(summaries.get(each, empty))
             if quarantines:
-                store.add_quarantines(summaries[0], quarantines)
+                store.add_quarantines(empty._replace(quarantines=quarantines))
         except StorageError as error:
             record(ev.Notice(time.time(), f"This run will not be remembered: {error}."))
 
@@ -158,15 +142,20 @@ class Recall(Past):
         return not _compared_metrics(job.plan).issubset(known)
 
     def _compared(self, summary: Summary) -> tuple[list[Change], list[NodeFinding]]:
+        """Tells what is new about its jobs, and about the nodes that it used."""
         runs = [*self._suite(summary.configuration).recent(summary.jobs, WINDOW - 1, summary.id), summary]
         several_nodes = len({nodes for each in runs for nodes in each.nodes if nodes}) > 1
         if not (several_nodes or any(FAILED in each.results or each.retried for each in runs)):
             return [], []
-        from executors.history.labels import compare  # a green suite on one machine never needs it
+        from executors.history.labels import Analysis  # A green suite on one machine never needs it.
 
-        changes, findings = compare(runs)
-        numbers = [self._run.by_name[name].number for name in summary.jobs]
-        return [change._replace(job=numbers[change.job]) for change in changes], findings
+        analysis, changes = Analysis(runs), []
+        for name in analysis.tries.keys() & summary.jobs.keys():
+            label, detail, commit, *_ = analysis.standing(name)
+            if label and summary.results[summary.jobs[name]] in (PASSED, FAILED):
+                changes.append(Change(self._run.by_name[name].number, label, detail, commit))
+        used = {node for nodes in summary.nodes for node in nodes}
+        return changes, [each for each in analysis.node_findings() if each.node in used]
 
 
 def _compared_metrics(*plans: Plan) -> set[str]:

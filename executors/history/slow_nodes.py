@@ -1,4 +1,4 @@
-"""Which nodes are slow. Pure.
+"""Finds the nodes that are slow. This is pure.
 
 A pass is slow if it took clearly longer than the same job's passes on other nodes, both just before it and
 just after. So a job that got slower for good, or that only one node can run, says nothing of any node.
@@ -7,25 +7,18 @@ just after. So a job that got slower for good, or that only one node can run, sa
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
+from math import comb
 from operator import itemgetter
-from typing import NamedTuple
 
-from executors.history.baselines import median
-from executors.history.chance import fisher_tail
+from executors.history.expectations import median
 from executors.history.summary import PASSED, Nodes, Summary
 
 _SLOWER, _BY_AT_LEAST = 1.15, 200  # a factor, and milliseconds
 _SHORTEST = 800  # milliseconds; the time of a job that never took so long is mostly noise
-_WIDEST = 16  # a job on more nodes says little of each
-_RUNS = 3  # at least so many must show it
-_LATEST = (5, 10, 1000)  # a node is judged by so many of its runs, since it may have turned slow only lately
+_WIDEST = 16  # A job on more nodes says little of each.
+_RUNS = 3  # At least so many must show it.
+_LATEST = (5, 10, 1000)  # A node is judged by so many of its runs, since it may have turned slow lately.
 _FALSE_ALARM = 0.003  # the chance of naming any sound node
-
-
-class SlowNode(NamedTuple):
-    node: str
-    jobs: list[str]
-    factor: float
 
 
 _Pass = tuple[Nodes, int, int]  # nodes, run and milliseconds
@@ -34,8 +27,8 @@ _Timing = tuple[str, int, bool, float]
 _Votes = dict[str, list[tuple[int, bool]]]  # by node: each run, and whether the node was slow in it
 
 
-def slow_nodes(runs: Sequence[Summary]) -> list[SlowNode]:
-    """Those that slow down most jobs, and those that slow down only certain ones."""
+def slow_nodes(runs: Sequence[Summary]) -> list[tuple[str, list[str], float]]:
+    """Gives each node that slows down most jobs, or only certain ones, with those jobs and the factor."""
     if len({nodes for run in runs for nodes in run.nodes if nodes}) < 2:
         return []
     timings = {job: _timings(passes) for job, passes in _passes(runs).items()}
@@ -57,24 +50,21 @@ def slow_nodes(runs: Sequence[Summary]) -> list[SlowNode]:
             if node in since and run >= since[node]:
                 factors[node].append(factor)
                 jobs[node].update([job] * slow)
-    return [SlowNode(node, sorted(jobs[node]), median(factors[node])) for node in sorted(factors)]
+    return [(node, sorted(jobs[node]), median(factors[node])) for node in sorted(factors)]
 
 
 def _passes(runs: Sequence[Summary]) -> dict[str, list[_Pass]]:
-    """For each job that is long enough, oldest first."""
+    """Gives the passes of each job that is long enough, oldest first."""
     passes: defaultdict[str, list[_Pass]] = defaultdict(list)
     for number, run in enumerate(runs):
-        columns = zip(
-            run.jobs, run.results, run.milliseconds, map(run.nodes.__getitem__, run.ran_on), strict=True
-        )
-        for job, result, time, nodes in columns:
-            if result == PASSED and time > 0 and nodes:
+        for job, result, time, where in zip(run.jobs, run.results, run.milliseconds, run.ran_on, strict=True):
+            if result == PASSED and time > 0 and (nodes := run.nodes[where]):
                 passes[job].append((nodes, number, time))
     return {job: own for job, own in passes.items() if max(map(itemgetter(2), own)) >= _SHORTEST}
 
 
 def _timings(passes: list[_Pass]) -> list[_Timing]:
-    """Each pass beside the job's nearest passes on other nodes, if it has them on both sides."""
+    """Compares each pass with the job's nearest passes on other nodes, if it has them on both sides."""
     found = []
     moves = [index for index in range(1, len(passes)) if passes[index][0] != passes[index - 1][0]]
     for start, end in pairwise(moves):
@@ -103,17 +93,24 @@ def _votes(timings: Iterable[list[_Timing]], runs: int) -> _Votes:
 
 
 def _outliers(votes: _Votes, candidates: int) -> Iterator[tuple[str, int]]:
-    """The nodes that are slow far more often than the others, each with the run from which that holds."""
+    """Finds the nodes that are slow far more often than the others, and the run from which that holds."""
     all_slow = sum(slow for own in votes.values() for _, slow in own)
     all_votes = sum(map(len, votes.values()))
     for node, own in votes.items():
         if not any(slow for _, slow in own[-_RUNS:]):
-            continue  # if it was slow once, it has been mended
+            continue  # If it was slow once, it has been mended.
         others = all_slow - sum(slow for _, slow in own), all_votes - len(own)
         for count in reversed(_LATEST):
             latest = own[-count:]
             hits = sum(slow for _, slow in latest)
             often = hits >= _RUNS and 3 * hits >= 2 * len(latest)
-            if often and fisher_tail(hits, len(latest), *others) * candidates <= _FALSE_ALARM:
+            if often and _fisher_tail(hits, len(latest), *others) * candidates <= _FALSE_ALARM:
                 yield node, latest[0][0]
                 break
+
+
+def _fisher_tail(hits: int, trials: int, other_hits: int, other_trials: int) -> float:
+    """Fisher's exact test gives the chance that at least so many of all hits fall among the first trials."""
+    all_hits, all_trials = hits + other_hits, trials + other_trials
+    ways = (comb(all_hits, n) * comb(all_trials - all_hits, trials - n) for n in range(hits, trials + 1))
+    return sum(ways) / comb(all_trials, trials)

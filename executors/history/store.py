@@ -1,4 +1,4 @@
-"""The history folder, which many runs of many users on many hosts may write to at once.
+"""Keeps the history folder, which many runs of many users on many hosts may write to at once.
 
     <site>/<configuration>/<run's id>.json          a run's summary
     <site>/<configuration>/<run's id>@<line>.json   the same, on another branch or with uncommitted changes
@@ -17,15 +17,16 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from executors.history.baselines import ENOUGH_PASSES
-from executors.history.summary import Decoder, Line, Summary, TooNew, encode, summarize
+from executors.history.expectations import ENOUGH_PASSES
+from executors.history.rows import summarize
+from executors.history.summary import Line, Summary, TooNew, decode, encode
 from executors.journal.lock import has_writer
 from executors.journal.reader import RUNS, Reader
 from executors.model.configuration import Configuration, of_run
 from executors.model.errors import StorageError
 from executors.model.past import Quarantine
 
-_ENDING, _STARTED, _ACCEPTED = ".json", ".started", "-accepted-"
+_ENDING, _STARTED, ACCEPTED = ".json", ".started", "-accepted-"
 _NO_SITE, _UNKNOWN_SITE, _BAD_NODES = "no-site", "unknown-site", "bad-nodes"
 # A search for a job's results gives up after this many results of any job, so that its cost does not grow
 # with the folder. Opening a file counts as so many of them.
@@ -34,23 +35,19 @@ _OFFENCES_COUNT_FOR = 48 * 3600.0
 
 
 def chosen_folder(given: str | None = None, runs: str = RUNS) -> str:
-    """The folder that `--history` or the environment names, or the default. Empty for `none`."""
+    """Gives the folder that `--history` or the environment names, or the default. `none` gives nothing."""
     name = given or os.environ.get("RUNJOBS_HISTORY") or os.path.join(runs, "history")
     return "" if name == "none" else os.path.abspath(os.path.expanduser(name))
 
 
 def stamp(moment: float) -> str:
-    """As a run's id begins."""
+    """Spells a time as the start of a run's id does."""
     return time.strftime("%Y%m%d-%H%M%S", time.gmtime(moment))
 
 
 def id_of_accepted(run: str) -> str:
     """It sorts just after the run whose figures it takes, whatever this host's clock says."""
-    return f"{run}{_ACCEPTED}{time.time_ns()}"
-
-
-def run_of(id: str) -> str:
-    return id.partition(_ACCEPTED)[0]
+    return f"{run}{ACCEPTED}{time.time_ns()}"
 
 
 class Store:
@@ -58,42 +55,36 @@ class Store:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self._decoder = Decoder()
         self._read: dict[str, Summary | None] = {}
         self._skipped: dict[str, str] = {}  # why, by path
 
     def suite(self, configuration: Configuration) -> "Suite":
-        return self._suite(_parts(configuration))
-
-    def _suite(self, parts: tuple[str, str]) -> "Suite":
-        return Suite(self, parts, _listing(os.path.join(self.folder, *parts)))
-
-    def suites_like(self, run: Configuration) -> list["Suite"]:
-        """Those that differ from it only in their executor and their build."""
-        return self._suites_beginning(
-            run.site, f"{_file_name(run.name)}-{_checksum(run.path, *run.variables)}"
-        )
-
-    def has_runs_named(self, name: str, site: str | None) -> bool:
-        return any(each.ids or each.unfinished for each in self._suites_beginning(site, _file_name(name)))
-
-    def _suites_beginning(self, site: str | None, start: str) -> list["Suite"]:
-        names = _listing(os.path.join(self.folder, folder := _site_folder(site)))
-        return [self._suite((folder, name)) for name in names if name.startswith(start)]
+        return Suite(self, _parts(configuration))
 
     def suites(self) -> list["Suite"]:
-        """All of them."""
-        sites = {site: _listing(os.path.join(self.folder, site)) for site in _listing(self.folder)}
-        return [self._suite((site, name)) for site in sites for name in sites[site] if name != _BAD_NODES]
+        return [suite for site in _listing(self.folder) for suite in self._suites_in(site)]
+
+    def suites_like(self, run: Configuration) -> list["Suite"]:
+        """Gives those that differ from it only in their executor and their build."""
+        start = f"{_file_name(run.name)}-{_checksum(run.path, *run.variables)}"
+        return self._suites_in(_site_folder(run.site), start)
+
+    def has_runs_named(self, name: str, site: str | None) -> bool:
+        named = self._suites_in(_site_folder(site), _file_name(name))
+        return any(each.ids or each.unfinished for each in named)
+
+    def _suites_in(self, site: str, start: str = "") -> list["Suite"]:
+        names = _listing(os.path.join(self.folder, site))
+        return [Suite(self, (site, name)) for name in names if name.startswith(start) and name != _BAD_NODES]
 
     def read(self, path: str) -> Summary | None:
         if path not in self._read:
             self._read[path] = None
             try:
                 with open(path, "rb") as stream:
-                    self._read[path] = self._decoder.decode(stream.read())
+                    self._read[path] = decode(stream.read())
             except FileNotFoundError:
-                pass  # someone has just removed it
+                pass  # Someone has just removed it.
             except OSError as error:
                 self._skipped[path] = f"cannot be read ({error.strerror})"
             except TooNew:
@@ -103,7 +94,7 @@ class Store:
         return self._read[path]
 
     def notice(self) -> str:
-        """One sentence about all that was skipped so far, or nothing."""
+        """Gives one sentence about all that was skipped so far, or nothing."""
         for path, why in self._skipped.items():
             more = len(self._skipped) - 1
             return f"History: {path} {why}, and is skipped" + (f", with {more} more." if more else ".")
@@ -116,12 +107,11 @@ class Store:
         summaries = filter(None, (self.read(os.path.join(folder, name)) for name in names))
         return [each for summary in summaries for each in summary.quarantines]
 
-    def add_quarantines(self, run: Summary, quarantines: Sequence[Quarantine]) -> None:
+    def add_quarantines(self, summary: Summary) -> None:
         """They hold for every run at the site. The file's name tells when the last one ends."""
-        until = stamp(max(each.until for each in quarantines))
-        summary = Summary(run.id, run.configuration, run.started, quarantines=quarantines)
-        parts = _site_folder(run.configuration.site), _BAD_NODES
-        self.write(parts, f"{until}-{run.id}{_ENDING}", encode(summary).encode())
+        until = stamp(max(each.until for each in summary.quarantines))
+        parts = _site_folder(summary.configuration.site), _BAD_NODES
+        self.write(parts, f"{until}-{summary.id}{_ENDING}", encode(summary))
 
     def write(self, parts: Sequence[str], name: str, data: bytes) -> None:
         """Raises StorageError."""
@@ -131,8 +121,8 @@ class Store:
             if not os.path.isdir(os.path.dirname(path)):
                 self._make_folders(parts)
             with open(draft, "xb") as stream:
-                with suppress(OSError):  # some file systems have no modes
-                    os.fchmod(stream.fileno(), 0o644)  # whoever may enter the folder may read it
+                with suppress(OSError):  # Some file systems have no modes.
+                    os.fchmod(stream.fileno(), 0o644)  # Whoever may enter the folder may read it.
                 stream.write(data)
             os.rename(draft, path)
         except OSError as error:
@@ -160,9 +150,10 @@ class Store:
 class Suite:
     """The runs of one configuration, the newest first. Each is read when it is first reached."""
 
-    def __init__(self, store: Store, parts: tuple[str, str], names: Collection[str]) -> None:
+    def __init__(self, store: Store, parts: tuple[str, str], names: Collection[str] | None = None) -> None:
         self._store, self._parts = store, parts
         self._folder = os.path.join(store.folder, *parts)
+        names = _listing(self._folder) if names is None else names
         self._files = {_id_and_line(name)[0]: name for name in names if name.endswith(_ENDING)}
         self._lines: dict[Line, Suite] = {}
         self.ids = sorted(self._files, reverse=True)
@@ -175,7 +166,7 @@ class Suite:
         return filter(None, (self._store.read(f"{self._folder}/{self._files[id]}") for id in ids))
 
     def within_reach(self, at_least: int = ENOUGH_PASSES) -> Iterator[Summary]:
-        """As many as can be read in a moment."""
+        """Gives as many runs as can be read in a moment."""
         cost = 0
         for count, summary in enumerate(self, 1):
             yield summary
@@ -184,7 +175,7 @@ class Suite:
                 return
 
     def recent(self, jobs: Collection[str], times: int, before: str) -> list[Summary]:
-        """The runs before this id, oldest first, back to where each of these jobs was in so many of them."""
+        """Gives the runs before this id, oldest first, back to where each job was in so many of them."""
         found: list[Summary] = []
         seen = Counter[str]()
         for summary in self.within_reach():
@@ -195,20 +186,8 @@ class Suite:
                     break
         return found[::-1]
 
-    def having(self, job: str) -> Sequence[Summary]:
-        """The runs within reach that had this job."""
-        return self._by_job.get(job, ())
-
-    @cached_property
-    def _by_job(self) -> dict[str, list[Summary]]:
-        found: dict[str, list[Summary]] = {}
-        for run in self.within_reach():
-            for name in run.jobs:
-                found.setdefault(name, []).append(run)
-        return found
-
     def on(self, line: Line) -> "Suite":
-        """The runs of one branch; with `changed`, those with uncommitted changes too.
+        """Gives the runs of one branch, and with `changed` also those that had uncommitted changes.
 
         The files' names tell, so no number of runs on other branches puts these out of reach.
         """
@@ -220,8 +199,8 @@ class Suite:
 
     @cached_property
     def accepted(self) -> list[Summary]:
-        """What `--accept` has added, however long ago."""
-        return list(self.summaries(id for id in self.ids if _ACCEPTED in id))
+        """These are the entries that `--accept` has added, however long ago."""
+        return list(self.summaries(id for id in self.ids if ACCEPTED in id))
 
     def accepted_level(self, job: str, metric: str) -> float | None:
         levels = (each.metrics.get(metric, {}).get(each.jobs.get(job, -1)) for each in self.accepted)
@@ -229,8 +208,7 @@ class Suite:
 
     def begin(self, id: str, folder: str) -> None:
         """Notes where a run's journal is, in case its runner is killed. Raises StorageError."""
-        with suppress(ValueError):  # a run that is resumed may have ended once before
-            self.ids.remove(id)
+        self.ids = [each for each in self.ids if each != id]  # A resumed run may have ended once before.
         self.unfinished.discard(id)
         self._store.write(self._parts, id + _STARTED, os.fsencode(folder))
 
@@ -242,8 +220,8 @@ class Suite:
         id = summary.id
         stale = {self._files.pop(id, None), id + _STARTED} - {None}
         if summary.jobs:
-            name = f"{id}{_mark(summary.line)}{_ENDING}"
-            self._store.write(self._parts, name, encode(summary).encode())
+            name = f"{id}{_mark(Line(summary.branch, bool(summary.changes)))}{_ENDING}"
+            self._store.write(self._parts, name, encode(summary))
             self._files[id] = name
         for old in stale - {self._files.get(id)}:
             with suppress(OSError):
@@ -252,19 +230,18 @@ class Suite:
         self.unfinished.discard(id)
 
     def so_far(self, id: str) -> Summary | None:
-        """An unfinished run, from its journal. Jobs that have not ended count as cancelled."""
+        """Reads an unfinished run from its journal. Jobs that have not ended count as cancelled."""
         with suppress(OSError, ValueError, StorageError):
             if (run := Reader(self._run_folder(id)).run).spec.id == id:
                 # Only its runner knew of uncommitted changes, so it counts as having some of its own.
-                summaries = summarize(run, changes=id if run.spec.commit else None)
-                own = (each for each in summaries if _parts(each.configuration) == self._parts)
+                summaries = summarize(run, {}, changes=id if run.spec.commit else None)
+                own = (summary for each, summary in summaries.items() if _parts(each) == self._parts)
                 return next(own, Summary(id, of_run(run.spec), run.started))
         return None
 
     def finish_killed_runs(self, among_last: int) -> None:
         """Gives them their summaries. Raises StorageError."""
-        latest = sorted({*self.ids, *self.unfinished})[-among_last:] if self.unfinished else []
-        for id in self.unfinished.intersection(latest):
+        for id in self.unfinished.intersection(sorted({*self.ids, *self.unfinished})[-among_last:]):
             with suppress(OSError, ValueError):
                 if not has_writer(self._run_folder(id)) and (summary := self.so_far(id)):
                     self.add(summary)
@@ -293,7 +270,7 @@ def _id_and_line(name: str) -> tuple[str, str]:
 
 
 def _file_name(text: str) -> str:
-    """Readable, safe on any file system, and different for different texts."""
+    """The name is readable, safe on any file system, and different for different texts."""
     plain = re.sub(r"[^A-Za-z0-9_]+", "-", text[:48]).strip("-")
     return f"{plain or 'x'}-{_checksum(text)}"
 

@@ -1,16 +1,18 @@
-"""Each job's record over a suite's runs, as `runjobs history` shows it. Pure."""
+"""Gathers each job's record over a suite's runs, for `runjobs history`. This is pure."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from executors.history.baselines import BASELINE_PASSES, median
+from executors.history.expectations import BASELINE_PASSES, median
 from executors.history.labels import Analysis, Standing
-from executors.history.summary import FAILED, PASSED, Summary
+from executors.history.summary import FAILED, PASSED, Row, Summary
 from executors.model.configuration import Configuration
 from executors.model.past import NodeFinding
 from executors.model.words import duration
 
 ABSENT = " "  # in place of a result's letter, for a run that did not have the job
+
+Metrics = dict[str, dict[int, float]]  # by name, and then by run
 
 _NEARLY = 0.8  # of its `time`
 _FAR_TOO_LONG, _WORTH_SAVING, _ENOUGH_PASSES = 10, 600, 5  # a factor, and seconds
@@ -23,9 +25,13 @@ class Record(NamedTuple):
     results: str
     milliseconds: Sequence[int]
     median_seconds: float | None
-    metrics: dict[str, dict[int, float]]  # by name, and then by run
+    metrics: Metrics
     standing: Standing
     time_advice: str
+
+    @property
+    def latest_metrics(self) -> dict[str, float]:
+        return {metric: by_run[max(by_run)] for metric, by_run in self.metrics.items()}
 
     @property
     def runs(self) -> int:
@@ -48,7 +54,7 @@ class Trends(NamedTuple):
 
     @property
     def setting(self) -> str:
-        """The rest of its configuration, in words."""
+        """This is the rest of its configuration, in words."""
         each = self.configuration
         if not each.is_known:
             return "not recorded"
@@ -57,34 +63,25 @@ class Trends(NamedTuple):
 
 
 def trends(runs: Sequence[Summary], names: Sequence[str]) -> Trends:
-    """Of these jobs, in runs that are given oldest first."""
+    """Gives the records of these jobs. The oldest of `runs` comes first."""
     analysis = Analysis(runs)
-    results, times = [], []
-    positions: dict[int, list[int]] = {}  # runs with the same jobs share one table of them
-    metrics: dict[str, dict[str, dict[int, float]]] = {name: {} for name in names}
+    metrics: dict[str, Metrics] = {}
     for number, run in enumerate(runs):
-        if id(run.jobs) not in positions:
-            positions[id(run.jobs)] = [run.jobs.get(name, -1) for name in names]
-        results.append(map((run.results + ABSENT).__getitem__, positions[id(run.jobs)]))
-        times.append(map([*run.milliseconds, -1].__getitem__, positions[id(run.jobs)]))
-        in_run = list(run.jobs) if run.metrics else []
+        jobs = list(run.jobs)
         for metric, values in run.metrics.items():
             for position, value in values.items():
-                if (own := metrics.get(in_run[position])) is not None:
-                    own.setdefault(metric, {})[number] = value
-    records = []
-    rows = zip(names, zip(*results, strict=True), zip(*times, strict=True), strict=True)
-    for name, own_results, own_times in rows:
-        letters = "".join(own_results)
-        passes = _times(letters, own_times, PASSED)
-        timed = passes or _times(letters, own_times, FAILED)
-        latest = runs[len(letters.rstrip(ABSENT)) - 1]
-        advice = time_advice(latest.limits[latest.jobs[name]], passes)
-        seconds = median(timed) / 1000 if timed else None
-        records.append(
-            Record(name, letters, own_times, seconds, metrics[name], analysis.standing(name), advice)
-        )
+                metrics.setdefault(jobs[position], {}).setdefault(metric, {})[number] = value
+    records = [_record(runs, name, metrics.get(name, {}), analysis.standing(name)) for name in names]
     return Trends(runs, records, analysis.node_findings())
+
+
+def _record(runs: Sequence[Summary], name: str, metrics: Metrics, standing: Standing) -> Record:
+    letters = "".join([run.results[run.jobs[name]] if name in run.jobs else ABSENT for run in runs])
+    times = [run.milliseconds[run.jobs[name]] if name in run.jobs else -1 for run in runs]
+    passes = _times(letters, times, PASSED)
+    timed = passes or _times(letters, times, FAILED)
+    advice = time_advice(runs[len(letters.rstrip(ABSENT)) - 1].row(name).limit, passes)
+    return Record(name, letters, times, median(timed) / 1000 if timed else None, metrics, standing, advice)
 
 
 def _times(letters: str, times: Sequence[int], wanted: str) -> list[int]:
@@ -92,31 +89,19 @@ def _times(letters: str, times: Sequence[int], wanted: str) -> list[int]:
 
 
 def time_advice(limit: int, passes: Sequence[int]) -> str:
-    """What is wrong with a `time` of so many seconds, given the passes' milliseconds, oldest first."""
+    """Says what is wrong with a `time` of so many seconds, given the passes' milliseconds, oldest first."""
     if not (limit and passes):
         return ""
     if (longest := max(passes[-BASELINE_PASSES:]) / 1000) >= _NEARLY * limit:
         return f"its `time` of {duration(limit)} is nearly reached: it has taken {duration(longest)}"
     longest = max(passes) / 1000
-    if (
-        len(passes) >= _ENOUGH_PASSES
-        and limit >= _FAR_TOO_LONG * longest
-        and limit - longest >= _WORTH_SAVING
-    ):
+    if len(passes) >= _ENOUGH_PASSES and limit >= max(_FAR_TOO_LONG * longest, longest + _WORTH_SAVING):
         return f"its `time` of {duration(limit)} is far too long: it took at most {duration(longest)}"
     return ""
 
 
 def accepted_level(trends: Trends, names: Collection[str], id: str, now: float) -> Summary:
-    """An entry of history that makes the latest figures of these jobs their baseline, on the runs' branch."""
-    records = [record for record in trends.records if record.name in names]
-    metrics: dict[str, dict[int, float]] = {}
-    for position, record in enumerate(records):
-        for metric, by_run in record.metrics.items():
-            metrics.setdefault(metric, {})[position] = by_run[max(by_run)]
-    count, last = len(records), trends.runs[-1]
-    jobs = {record.name: position for position, record in enumerate(records)}
-    entry = Summary(
-        id, last.configuration, now, "", jobs, PASSED * count, [-1] * count, [0] * count, [0] * count
-    )
-    return entry._replace(metrics=metrics, accepted=True, branch=last.branch)
+    """Gives an entry that makes the latest figures of these jobs their baseline, on the runs' branch."""
+    entry = Summary(id, trends.configuration, now, accepted=True, branch=trends.runs[-1].branch)
+    chosen = (each for each in trends.records if each.name in names)
+    return entry.with_rows([Row(each.name, PASSED, metrics=each.latest_metrics) for each in chosen])

@@ -1,5 +1,6 @@
-"""A job's attempts over several runs, as far as they are evidence. A dead attempt is none. Pure."""
+"""Lists a job's attempts over several runs as evidence, which a dead attempt is not. This is pure."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -13,16 +14,16 @@ class Try(NamedTuple):
     run: int  # its run's position among those that are compared, from the oldest
     failed: bool
     nodes: Nodes
-    charged: bool = False  # its own run found the node at fault, so it is evidence only against that
+    charged: bool = False  # Its own run found the node at fault, so it is evidence only against that.
 
 
 def tries_of_troubled_jobs(runs: Sequence[Summary]) -> dict[str, list[Try]]:
-    """For each job that has ever failed, oldest first."""
+    """Gives the tries of each job that has ever failed, oldest first."""
     found: dict[str, list[Try]] = {}
     for run in runs:
-        if positions := [*run.positions(FAILED), *run.retried]:
-            names = list(run.jobs)
-            found.update((names[position], []) for position in positions)
+        names = list(run.jobs)
+        failed = (each.start() for each in re.finditer(FAILED, run.results))
+        found.update((names[position], []) for position in (*failed, *run.retried))
     for number, run in enumerate(runs):
         for name in run.jobs.keys() & found.keys():
             position, tries = run.jobs[name], found[name]
@@ -34,7 +35,7 @@ def tries_of_troubled_jobs(runs: Sequence[Summary]) -> dict[str, list[Try]]:
 
 
 def streaks(tries: Sequence[Try]) -> Iterator[tuple[int, int]]:
-    """Where each stretch of failures begins, and where the next pass is."""
+    """Tells where each stretch of failures begins, and where the next pass is."""
     start = 0
     for failed, some in groupby(tries, key=lambda each: each.failed):
         end = start + sum(1 for _ in some)
@@ -44,10 +45,9 @@ def streaks(tries: Sequence[Try]) -> Iterator[tuple[int, int]]:
 
 
 def broken_runs(runs: Sequence[Summary]) -> set[int]:
-    """Those in which most jobs failed. That has one cause, and says nothing of any one job or node."""
-    failures = (run.results.count(FAILED) for run in runs)
+    """Finds the runs in which most jobs failed. That has one cause, and says nothing of a job or a node."""
     return {
         number
-        for number, (run, failed) in enumerate(zip(runs, failures, strict=True))
-        if failed >= _ENOUGH_TO_BE_MOST and failed > 2 * run.results.count(PASSED)
+        for number, run in enumerate(runs)
+        if run.results.count(FAILED) >= max(_ENOUGH_TO_BE_MOST, 2 * run.results.count(PASSED) + 1)
     }

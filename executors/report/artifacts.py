@@ -1,8 +1,9 @@
-"""The files that are kept with an attempt, as they are found in the run's folder on this machine."""
+"""Finds and reads the files that are kept with an attempt, in the run's folder on this machine."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import BinaryIO
 
 from executors.model.evidence import COPIES, JOB_DIR, NOTES
 
@@ -10,7 +11,7 @@ _PIECE = 256 * 1024
 
 
 def artifacts(files: str) -> dict[str, str]:
-    """By its path, each file's name within its folder. `files` is the attempt's, without an ending."""
+    """Gives, by path, each file's name within its folder. `files` is the attempt's, without an ending."""
     found: dict[str, str] = {}
     for folder in (files + COPIES, files + JOB_DIR):
         if os.access(folder, os.F_OK) and not os.path.islink(folder):
@@ -19,7 +20,7 @@ def artifacts(files: str) -> dict[str, str]:
 
 
 def notes(files: str) -> list[str]:
-    """A sentence for whatever was asked for and not kept."""
+    """Gives a sentence for whatever was asked for and not kept."""
     return list(dict.fromkeys(head(files + NOTES, 16_000).decode(errors="replace").splitlines()))
 
 
@@ -33,9 +34,14 @@ def _under(top: str) -> Iterator[str]:
             folders += (entry.path for entry in reversed(entries) if entry.is_dir(follow_symlinks=False))
 
 
+def open_log(path: str) -> BinaryIO:
+    """A job may have put anything in its log's place, and a plain `open` of a FIFO would wait for ever."""
+    return open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
 def pieces(path: str, size: int) -> Iterator[bytes]:
-    """A file's first bytes. One that cannot be read is empty. A job may have put a FIFO in its place."""
-    with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+    """Gives a file's first bytes. One that cannot be read is empty."""
+    with suppress(OSError), open_log(path) as file:
         size = min(size, os.fstat(file.fileno()).st_size)
         while size > 0 and (piece := file.read(min(size, _PIECE))):
             size -= len(piece)

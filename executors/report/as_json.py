@@ -1,6 +1,5 @@
-"""A run as JSON, one job to a line. Fields may be added; none may change its meaning."""
+"""Writes a run as JSON, one job to a line. Fields may be added; none may change its meaning."""
 
-import json
 import time
 from functools import lru_cache
 from typing import TextIO
@@ -8,14 +7,15 @@ from typing import TextIO
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.states import Verdict
 from executors.report.artifacts import artifacts, notes
+from executors.report.text import json_pieces
 
 FORMAT = 1
 _NO_VERDICT = Verdict(None)
-# The output is ASCII, so that any stream takes it and a surrogate escape survives the trip.
-_encode = json.JSONEncoder(check_circular=False).encode
+_NO_FILES = {"stdout": None, "stderr": None, "artifacts": (), "artifact_notes": ()}
 
 
 def write_json(run: Run, stream: TextIO) -> None:
+    """The output is ASCII, so that any stream takes it and a surrogate escape survives the trip."""
     head = {
         "id": run.spec.id,
         "name": run.spec.name,
@@ -27,10 +27,8 @@ def write_json(run: Run, stream: TextIO) -> None:
         "commit": run.spec.commit or None,
         "nodes": [finding._asdict() for finding in run.node_findings],
     }
-    stream.write(f'{{"format": {FORMAT}, "run": {_encode(head)}, "jobs": [')
-    for job in run.jobs:
-        stream.write((",\n" if job.number else "\n") + _encode(_job(run, job)))
-    stream.write("\n]}\n")
+    jobs = (_job(run, job) for job in run.jobs)
+    stream.writelines(json_pieces({"format": FORMAT, "run": head}, "jobs", jobs))
 
 
 def _job(run: Run, job: JobState) -> dict[str, object]:
@@ -43,10 +41,7 @@ def _job(run: Run, job: JobState) -> dict[str, object]:
         "detail": job.detail,
         "returncode": job.returncode,
         "signal": job.signal,
-        "stdout": attempts[-1]["stdout"] if attempts else None,
-        "stderr": attempts[-1]["stderr"] if attempts else None,
-        "artifacts": attempts[-1]["artifacts"] if attempts else [],
-        "artifact_notes": attempts[-1]["artifact_notes"] if attempts else [],
+        **({key: attempts[-1][key] for key in _NO_FILES} if attempts else _NO_FILES),
         "flaky": job.flaky,
         "allow_failure": job.spec.allow_failure,
         "metrics": dict(job.metrics),
@@ -87,6 +82,6 @@ def _iso(moment: float | None) -> str | None:
     return f"{_second(second)}.{millisecond:03}+00:00"
 
 
-@lru_cache(maxsize=1024)  # the jobs of a large run share their seconds, and formatting is slow
+@lru_cache(maxsize=1024)  # The jobs of a large run share their seconds, and formatting is slow.
 def _second(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))

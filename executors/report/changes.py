@@ -1,4 +1,4 @@
-"""Events, as the lines of a log: one for each change, and one for many jobs that change in the same way."""
+"""Turns events into the lines of a log. Jobs that change in the same way share a line."""
 
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -35,7 +35,7 @@ class Changes:
         jobs = self._run.jobs
         match event:
             case ev.Started(at, number):
-                self.note(at, State.RUNNING, (number,), _start(jobs[number]))
+                self._note(at, State.RUNNING, (number,), _start(jobs[number]))
             case ev.Judged(at, number, reason, detail) if reason:
                 attempt = len(jobs[number].attempts)
                 text = f"attempt {attempt} {facts.outcome(STATE_OF[reason], reason, detail)}"
@@ -46,43 +46,38 @@ class Changes:
                 executor = jobs[numbers[0]].attempts[-1].executor
                 if executor not in self._local and not jobs[numbers[0]].attempts[-1].shares:
                     known = facts.some(list(dict.fromkeys(ids)), 2)
-                    self.note(at, State.PENDING, numbers, f"queued on {executor} as {known}")
+                    self._note(at, State.PENDING, numbers, f"queued on {executor} as {known}")
             case ev.Waiting(at, numbers, why) | ev.Returned(at, numbers, why) if numbers and why:
                 self._merge(at, jobs[numbers[0]].state, numbers, why)
             case ev.Stopping(at, numbers, _, detail) if numbers:
                 self._merge(at, "stopping", numbers, detail)
             case ev.Retrying(at, number, delay, why):
-                self.note(at, "retrying", (number,), f"{why} (in {duration(delay)})" if delay else why)
+                self._note(at, "retrying", (number,), f"{why} (in {duration(delay)})" if delay else why)
             case ev.Rejudged(at, number, attempt, detail, False):
-                self.note(
-                    at, "rejudged", (number,), f"attempt {attempt + 1} is attributed to its node: {detail}"
-                )
+                text = f"attempt {attempt + 1} is attributed to its node: {detail}"
+                self._note(at, "rejudged", (number,), text)
             case ev.Reopened(at, number):
                 self._merge(at, "reopened", (number,), "")
             case ev.JobsAdded(at, added):
-                self.note(at, "added", (), plural(len(added), "job"))
+                self._note(at, "added", (), plural(len(added), "job"))
             case ev.Resumed(at):
-                self.note(at, "resumed", (), facts.counts(self._run))
+                self._note(at, "resumed", (), facts.counts(self._run))
             case ev.AllocationStarted(at, token, _, nodes):
                 allocation = self._run.allocations[token]
                 names = facts.some([node.name for node in nodes], 4)
-                waited = duration(at - allocation.requested)
-                self.note(
-                    at,
-                    "allocated",
-                    (),
-                    f"{facts.allocation_name(allocation.id, allocation.executor)}: {names}, after {waited}",
-                )
+                name = facts.allocation_name(allocation.id, allocation.executor)
+                text = f"{name}: {names}, after {duration(at - allocation.requested)}"
+                self._note(at, "allocated", (), text)
             case ev.AllocationReleased(at, token, why) if (allocation := self._run.allocations[token]).id:
-                if allocation.executor == enclosing.EXECUTOR:  # it is the user's, and goes on
-                    self.note(at, "note", (), f"Done with allocation {allocation.id}: {why}.")
+                if allocation.executor == enclosing.EXECUTOR:  # It is the user's, and goes on.
+                    self._note(at, "note", (), f"Done with allocation {allocation.id}: {why}.")
                 else:
                     name = facts.allocation_name(allocation.id, allocation.executor)
-                    self.note(at, "released", (), f"allocation {name}: {why}")
+                    self._note(at, "released", (), f"allocation {name}: {why}")
             case ev.Notice(at, text):
-                self.note(at, "note", (), text)
+                self._note(at, "note", (), text)
 
-    def note(self, at: float, label: str, jobs: Collection[int], text: str) -> None:
+    def _note(self, at: float, label: str, jobs: Collection[int], text: str) -> None:
         self._changes[object()] = Change(at, label, jobs, text)
         self._latest = None
 
@@ -107,14 +102,14 @@ class Changes:
         if ran is None or job.state is State.CANCELLED:
             self._merge(at, job.state, (job.number,), text)
         else:
-            parts = (text, f"ran {duration(ran)}", *facts.marks(job))
-            self.note(at, job.state, (job.number,), ", ".join(filter(None, parts)))
+            parts = (text, f"ran {duration(ran)}", *facts.marks(self._run, job))
+            self._note(at, job.state, (job.number,), ", ".join(filter(None, parts)))
 
     def _merge(self, at: float, label: str, jobs: Sequence[int], text: str) -> None:
-        """Join the line before, if it says the same of other jobs."""
+        """Joins the line before, if it says the same of other jobs."""
         if self._latest != (label, text):
             self._alike = {}
-            self.note(at, label, self._alike, text)
+            self._note(at, label, self._alike, text)
             self._latest = label, text
         self._alike.update(dict.fromkeys(jobs))
 

@@ -1,54 +1,47 @@
-"""What CI systems add to a plain log: collapsible sections, annotations and a step summary."""
+"""Adds to a plain log what CI systems show: collapsible sections, annotations and a step summary."""
 
 from collections.abc import Iterator, Mapping
 
 from executors.journal.replay import JobState, Run
 from executors.model.states import State
-from executors.report import clues, facts, from_history, summary
+from executors.report import clues, facts, summary
 from executors.report.text import inert, printable, shorten
 
-_MOST_ANNOTATIONS = 10  # GitHub shows no more of one kind for a step
+_MOST_ANNOTATIONS = 10  # GitHub shows no more of one kind for a step.
 _ANNOTATED_LINES = 10  # of each clue
+_GITHUB = "GITHUB_ACTIONS"
+# These lines begin and end a section. Each system is known by its variable.
+_SECTIONS = {
+    _GITHUB: ("::group::{title}", "::endgroup::"),
+    "GITLAB_CI": (
+        "\x1b[0Ksection_start:{now:.0f}:runjobs_{number}{option}\r\x1b[0K{title}",
+        "\x1b[0Ksection_end:{now:.0f}:runjobs_{number}\r\x1b[0K",
+    ),
+}
 
 
 class Log:
-    """A log with no markup. Titles must already be inert."""
+    """Adds the markup of the CI system that the environment shows, if any. Titles must already be inert."""
 
-    def begin(self, title: str, now: float, *, closed: bool) -> list[str]:
-        return [title]
-
-    def end(self, now: float) -> list[str]:
-        return []
-
-    def conclude(self, run: Run, now: float) -> Iterator[str]:
-        """Tell the system of the result, and give any lines that do so."""
-        return iter(())
-
-
-class GitLab(Log):
-    def __init__(self) -> None:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.system = next((name for name in _SECTIONS if environ.get(name) == "true"), "")
+        self._begin, self._end = _SECTIONS.get(self.system, ("{title}", ""))
+        self._summary_path = environ.get("GITHUB_STEP_SUMMARY")
         self._sections = 0
 
-    def begin(self, title: str, now: float, *, closed: bool) -> list[str]:
+    def begin(self, title: str, now: float, *, closed: bool) -> str:
         self._sections += 1
+        title = _message(title) if self.system == _GITHUB else title
         option = "[collapsed=true]" if closed else ""
-        return [f"\x1b[0Ksection_start:{now:.0f}:runjobs_{self._sections}{option}\r\x1b[0K{title}"]
+        return self._begin.format(title=title, now=now, number=self._sections, option=option)
 
     def end(self, now: float) -> list[str]:
-        return [f"\x1b[0Ksection_end:{now:.0f}:runjobs_{self._sections}\r\x1b[0K"]
-
-
-class GitHub(Log):
-    def __init__(self, summary_path: str | None) -> None:
-        self._summary_path = summary_path
-
-    def begin(self, title: str, now: float, *, closed: bool) -> list[str]:
-        return [f"::group::{_message(title)}"]
-
-    def end(self, now: float) -> list[str]:
-        return ["::endgroup::"]
+        return [self._end.format(now=now, number=self._sections)] if self._end else []
 
     def conclude(self, run: Run, now: float) -> Iterator[str]:
+        """Tells the system of the result, and gives any lines that do so."""
+        if self.system != _GITHUB:
+            return
         yield from _annotations(run)
         if self._summary_path:
             try:
@@ -56,12 +49,6 @@ class GitHub(Log):
                     file.writelines(f"{line}\n" for line in _step_summary(run, now))
             except OSError as error:
                 yield inert(f"Cannot write the step summary: {error}")
-
-
-def detect(environ: Mapping[str, str]) -> Log:
-    if environ.get("GITHUB_ACTIONS") == "true":
-        return GitHub(environ.get("GITHUB_STEP_SUMMARY"))
-    return GitLab() if environ.get("GITLAB_CI") == "true" else Log()
 
 
 def _annotations(run: Run) -> Iterator[str]:
@@ -74,10 +61,9 @@ def _annotations(run: Run) -> Iterator[str]:
         for job in jobs[:_MOST_ANNOTATIONS]:
             title = _message(inert(shorten(job.name, 200))).replace(":", "%3A").replace(",", "%2C")
             text = facts.outcome(job.state, job.reason, job.detail)
-            if marks := from_history.marks(run, job):
+            if marks := facts.marks(run, job):
                 text += f" ({', '.join(marks)})"
-            if sentence := from_history.sentence(run, job):
-                text += f". {sentence}"
+            text = ". ".join([text, *facts.history(run, job)])
             if job.state is State.DEAD:
                 text += ". This is no verdict on the job."
             text = " | ".join([text, *_clues(run, job)])
@@ -96,19 +82,16 @@ def _message(text: str) -> str:
 
 
 def _step_summary(run: Run, now: float) -> Iterator[str]:
-    """One block of HTML. Markdown is not read inside it, so long as it has no blank line."""
+    """Gives one block of HTML. Markdown is not read inside it, so long as it has no blank line."""
     yield ""
     yield _tag("h3", f"{run.spec.name}: {facts.meaning(run)}")
     yield from (_tag("p", line) for line in summary.totals(run, now))
-    jobs, left_out = summary.listed(run)
-    if jobs:
-        headings, *rows = summary.grid(run, jobs, now)
-        yield "<table><tr>" + "".join(_tag("th", name.title()) for name in headings[:-1]) + "</tr>"
-        for row in rows:
-            yield "<tr>" + "".join(_tag("td", cell) for cell in row[:-1]) + "</tr>"
+    rows, left_out = summary.grid(run, now)
+    if rows:
+        yield "<table><tr>" + "".join(_tag("th", name.title()) for name in rows[0][:-1]) + "</tr>"
+        yield from ("<tr>" + "".join(_tag("td", cell) for cell in row[:-1]) + "</tr>" for row in rows[1:])
         yield "</table>"
-    if left_out:
-        yield _tag("p", left_out)
+    yield from (_tag("p", line) for line in left_out)
     for title, lines in summary.excerpts(run):
         text = "&#10;".join(_escaped(line) for line in lines)
         yield f"<details>{_tag('summary', title)}<pre>{text}</pre></details>" if lines else _tag("p", title)
@@ -120,6 +103,6 @@ def _tag(name: str, text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    from html import escape  # only GitHub's summary needs it, and its tables are slow to load
+    from html import escape  # Only GitHub's summary needs it, and its tables are slow to load.
 
     return escape(text, quote=False)

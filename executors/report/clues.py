@@ -1,11 +1,10 @@
-"""What points to the cause of an attempt's end, beside the tail of its output. Every report shows these."""
+"""Gathers what points to the cause of an attempt's end, beside its last lines. Every report shows it."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.evidence import COMMAND, OUT_OF_TIME, STACKS
-from executors.model.jobs import Plan
 from executors.model.states import Reason, State
 from executors.report import facts
 from executors.report.artifacts import artifacts, head, notes, pieces
@@ -41,7 +40,7 @@ def clues(
 
 
 def kept(run: Run, job: JobState, attempt: Attempt) -> Iterator[Clue]:
-    """For text, where a few names will do."""
+    """Names a few of the artifacts in each folder."""
     by_folder: dict[str, list[str]] = {}
     for path, name in artifacts(run.files(job, attempt)).items():
         by_folder.setdefault(path.removesuffix(name), []).append(printable(name))
@@ -54,10 +53,6 @@ def as_lines(found: Iterable[Clue]) -> Iterator[str]:
         yield from (f"  {line}" for line in clue.lines)
 
 
-def plan_of(job: JobState, attempt: Attempt) -> Plan:
-    return next((plan for plan in job.spec.plans if plan.executor == attempt.executor), job.spec.plans[0])
-
-
 def ran_out_of_time(attempt: Attempt) -> bool:
     return bool(attempt.verdict and attempt.verdict.reason in OUT_OF_TIME)
 
@@ -65,8 +60,8 @@ def ran_out_of_time(attempt: Attempt) -> bool:
 def _command(job: JobState, attempt: Attempt, files: str) -> Iterator[Clue]:
     from executors.report.failing_command import failing_command
 
-    plan, verdict, generates = plan_of(job, attempt), attempt.verdict, job.spec.generates
-    ours = plan.expect.ctest or (generates and not generates.file)  # the text is not the user's
+    plan, verdict, generates = job.spec.plans[attempt.plan], attempt.verdict, job.spec.generates
+    ours = plan.expect.ctest or (generates and not generates.file)  # The text is not the user's.
     if verdict and not ours and (attempt.state is State.FAILED or verdict.reason in _IN_ITS_TEXT):
         key = "its script" if plan.from_script else "`run`"
         yield Clue(*failing_command(job.spec.run, _text(files + COMMAND, 4000), verdict, key))
@@ -88,10 +83,9 @@ def _stacks(job: JobState, attempt: Attempt, files: str) -> Iterator[Clue]:
         from executors.report.stacks import describe
 
         yield Clue("stacks before it was stopped", list(describe(text)), files + STACKS)
-    elif ran_out_of_time(attempt) and plan_of(job, attempt).stacks:
-        yield Clue(
-            "stacks", ["None were taken. The scheduler's limit came first: give the job a lower `time`."]
-        )
+    elif ran_out_of_time(attempt) and job.spec.plans[attempt.plan].stacks:
+        why = "None were taken. The scheduler's limit came first: give the job a lower `time`."
+        yield Clue("stacks", [why])
 
 
 def _text(path: str, size: int) -> str:

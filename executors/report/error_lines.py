@@ -1,4 +1,4 @@
-"""The first lines of a log that look like errors. Pure."""
+"""Finds the first lines of a log that look like errors. This is pure."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ _ERROR = re.compile(
     r"|undefined symbol|command not found|no such file or directory|permission denied"
     r"|\baborted\b|mpi_abort|\bpanic(ked)?\b|forrtl: severe|(received|caught|exited on) signal|\bkilled\b)"
 )
-# Warnings, counts of none, a compiler's quotes of the source, and what follows from stopping a job.
+# These are warnings, counts of none, a compiler's quotes of the source, and what follows from a stop.
 _HARMLESS = re.compile(
     r"(?i)\b(warning|note|remark)\b *[:#]|\b(0|no) (errors?|failed)\b|^ *\d+ \| "
     r"|: Terminated$|\bCANCELLED AT\b|Job step aborted|\bsignal 15\b"
@@ -28,7 +28,7 @@ _HARMLESS = re.compile(
 
 
 def error_lines(pieces: Iterable[bytes]) -> list[tuple[int, str]]:
-    """Each with its line number. Of lines that differ only in their numbers, as ranks' do, the first."""
+    """Each has its line number. Of lines that differ only in their numbers, as ranks' do, one is kept."""
     found: dict[str, tuple[int, str]] = {}
     for number, raw in islice(_candidates(pieces), _MOST_CANDIDATES):
         line = output_line(raw)
@@ -40,18 +40,15 @@ def error_lines(pieces: Iterable[bytes]) -> list[tuple[int, str]]:
 
 
 def _candidates(pieces: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-    """The lines that hold one of the words, with their numbers."""
+    """Gives the lines that hold one of the words, with their numbers."""
     number, rest = 1, b""
     for piece in chain(pieces, [b"\n"]):
         data, newline, rest = (rest + piece).rpartition(b"\n")
         data, rest, counted = data + newline, rest[:_LONGEST], 0
         lower = data.lower()
-        ahead = {word: at for word in (*_WORDS, *_PHRASES) if (at := lower.find(word)) >= 0}
-        while ahead:
-            first = min(ahead.values())
-            start, end = data.rfind(b"\n", 0, first) + 1, data.index(b"\n", first)
+        ends = {found.end() for word in (*_WORDS, *_PHRASES) for found in re.finditer(word + b".*", lower)}
+        for end in sorted(ends):
+            start = data.rfind(b"\n", 0, end) + 1
             number, counted = number + data.count(b"\n", counted, start), start
             yield number, data[start:end][:_LONGEST]
-            moved = ((word, at if at > end else lower.find(word, end)) for word, at in ahead.items())
-            ahead = {word: at for word, at in moved if at >= 0}
         number += data.count(b"\n", counted)

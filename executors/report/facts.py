@@ -1,23 +1,32 @@
-"""The figures and phrases that several reports share, so that they all agree."""
+"""Gives the figures and phrases that several reports share, so that they all agree."""
 
+import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model import enclosing
+from executors.model.numbers import figure
+from executors.model.past import Label
 from executors.model.states import Reason, State
 from executors.model.words import duration, plural
+from executors.report.text import shorten
 
-# The ways to end without passing, the most urgent first.
+# These are the ways to end without passing, the most urgent first.
 TROUBLE = (State.FAILED, State.DEAD, State.CANCELLED, State.SKIPPED)
-# All states, in the order in which they deserve a reader's attention.
+# These are all states, in the order in which they deserve a reader's attention.
 _URGENT = (State.FAILED, State.DEAD, State.RUNNING, State.PENDING, State.CANCELLED, State.WAITING)
 URGENCY = {state: rank for rank, state in enumerate((*_URGENT, State.SKIPPED, State.PASSED))}
 _COUNTED = (State.PASSED, *TROUBLE, State.RUNNING, State.PENDING, State.WAITING)
+_MOST_FINDINGS = 10
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment))
 
 
 def waited(attempt: Attempt, now: float) -> float:
-    """Never negative, though a node's clock may be behind ours."""
+    """This is never negative, though a node's clock may be behind ours."""
     until = attempt.ended if attempt.started is None else attempt.started
     return max((now if until is None else until) - attempt.submitted, 0)
 
@@ -28,47 +37,76 @@ def ran(attempt: Attempt, now: float) -> float | None:
     return max((now if attempt.ended is None else attempt.ended) - attempt.started, 0)
 
 
-def some(names: Sequence[str], most: int = 3, *, total: int = 0) -> str:
-    """`a, b, c and 7 more`. With `total`, only the first names need be given."""
-    most += len(names) == most + 1 >= total  # one name is shorter than `and 1 more`
-    more = max(len(names), total) - most
+def some(names: Sequence[str], most: int = 3) -> str:
+    """Gives `a, b, c and 7 more`."""
+    most += len(names) == most + 1  # One name is shorter than `and 1 more`.
+    more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def outcome(state: State, reason: Reason | None, detail: str = "") -> str:
-    """`failed (exit_code): exit code 3`."""
+    """Gives `failed (exit_code): exit code 3`."""
     return state + (f" ({reason})" if reason else "") + (f": {detail}" if detail else "")
 
 
 def allowed(job: JobState) -> bool:
-    """Whether it ended badly, but is kept out of the exit code."""
+    """Tells whether it ended badly, but is kept out of the exit code."""
     return job.spec.allow_failure and job.state in TROUBLE and not job.harmless
 
 
-def marks(job: JobState) -> list[str]:
-    found = ["flaky"] if job.flaky else ["allowed"] if allowed(job) else []
-    return [*found, plural(len(job.attempts), "attempt")] if len(job.attempts) > 1 else found
+def marks(run: Run, job: JobState) -> list[str]:
+    """Gives its label from history, and words such as `flaky` and `2 attempts`."""
+    change = run.changes.get(job.number)
+    own = "flaky" if job.flaky else allowed(job) and "allowed"
+    found = change and change.label.value, own, len(job.attempts) > 1 and plural(len(job.attempts), "attempt")
+    return [mark for mark in dict.fromkeys(found) if mark]
+
+
+def metrics(figures: Mapping[str, float]) -> str:
+    """Gives `gflops=52.1 residual=1e-07`."""
+    return " ".join(f"{name}={figure(value)}" for name, value in figures.items())
+
+
+def history(run: Run, job: JobState) -> list[str]:
+    """Gives `History: new failure; last passed at commit 3f2b39712c01.`, or no line."""
+    return [f"History: {run.changes[job.number].detail}."] if job.number in run.changes else []
+
+
+def history_lines(run: Run) -> Iterator[str]:
+    """Sums up the labels, and names the nodes that stand out."""
+    names: dict[Label, list[str]] = {label: [] for label in Label}
+    for number, change in run.changes.items():
+        names[change.label].append(shorten(run.jobs[number].name, 60))
+    if parts := [f"{len(jobs)} {label} ({some(jobs)})" for label, jobs in names.items() if jobs]:
+        yield f"History: {', '.join(parts)}."
+    yield from (shorten(finding.detail, 400) for finding in run.node_findings[:_MOST_FINDINGS])
+    if len(run.node_findings) > _MOST_FINDINGS:
+        yield "More nodes stand out. See `runjobs history`."
 
 
 def troubled(run: Run) -> list[JobState]:
-    """The jobs that ended badly, those that decide the exit code first. A harmless skip is not bad."""
+    """Gives the jobs that ended badly, those that decide the exit code first. A harmless skip is not bad."""
     jobs = [job for job in run.jobs if job.state in TROUBLE and not job.harmless]
     return sorted(jobs, key=lambda job: (job.spec.allow_failure, TROUBLE.index(job.state)))
 
 
+def present(run: Run) -> list[tuple[State, int]]:
+    return [(state, run.counts[state]) for state in _COUNTED if run.counts[state]]
+
+
 def counts(run: Run) -> str:
-    """`7 passed, 1 failed, 2 running`."""
-    return ", ".join(f"{run.counts[state]} {state}" for state in _COUNTED if run.counts[state])
+    """Gives `7 passed, 1 failed, 2 running`."""
+    return ", ".join(f"{count} {state}" for state, count in present(run))
 
 
 def waits(jobs: Iterable[JobState]) -> list[str]:
-    """`12 pending: Priority`, for each reason that jobs wait for, the commonest first."""
+    """Gives `12 pending: Priority`, for each reason that jobs wait for, the commonest first."""
     found = Counter((job.state, job.detail) for job in jobs if job.detail and not job.final)
     return [f"{count} {state}: {why}" for (state, why), count in found.most_common()]
 
 
 def meaning(run: Run) -> str:
-    """What the exit code says, in words."""
+    """Says what the exit code means."""
     if run.ended is None:
         return "the run has not ended"
     if untested := run.untested:
@@ -89,22 +127,18 @@ def meaning(run: Run) -> str:
 
 
 def mistake(job: JobState) -> str:
-    """For a dead job that would end the same way if it were run again unchanged, the cause."""
+    """Gives the cause, for a dead job that would end the same way if it were run again unchanged."""
     if job.reason is Reason.REJECTED:
         return "a request was rejected"
-    if (last := job.last) and last.repeatable and last.verdict and job.reason is last.verdict.reason:
-        same = (
-            each
-            for each in job.attempts
-            if each.repeatable and each.verdict and each.verdict.reason is job.reason
-        )
-        if len({each.nodes[:1] for each in same}) > 1:
-            return "`setup` or `cwd` failed in the same way on different nodes"
+    repeatable = (each for each in job.attempts if each.repeatable)
+    same = [each for each in repeatable if each.verdict and each.verdict.reason is job.reason]
+    if job.last in same and len({each.nodes[:1] for each in same}) > 1:
+        return "`setup` or `cwd` failed in the same way on different nodes"
     return ""
 
 
 def failed_alike(job: JobState, attempt: Attempt) -> Attempt | None:
-    """For a failure that was attributed to its node, a later attempt that failed the same way on another."""
+    """Finds a later attempt that repeated, on another node, a failure that was attributed to its node."""
     if not (first := attempt.rejudged):
         return None
     for later in job.attempts[job.attempts.index(attempt) + 1 :]:
@@ -128,7 +162,7 @@ def _nodes_held(run: Run, attempt: Attempt) -> float:
 
 
 def site_cost(run: Run) -> str:
-    """What dead attempts cost, or nothing.
+    """Says what dead attempts cost, if anything.
 
     A refused request is not counted, as it took no time or node; nor is a failure or a mistake
     that came back on another node.

@@ -25,7 +25,7 @@ def write_report(kind: str, run: Run, path: str) -> None:
     write = writer(kind)
     with opened(path) as stream:
         if path != STDOUT and os.path.isfile(path):
-            with suppress(PermissionError):  # another user's file, or a file system with no modes
+            with suppress(PermissionError):  # It may be another user's, or have no modes.
                 privacy.restrict(path, withheld_from_reports(run))
         write(run, stream)
 
@@ -44,7 +44,7 @@ def opened(path: str) -> TextIO:
 
 
 def obstacle(path: str) -> str | None:
-    """Why the file could not be written, as far as that can be told beforehand."""
+    """Says why the file could not be written, as far as that can be told beforehand."""
     if not os.path.basename(path) or os.path.isdir(path):
         return "it is a folder"
     nearest = path = os.path.abspath(path)

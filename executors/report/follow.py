@@ -1,4 +1,4 @@
-"""Chunks of many jobs' output, cut into whole lines that carry their job's name."""
+"""Cuts chunks of many jobs' output into whole lines that carry their job's name."""
 
 from executors.journal.replay import JobState
 from executors.report.text import inert, output_line, shorten
@@ -11,7 +11,7 @@ class Follower:
         self._partial: dict[JobState, dict[str, bytes]] = {}
 
     def feed(self, job: JobState, stream: str, data: bytes) -> list[str]:
-        """The lines that this chunk completes. An empty chunk ends the attempt, and so both its streams."""
+        """Gives the lines that this chunk completes. An empty chunk ends the attempt and both streams."""
         if data:
             partial = self._partial.setdefault(job, {})
             *lines, partial[stream] = (partial.get(stream, b"") + data).split(b"\n")

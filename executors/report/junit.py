@@ -1,4 +1,4 @@
-"""A run as JUnit XML, one case for each job, written case by case."""
+"""Writes a run as JUnit XML, with one case for each job, and one case at a time."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -7,9 +7,7 @@ from typing import TextIO
 
 from executors.journal.replay import JobState, Run
 from executors.model.states import State
-from executors.report import clues, facts, from_history
-from executors.report.advice import advice
-from executors.report.story import story
+from executors.report import clues, facts, story
 from executors.report.tails import Tail, TailBudget
 from executors.report.text import printable
 
@@ -29,14 +27,14 @@ def write_junit(run: Run, stream: TextIO) -> None:
         "time": f"{max(now - run.started, 0):.3f}",
     }
     skipped = len(run.jobs) - run.counts[State.PASSED] - failures - errors
-    began = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(run.started))  # the schema allows no zone
+    began = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(run.started))  # The schema allows no zone.
     stream.write('<?xml version="1.0" encoding="UTF-8"?>\n')
     stream.write(f"{_open('testsuites', **totals)}\n")
     stream.write(f"{_open('testsuite', **totals, skipped=skipped, timestamp=began)}\n")
     budget = TailBudget(run)
     for job in run.jobs:
         stream.write("".join(_case(run, job, budget, now)))
-    if untested:  # a reader of this file alone would otherwise find nothing wrong
+    if untested:  # A reader of this file alone would otherwise find nothing wrong.
         stream.write(_open("testcase", name="(the run)", classname=run.spec.name, time="0.000"))
         stream.write(_element("error", [untested], message=untested, type="untested") + "</testcase>\n")
     stream.write("</testsuite>\n</testsuites>\n")
@@ -52,9 +50,10 @@ def _case(run: Run, job: JobState, budget: TailBudget, now: float) -> Iterator[s
         # GitLab shows this element's text and little else, so it has to tell everything.
         message = facts.outcome(job.state, job.reason, job.detail)
         message += " (allowed to fail)" if facts.allowed(job) else ""
-        lines = [message, *filter(None, [from_history.sentence(run, job)]), *_attempts(job, now)]
-        if job.reason and not job.harmless:
-            lines.append(f"What to try: {advice(job.reason, job)}")
+        lines = [message, *story.remarks(run, job)]
+        for number, attempt in enumerate(job.attempts, 1):
+            lines += (f"Attempt {number}:", *(f"  {line}" for line in story.of_attempt(job, attempt, now)))
+        lines += story.what_to_try(job)
         if job.last and (found := clues.clues(run, job, job.last, {}, budget.searched)):
             lines += ("", *clues.as_lines(found))
         for stream, tail in tails.items():
@@ -64,12 +63,12 @@ def _case(run: Run, job: JobState, budget: TailBudget, now: float) -> Iterator[s
         else:
             yield _element("skipped", lines, message=message)
 
-    # Earlier attempts, as Maven Surefire writes them; Jenkins and others then show the job as flaky.
+    # Earlier attempts are written as by Maven Surefire, so that Jenkins and others show the job as flaky.
     for attempt in job.attempts[:-1]:
         if (verdict := attempt.verdict) and (problem := _PROBLEMS.get(verdict.state)):
             name = ("flaky" if job.state is State.PASSED else "rerun") + problem.title()
             yield _open(name, message=verdict.detail, type=verdict.reason)
-            yield _element("stackTrace", story(attempt, now))
+            yield _element("stackTrace", story.of_attempt(job, attempt, now))
             yield from _outputs(budget.tails(job, attempt))
             yield f"</{name}>"
 
@@ -89,14 +88,8 @@ def _properties(run: Run, job: JobState) -> Iterator[str]:
         yield "</properties>"
 
 
-def _attempts(job: JobState, now: float) -> Iterator[str]:
-    for number, attempt in enumerate(job.attempts, 1):
-        yield f"Attempt {number}:"
-        yield from (f"  {line}" for line in story(attempt, now))
-
-
 def _outputs(tails: dict[str, Tail]) -> Iterator[str]:
-    return (_element(_OUTPUTS[stream], tail.text.split("\n")) for stream, tail in tails.items())
+    return (_element(_OUTPUTS[stream], tail.marked) for stream, tail in tails.items())
 
 
 def _element(tag: str, lines: Iterable[str], **attributes: object) -> str:

@@ -1,4 +1,4 @@
-"""An attempt's artifacts as the HTML page has them: links, and pictures that are part of the page."""
+"""Turns an attempt's artifacts into links for the web page, and pictures that are part of the page."""
 
 import os
 from base64 import b64encode
@@ -7,7 +7,6 @@ from urllib.parse import quote
 
 from executors import privacy
 from executors.report.artifacts import artifacts, head
-from executors.report.text import printable
 
 _TYPES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "webp", "svg": "svg+xml"}
 _LARGEST, _ALL_TOGETHER = 2 * 2**20, 20 * 2**20
@@ -30,7 +29,7 @@ class Gallery:
     def _entry(self, files: str, path: str, name: str, passed: bool) -> dict[str, object]:
         """The link is relative, so that it holds when the page and the run's folder are moved together."""
         link = quote(os.fsencode(os.path.relpath(path, self._page_folder)))
-        entry: dict[str, object] = {"name": printable(name), "link": link}
+        entry: dict[str, object] = {"name": name, "link": link}
         with suppress(OSError):
             entry["bytes"] = size = os.path.getsize(path)
             kind = _TYPES.get(os.path.splitext(name)[1][1:].lower())

@@ -1,4 +1,4 @@
-"""Reads what jobscript/stacks.sh wrote, and shows equal stacks once. Pure."""
+"""Reads what jobscript/stacks.sh wrote, and shows equal stacks once. This is pure."""
 
 import posixpath
 import re
@@ -37,9 +37,8 @@ class Frame(NamedTuple):
         return bool(_MPI_CALL.match(self.function) or _MPI_LIBRARY.match(self.module))
 
     def __str__(self) -> str:
-        return self.function + (
-            f" at {self.source}" if self.source else f" in {self.module}" * bool(self.module)
-        )
+        place = f" at {self.source}" if self.source else f" in {self.module}" if self.module else ""
+        return self.function + place
 
 
 Stack = tuple[Frame, ...]  # the outermost call first
@@ -54,7 +53,7 @@ class Process(NamedTuple):
 
 
 def parse(text: str) -> tuple[list[Process], list[str]]:
-    """The processes, and the notes on nodes."""
+    """Gives the processes, and the notes on nodes."""
     notes = re.findall(r"(?m)^== note (.*)", text)
     processes = []
     for part in re.split(r"(?m)^== process ", text)[1:]:
@@ -87,14 +86,11 @@ def _threads(text: str, pid: str) -> tuple[Stack, ...]:
 
 
 def _without_start_up(frames: Sequence[Frame]) -> Stack:
-    """Less what calls `main` or a thread's function. In a stripped program, that begins with no name."""
-    own = dropwhile(
-        lambda frame: _START_UP.match(frame.function) or _C_LIBRARY.match(frame.module), frames[1:]
-    )
-    has_start_up = any(_START_UP.match(frame.function) for frame in frames[:2]) or _C_LIBRARY.match(
-        frames[0].module
-    )
-    return (has_start_up and tuple(own)) or tuple(frames)
+    """Leaves out what calls `main` or a thread's function. A stripped program gives that no name."""
+    first, *rest = frames
+    starts_up = _C_LIBRARY.match(first.module) or any(_START_UP.match(each.function) for each in frames[:2])
+    own = dropwhile(lambda frame: _START_UP.match(frame.function) or _C_LIBRARY.match(frame.module), rest)
+    return (starts_up and tuple(own)) or tuple(frames)
 
 
 def _to_compare(stack: Stack) -> Stack:
@@ -126,7 +122,7 @@ def describe(text: str) -> Iterator[str]:
         yield f"{_who(members)}:"
         innermost = {each.threads[0][len(stack) - 1] for each in members}
         yield from _frames((*stack[:-1], innermost.pop()) if len(innermost) == 1 else stack)
-        if members[0].rank is None and len(members) == 1:  # a rank's other threads are mostly MPI's own
+        if members[0].rank is None and len(members) == 1:  # A rank's other threads are mostly MPI's own.
             others = Counter(map(_to_compare, members[0].threads[1:]))
             for other, count in sorted(others.items(), key=lambda each: each[1])[:_MOST_THREADS]:
                 yield f"  and {plural(count, 'more thread')}:"
@@ -135,7 +131,7 @@ def describe(text: str) -> Iterator[str]:
         yield f"{_who([each for _, members in rest for each in members])}: {plural(len(rest), 'other stack')}"
     for refusal, members in list(refusals.items())[:_MOST_GROUPS]:
         yield f"No stack of {_who(members)}: could not attach ({refusal})"
-    python = (stack for name, stack in groups if name.startswith("python"))  # py-spy is tried only on these
+    python = (stack for name, stack in groups if name.startswith("python"))  # py-spy is tried only on these.
     if any(frame.function == _PYTHON_INTERPRETER for stack in python for frame in stack):
         yield "To see Python's own functions and lines, install py-spy on the job's PATH."
     if helpers := sorted({each.name for each in everyone} - {each.name for each in processes}):
@@ -146,7 +142,7 @@ def describe(text: str) -> Iterator[str]:
 
 
 def _frames(stack: Stack) -> list[str]:
-    """Innermost first, as debuggers have it. Recursion, and a run of nameless frames, take one line."""
+    """The innermost comes first, as in debuggers. Recursion, and a run of nameless frames, take one line."""
     runs = ((text, len(list(same))) for text, same in groupby(map(str, reversed(stack))))
     lines = [f"  {text}" + f" ({count} frames)" * (count > 1) for text, count in runs]
     if (hidden := len(lines) - _MOST_FRAMES) > 0:
@@ -155,7 +151,7 @@ def _frames(stack: Stack) -> list[str]:
 
 
 def _who(members: Sequence[Process]) -> str:
-    """`7 ranks (0-4, 6, 7) of solver on n1, n2`."""
+    """Gives `7 ranks (0-4, 6, 7) of solver on n1, n2`."""
     names = facts.some(list(dict.fromkeys(each.name for each in members)))
     nodes = facts.some(sorted({each.node for each in members}), 4)
     ranks = {each.rank for each in members if each.rank is not None}

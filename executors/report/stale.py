@@ -5,7 +5,7 @@ import re
 import stat
 from contextlib import suppress
 
-# How a report of any kind begins. No job file or script does.
+# A report of any kind begins so. No job file or script does.
 _BEGINNING = rb'\s*(<|\{\s*"format":)'
 
 
@@ -26,7 +26,7 @@ def clear(path: str, only_a_report: bool = False) -> None:
 
 
 def _is_one_of_our_streams(found: os.stat_result) -> bool:
-    """As is `/dev/stdout`, when the shell has sent that to a file."""
+    """`/dev/stdout` is one, when the shell has sent that to a file."""
     for fd in range(3):
         with suppress(OSError):
             if os.path.samestat(found, os.fstat(fd)):

@@ -1,19 +1,39 @@
-"""What happened to an attempt, in plain sentences."""
+"""Tells of a job in plain sentences. `why`, JUnit and the web page all show these."""
 
-import time
 from collections.abc import Iterator
 
-from executors.journal.replay import Attempt
+from executors.journal.replay import Attempt, JobState, Run
 from executors.model.words import duration
-from executors.report import facts
+from executors.report import clues, facts
+from executors.report.advice import advice
+from executors.report.facts import clock
 
 
-def clock(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment))
+def remarks(run: Run, job: JobState) -> Iterator[str]:
+    """Tells what is known of the job beside its attempts."""
+    if job.flaky:
+        yield "It is flaky: it failed, and then passed with nothing changed."
+    yield from facts.history(run, job)
+    if job.metrics:
+        yield f"Metrics: {facts.metrics(job.metrics)}"
+    used = {node for attempt in job.attempts for node in attempt.nodes}
+    yield from (finding.detail for finding in run.node_findings if finding.node in used)
+    if facts.allowed(job):
+        yield "It has `allow_failure`, so it does not count in the exit code."
+    if not job.attempts:
+        yield "It was never submitted." if job.final else "It has not been submitted yet."
 
 
-def story(attempt: Attempt, now: float) -> Iterator[str]:
-    """Where and when it ran, its verdict, and the evidence for that."""
+def what_to_try(job: JobState) -> Iterator[str]:
+    verdicts = (each.verdict for each in job.attempts if each.verdict and not facts.failed_alike(job, each))
+    for reason in dict.fromkeys(filter(None, [*(each.reason for each in verdicts), job.reason])):
+        yield f"What to try for {reason}: {advice(reason, job)}"
+    if any(clues.ran_out_of_time(each) and not job.spec.plans[each.plan].stacks for each in job.attempts):
+        yield "To see where each of its processes was, run it with `--stacks`, or set `stacks: true`."
+
+
+def of_attempt(job: JobState, attempt: Attempt, now: float) -> Iterator[str]:
+    """Tells where and when it ran, its verdict, and the evidence for that."""
     yield _course(attempt, now)
     if attempt.stop:
         yield f"runjobs stopped it: {_sentence(attempt.stop.detail or str(attempt.stop.reason))}"
@@ -27,6 +47,8 @@ def story(attempt: Attempt, now: float) -> Iterator[str]:
     yield from (f"Evidence: {_sentence(fact)}" for fact in attempt.evidence)
     if attempt.may_still_run:
         yield "It may still be running. `runjobs resume` continues to watch it."
+    if again := facts.failed_alike(job, attempt):
+        yield f"It then failed the same way on {facts.some(again.nodes)}, so suspect the job."
 
 
 def _course(attempt: Attempt, now: float) -> str:

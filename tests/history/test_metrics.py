@@ -13,7 +13,7 @@ from executors import Job
 from executors.config import job_schema
 from executors.core.verdicts.metrics import check
 from executors.history import store
-from executors.history.baselines import baseline
+from executors.history.expectations import baseline
 from executors.journal.reader import Reader, latest
 from executors.model.jobs import Metric
 from executors.model.past import Baseline
@@ -174,7 +174,7 @@ def test_real_runs_and_their_reports(tmp_path):
     properties = {each.get("name"): each.get("value") for each in ElementTree.parse("r.xml").iter("property")}
     assert properties == {"gflops": "80.0", "error": "1.5e-07", "runjobs:history": "new_failure"}
     run = Reader(latest()).run
-    annotations = list(ci.GitHub("step.md").conclude(run, 0))
+    annotations = list(ci.Log({"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": "step.md"}).conclude(run, 0))
     assert "History: new failure" in annotations[0]
     for text in "\n".join(summary(run, 0)), "\n".join(why(run, run.jobs, ())), Path("step.md").read_text():
         assert "gflops=80 error=1.5e-07" in text and re.search("new.failure", text)

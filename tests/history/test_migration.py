@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import executors
-from executors.history.baselines import baseline
+from executors.history.expectations import baseline
 from executors.history.last_results import last_results
 from executors.history.store import Store
 from executors.journal.reader import Reader, latest

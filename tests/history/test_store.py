@@ -11,7 +11,7 @@ import pytest
 import executors
 from executors import Job
 from executors.history.store import Store
-from executors.history.summary import Decoder
+from executors.history.summary import decode
 from executors.model.jobs import Generates, JobSpec
 from executors.model.past import Quarantine
 from tests.history.nights import GFLOPS, NIGHTLY, begin, play
@@ -99,7 +99,7 @@ def test_no_wrong_field_gets_past_the_decoder(history, command):
         for value in [*wrong, {"gflops": [[0], ["1"]]}, {"gflops": [[5], [1]]}, {"0": [["f", 9]]}]:
             path.write_text(json.dumps(sound | {field: value}))
             try:
-                Decoder().decode(path.read_bytes())
+                decode(path.read_bytes())
             except Exception:
                 assert Store(str(history)).read(str(path)) is None
             else:

@@ -1,7 +1,6 @@
 from executors.model.states import Reason
 from executors.report.facts import site_cost
-from executors.report.live import frame
-from executors.report.progress import Progress
+from executors.report.live import View
 from executors.report.summary import totals
 from tests.report.builder import in_an_allocation
 
@@ -23,12 +22,10 @@ def test_a_dead_job_cost_only_its_share_of_the_nodes(build):
 
 
 def test_the_live_view_shows_each_nodes_load_over_time(build):
-    progress, frames = Progress(build.run), []
+    view, frames = View(build.run, "utf-8", False, {}), []
 
     def draw(event):
-        progress.on_event(event)
-        progress.refresh()
-        frames.append(frame(build.run, build.now, 100, 24, "utf-8", False, progress))
+        frames.append(view.frame(build.now, 100, 24))
 
     build.listener = draw
     in_an_allocation(build)

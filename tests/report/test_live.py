@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from executors.model import events as ev
 from executors.model.states import Reason
 from executors.report.display import open_display
-from executors.report.live import frame
+from executors.report.live import View
 from tests.report.builder import NASTY_NAME, harmless
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -96,6 +96,6 @@ def test_a_frame_fits_its_window(build, width, height, encoding):
     jobs = build.add(NASTY_NAME, "日本語" * 50, *map(str, range(500)))
     build.submit(*jobs)
     build.emit(ev.Waiting, range(len(jobs)), NASTY_NAME)
-    lines = frame(build.run, build.now, width, height, encoding, colour=False)
+    lines = View(build.run, encoding, False, {}).frame(build.now, width, height)
     assert 0 < len(lines) < min(height, 20)
     assert all(cell_len(line.encode(encoding).decode()) <= width and line.isprintable() for line in lines)

@@ -6,9 +6,10 @@ from executors.model import events as ev
 from executors.model.jobs import JobSpec
 from executors.model.states import Reason
 from executors.model.submissions import NodeEvent
+from executors.report.advice import advice
 from executors.report.facts import meaning, site_cost
 from executors.report.node_history import related
-from executors.report.why import advice, why
+from executors.report.why import why
 from tests.journal.sample import fold
 from tests.report.builder import NASTY_NAME, START, harmless
 

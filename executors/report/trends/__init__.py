@@ -1,1 +1,1 @@
-"""What `runjobs history` writes: text, JSON and a web page."""
+"""Shows the records of `runjobs history` as text, JSON and a web page."""

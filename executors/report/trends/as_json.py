@@ -1,31 +1,26 @@
-"""History as JSON, one job to a line. Fields may be added; none may change its meaning."""
+"""Writes history as JSON, one job to a line. Fields may be added; none may change its meaning."""
 
-import json
 from collections.abc import Sequence
 from typing import TextIO
 
 from executors.history.summary import DEAD, FAILED, FELL_BACK, PASSED
 from executors.history.trends import Record, Trends
+from executors.report.text import json_pieces
 
 FORMAT = 1
 
 
 def write_json(suites: Sequence[Trends], stream: TextIO) -> None:
     nodes = [finding._asdict() | _suite(each) for each in suites for finding in each.nodes]
-    jobs = (json.dumps(_job(record) | _suite(each)) for each in suites for record in each.records)
-    stream.write(f'{{"format": {FORMAT}, "nodes": {json.dumps(nodes)}, "jobs": [\n')
-    stream.write(",\n".join(jobs))
-    stream.write("\n]}\n")
+    jobs = (_job(record) | _suite(each) for each in suites for record in each.records)
+    stream.writelines(json_pieces({"format": FORMAT, "nodes": nodes}, "jobs", jobs))
 
 
 def _suite(trends: Trends) -> dict[str, object]:
     each = trends.configuration
     texts = {"site": each.site, "path": each.path, "executor": each.executor, "build": each.build}
-    return {
-        "run_name": each.name,
-        **{key: text or None for key, text in texts.items()},
-        "vars": each.variables,
-    }
+    named = {key: text or None for key, text in texts.items()}
+    return {"run_name": each.name, **named, "vars": each.variables}
 
 
 def _job(record: Record) -> dict[str, object]:

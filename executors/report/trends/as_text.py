@@ -1,13 +1,12 @@
-"""History as tables: a row for each job; or, for a single job, a row for each run."""
+"""Shows history as a table with a row for each job. A single job also gets a row for each run."""
 
 from collections.abc import Iterator, Sequence
 
 from executors.history.summary import FAILED, PASSED, STATES
-from executors.history.trends import ABSENT, Record, Trends
+from executors.history.trends import Record, Trends
 from executors.model.numbers import figure
 from executors.model.words import duration, plural
-from executors.report.facts import some
-from executors.report.story import clock
+from executors.report.facts import clock, metrics, some
 from executors.report.summary import MOST_ROWS, aligned
 from executors.report.text import printable, shorten
 
@@ -45,23 +44,9 @@ def _jobs(records: Sequence[Record]) -> Iterator[str]:
     listed = records
     if len(records) > MOST_ROWS:
         notable = (each for each in records if notes(each) or each.metrics or FAILED in each.results)
-        listed = sorted(notable, key=lambda each: (not each.standing.label, not each.standing.flaky))[
-            :MOST_ROWS
-        ]
-    rows = [("JOB", "RESULTS", "RUNS", "PASSED", "FAILED", "MEDIAN", "NOTES")]
-    for record in listed:
-        latest = (f"{metric}={figure(by_run[max(by_run)])}" for metric, by_run in record.metrics.items())
-        rows.append(
-            (
-                printable(shorten(record.name, 200)),
-                _signs(record)[-_SHOWN:],
-                str(record.runs),
-                str(record.results.count(PASSED)),
-                str(record.results.count(FAILED)),
-                "-" if record.median_seconds is None else duration(record.median_seconds),
-                "; ".join([*notes(record), *filter(None, [" ".join(latest)])]),
-            )
-        )
+        ranked = sorted(notable, key=lambda each: (not each.standing.label, not each.standing.flaky))
+        listed = ranked[:MOST_ROWS]
+    rows = [("JOB", "RESULTS", "RUNS", "PASSED", "FAILED", "MEDIAN", "NOTES"), *map(_cells, listed)]
     if listed:
         yield from aligned(rows, _NUMBERS)
         yield "Oldest first: . passed, F failed, n failed on a bad node, D dead, c cancelled, s skipped."
@@ -69,20 +54,23 @@ def _jobs(records: Sequence[Record]) -> Iterator[str]:
         yield f"Left out of the table: {plural(len(records) - len(listed), 'job')}. --json lists all."
 
 
-def _signs(record: Record) -> str:
+def _cells(record: Record) -> tuple[str, ...]:
     signs = list(record.results.translate(_SIGNS))
     for run in record.standing.on_bad_nodes:
         signs[run] = "n" if record.results[run] == FAILED else signs[run]
-    return "".join(signs)
+    counts = map(str, (record.runs, record.results.count(PASSED), record.results.count(FAILED)))
+    median = "-" if record.median_seconds is None else duration(record.median_seconds)
+    remarks = "; ".join(filter(None, [*notes(record), metrics(record.latest_metrics)]))
+    return printable(shorten(record.name, 200)), "".join(signs[-_SHOWN:]), *counts, median, remarks
 
 
 def _runs(trends: Trends, record: Record) -> Iterator[str]:
     rows = [("STARTED", "STATE", "TIME", "NODES", "COMMIT", *record.metrics)]
-    for number, (run, letter) in enumerate(zip(trends.runs, record.results, strict=True)):
-        if letter != ABSENT:
-            time, nodes = record.milliseconds[number], run.nodes[run.ran_on[run.jobs[record.name]]]
-            figures = (figure(each[number]) if number in each else "" for each in record.metrics.values())
-            took = duration(time / 1000) if time >= 0 else ""
-            row = (clock(run.started), STATES[letter], took, some(nodes, 2), run.commit[:12], *figures)
-            rows.append(tuple(printable(cell) or "-" for cell in row))
+    for run in trends.runs:
+        if record.name in run.jobs:
+            row = run.row(record.name)
+            figures = (figure(row.metrics[each]) if each in row.metrics else "" for each in record.metrics)
+            took = duration(row.milliseconds / 1000) if row.milliseconds >= 0 else ""
+            cells = clock(run.started), STATES[row.result], took, some(row.nodes, 2), run.commit[:12]
+            rows.append(tuple(printable(cell) or "-" for cell in (*cells, *figures)))
     return aligned(rows, _NUMBERS)

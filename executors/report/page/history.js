@@ -1,18 +1,8 @@
-"use strict";
-// Draws history from the page's JSON. Users' text only ever becomes text nodes and attributes.
+// Draws a grid of jobs by runs for one configuration at a time, and a plot of each metric.
 
-const byId = (id) => document.getElementById(id);
-const { states, suites } = JSON.parse(byId("data").textContent);
-const ROWS = 200, PLOTS = 48; // drawn at a time
-const LABELS = ["new_failure", "still_failing", "only_on_node", "flaky", "fixed", ""];
-let suite, chosen, plots;
-
-function make(tag, className, ...children) {
-  const element = document.createElement(tag);
-  element.className = className;
-  element.append(...children);
-  return element;
-}
+const PLOTS = 48; // drawn at a time
+const { states, rows: suites } = data;
+let suite;
 
 function shape(tag, attributes, ...children) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -21,17 +11,11 @@ function shape(tag, attributes, ...children) {
   return element;
 }
 
-const titled = (element, title) => Object.assign(element, { title });
 const day = (run) => run.started.slice(0, 10);
 
 function figure(value, digits = 4) {
   const rounded = Number(value.toPrecision(digits)), size = Math.abs(rounded);
   return size && (size < 1e-3 || size >= 1e7) ? rounded.toExponential() : String(rounded);
-}
-
-function duration(seconds) {
-  if (seconds < 100) return `${figure(seconds, 2)}s`;
-  return seconds < 6000 ? `${figure(seconds / 60, 2)}m` : `${figure(seconds / 3600, 2)}h`;
 }
 
 function look(job, index) {
@@ -73,60 +57,40 @@ function plot(job, name, points) {
 }
 
 function row(job) {
-  const cells = [...job.results].map((letter, index) =>
-    letter in states ? titled(make("i", look(job, index)), described(job, index)) : make("i", ""));
-  const notes = titled(make("span", "soft", job.notes), job.notes);
-  if (job.label) notes.prepend(make("span", `mark ${job.label}`, job.label));
-  const summary = make(
-    "summary", "row",
-    titled(make("span", "name", job.name), job.name),
-    make("span", "cells", ...cells),
-    make("span", "number", job.median === null ? "" : duration(job.median)),
-    notes,
-  );
-  const details = make("details", "job", summary);
-  details.addEventListener("toggle", () => {
+  const results = [...job.results].map((letter, index) =>
+    letter in states ? Object.assign(make("i", look(job, index)), { title: described(job, index) }) : make("i", ""));
+  const notes = cell(job.notes, "soft");
+  if (job.label) notes.prepend(mark(job.label));
+  const cells = [cell(job.name, "name"), make("span", "cells", ...results), cell(duration(job.median), "number"), notes];
+  return openingRow(cells, () => {
     const times = job.milliseconds.map((time, index) => [index, time / 1000]).filter(([, time]) => time >= 0);
     const all = [["run time, s", times], ...job.metrics].filter(([, points]) => points.length);
-    details.append(make("div", "story plots", ...all.map(([name, points]) => plot(job, name, points))));
-  }, { once: true });
-  return details;
-}
-
-function drawMore() {
-  const list = byId("list"), pictures = byId("plots");
-  const [rows, drawn] = [list.children.length - 1, pictures.children.length];
-  list.append(...chosen.slice(rows, rows + ROWS).map(row));
-  pictures.append(...plots.slice(drawn, drawn + PLOTS).map((each) => plot(...each)));
-  const counts = [`${list.children.length - 1} of ${chosen.length} jobs`];
-  if (plots.length) counts.push(`${pictures.children.length} of ${plots.length} plots`);
-  byId("shown").textContent = counts.join(", ");
-  byId("more").hidden = rows + ROWS >= chosen.length && drawn + PLOTS >= plots.length;
+    return make("div", "plots", ...all.map(([name, points]) => plot(job, name, points)));
+  });
 }
 
 function choose() {
   suite = suites[byId("suite").selectedIndex];
-  const words = byId("search").value.toLowerCase().split(/\s+/);
+  const words = searched();
   const text = (job) => [job.name, job.label, job.notes, ...job.metrics.map(([name]) => name)].join(" ").toLowerCase();
-  const rank = (job) => 2 * LABELS.indexOf(job.label) + !job.notes;
-  chosen = suite.jobs.filter((job) => words.every((word) => text(job).includes(word))).sort((a, b) => rank(a) - rank(b));
-  plots = chosen.flatMap((job) => job.metrics.map(([name, points]) => [job, name, points]));
+  const rank = (job) => 2 * [...LABELS, ""].indexOf(job.label) + !job.notes;
+  const chosen = suite.jobs.filter((job) => words.every((word) => text(job).includes(word))).sort((a, b) => rank(a) - rank(b));
+  const plots = chosen.flatMap((job) => job.metrics.map(([name, points]) => [job, name, points]));
   const [first, last] = [suite.runs[0], suite.runs.at(-1)];
   byId("about").textContent = `Runs: ${suite.runs.length}, from ${first.started} to ${last.started}`;
   byId("findings").replaceChildren(...suite.findings.map((each) => make("p", each.kind, each.detail)));
-  const axis = make("span", "axis", make("span", "", day(first)), make("span", "", day(last)));
-  const head = make("div", "row head", make("span", "", "Job"), axis, make("span", "number", "Median"), make("span", "", "Notes"));
-  byId("list").replaceChildren(head);
-  byId("plots").replaceChildren();
-  drawMore();
+  const axis = make("span", "axis", cell(day(first)), cell(day(last)));
+  byId("head").replaceChildren(cell("Job"), axis, cell("Median", "number"), cell("Notes"));
+  showLists([
+    { items: chosen, noun: "jobs", draw: row, into: "rows" },
+    { items: plots, noun: "plots", draw: (each) => plot(...each), into: "plots", batch: PLOTS },
+  ]);
 }
 
+byId("suite").append(...suites.map((each) => new Option(each.title)));
+byId("suite").hidden = suites.length === 1;
+byId("list").className = "history";
+byId("search").placeholder = "Job, label, metric";
+const legend = Object.fromEntries(Object.values(states).map((state) => [state, state]));
 byId("fallback").hidden = true;
-if (suites.length) {
-  for (const each of suites) byId("suite").append(new Option(each.title));
-  byId("suite").hidden = suites.length === 1;
-  byId("suite").onchange = byId("search").oninput = choose;
-  byId("more").onclick = drawMore;
-  document.querySelector("main").hidden = false;
-  choose();
-}
+if (suites.length) start({ ...legend, "bad-node": "failed on a bad node" }, choose);

@@ -1,40 +1,15 @@
-// Draws the run held in #data. Text only ever enters the page as text nodes, and rows are made
-// a page at a time, so the size of a run does not slow the page down.
-"use strict";
+// Draws a run's jobs, nodes and allocations. Times are seconds since the epoch.
 
-const PAGE = 200;
 const MOST_BARS = 200; // on one node's timeline
-const byId = (id) => document.getElementById(id);
-const { run, jobs } = JSON.parse(byId("data").textContent);
+const jobs = data.rows;
 const choice = { view: "jobs", states: new Set(), node: null };
-let undrawn = [];
-let matches = 0;
-
-function make(tag, className, ...children) {
-  const element = document.createElement(tag);
-  element.className = className;
-  element.append(...children);
-  return element;
-}
-
-const cell = (text, className = "") => Object.assign(make("span", className, text), { title: text });
-
-function duration(seconds) {
-  if (seconds == null) return "";
-  if (seconds < 9.95) return `${+seconds.toFixed(1)}s`;
-  const s = Math.round(seconds);
-  const parts = [[s / 86400, "d"], [(s / 3600) % 24, "h"], [(s / 60) % 60, "m"], [s % 60, "s"]];
-  const first = parts.findIndex(([amount]) => amount >= 1);
-  const largest = parts.slice(first, first + 2).filter(([amount]) => amount >= 1);
-  return largest.map(([amount, unit]) => Math.floor(amount) + unit).join("");
-}
 
 // Timelines
 
 function bar(className, from, length, title) {
-  const percent = (seconds) => (100 * seconds) / (run.length || 1);
+  const percent = (seconds) => (100 * seconds) / (data.length || 1);
   const element = Object.assign(make("i", className), { title });
-  element.style.left = `min(${percent(from)}%, 100% - 2px)`;
+  element.style.left = `min(${percent(from - data.started)}%, 100% - 2px)`;
   element.style.width = `${percent(length)}%`;
   return element;
 }
@@ -46,16 +21,9 @@ function runBar(a) {
   return bar(a.state, a.at + a.wait, a.ran ?? 0, `${a.job.name}: ${a.reason ?? a.state}, ${ran}`);
 }
 
-function heading(words, numbers, last = []) {
-  const axis = make("span", "axis", cell("0"), cell("Timeline"), cell(duration(run.length)));
-  const cells = [...words.map((w) => cell(w)), ...numbers.map((n) => cell(n, "number")), ...last.map((w) => cell(w))];
-  return make("div", "row head", ...cells, axis);
-}
-
 // The view by job
 
-const LABELS = ["new_failure", "still_failing", "only_on_node", "flaky", "fixed"];
-const rank = (item) => run.states.indexOf(item.state);
+const rank = (item) => data.states.indexOf(item.state);
 const ORDERS = {
   verdict: (job) => 4 * rank(job) + 2 * job.marks.includes("allowed") - (job.attempts.length > 1),
   file: () => 0,
@@ -64,50 +32,36 @@ const ORDERS = {
   wait: (job) => -(job.attempts.at(-1)?.wait ?? -1),
 };
 
-function sortedJobs(chosen) {
-  const key = ORDERS[byId("order").value];
-  return chosen.sort((a, b) => key(a) - key(b));
-}
+const sortedJobs = (chosen, key = ORDERS[byId("order").value]) => chosen.sort((a, b) => key(a) - key(b));
 
 function jobRow(job) {
   const last = job.attempts.at(-1);
   const verdict = cell([job.reason, job.detail].filter(Boolean).join(": "), "soft");
-  verdict.prepend(...job.marks.map((mark) => make("span", LABELS.includes(mark) ? `mark ${mark}` : "mark", mark)));
-  if (job.metrics) verdict.append(` ${job.metrics}`);
-  const row = make(
-    "summary", "row",
+  verdict.prepend(...job.marks.map(mark));
+  verdict.append(` ${job.metrics}`);
+  const cells = [
     make("span", `badge ${job.state}`, job.state),
     cell(job.name, "name"),
     verdict,
     ...[job.code ?? "", duration(last?.wait), duration(last?.ran)].map((text) => cell(text, "number")),
     cell(last?.nodes.join(", ") ?? "", "soft"),
     make("span", "track", ...job.attempts.flatMap((a) => [waitBar(a), runBar(a)])),
-  );
-  const details = make("details", "job", row);
-  details.addEventListener("toggle", () => {
-    details.append(story(job));
-    for (const log of details.querySelectorAll("pre")) log.scrollTop = log.scrollHeight;
-  }, { once: true });
-  return details;
+  ];
+  return openingRow(cells, () => story(job));
 }
 
 function story(job) {
-  const parts = job.attempts.map((a, index) => {
-    const lines = a.story.map((line) => make("p", "", line));
-    const section = make("section", a.state, make("h2", "", `Attempt ${index + 1}`), ...lines);
+  const attempts = job.attempts.map((a, index) => {
+    const section = make("section", a.state, make("h2", "", `Attempt ${index + 1}`), ...a.story.map(paragraph));
     if (a.record) section.append(make("p", "soft", `Scheduler's record${a.shared ? " of the whole allocation" : ""}: ${a.record}`));
-    for (const [name, text] of Object.entries(a.clues)) section.append(make("p", "soft", ...prose(name)), make("div", "clue", text));
-    for (const [name, text] of Object.entries(a.logs)) section.append(make("p", "soft", name), make("pre", "", text));
+    for (const [name, lines] of a.clues) section.append(prose(name, "soft"), make("div", "clue", lines.join("\n")));
+    for (const [name, lines] of a.logs) section.append(make("p", "soft", name), make("pre", "", lines.join("\n")));
     if (a.artifacts) section.append(...artifacts(a));
     return section;
   });
-  if (job.detail && !job.attempts.at(-1)?.story.some((line) => line.includes(job.detail))) {
-    parts.push(make("p", "", job.detail));
-  }
-  if (job.metrics) parts.push(make("p", "", `Metrics: ${job.metrics}`));
-  if (job.history) parts.unshift(make("p", "", job.history));
-  if (job.reason) parts.push(make("p", "", make("b", "", "What to try: "), ...prose(job.advice ?? run.advice[job.reason])));
-  return make("div", "story", ...parts);
+  const isTold = job.attempts.at(-1)?.story.some((line) => line.includes(job.detail));
+  const advice = job.advice.map((line) => prose(line));
+  return make("div", "story", ...job.remarks.map(paragraph), ...attempts, paragraph(isTold ? "" : job.detail), ...advice);
 }
 
 function size(bytes) {
@@ -125,7 +79,11 @@ function artifacts(a) {
   return [make("p", "soft", "artifacts"), make("ul", "artifacts", ...links), make("div", "artifacts", ...figures)];
 }
 
-const prose = (text) => text.split("`").map((part, index) => (index % 2 ? make("code", "", part) : part));
+const paragraph = (text) => make("p", "", text);
+
+// Makes a paragraph in which the text between backquotes is set as code.
+const prose = (text, className = "") =>
+  make("p", className, ...text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? make("code", "", part) : part)));
 
 // The view by node
 
@@ -191,19 +149,20 @@ function allocationPanel(allocation) {
   });
   if (allocation.hidden) rows.push(make("p", "soft", `and ${allocation.hidden} more nodes`));
   const panel = make("details", "allocation", make("summary", "", allocation.title), ...rows);
-  panel.open = run.allocations.length <= 3;
+  panel.open = data.allocations.length <= 3;
   return panel;
 }
 
 // Filters and paging
 
+const NUMBERS = ["Code", "Wait", "Run", "Attempts", "Passed", "Failed", "Dead", "Run time"];
 const VIEWS = {
-  jobs: { items: sortedJobs, row: jobRow, head: [["State", "Job", "Reason"], ["Code", "Wait", "Run"], ["Nodes"]] },
-  nodes: { items: sortedNodes, row: nodeRow, head: [["Node"], ["Attempts", "Passed", "Failed", "Dead", "Run time"]] },
+  jobs: { items: sortedJobs, row: jobRow, head: ["State", "Job", "Reason", "Code", "Wait", "Run", "Nodes"] },
+  nodes: { items: sortedNodes, row: nodeRow, head: ["Node", "Attempts", "Passed", "Failed", "Dead", "Run time"] },
 };
 
 function chosenJobs() {
-  const words = byId("search").value.toLowerCase().split(/\s+/);
+  const words = searched();
   return jobs.filter((job) =>
     (!choice.states.size || job.kinds.some((kind) => choice.states.has(kind))) &&
     (choice.node === null || job.attempts.some((a) => a.nodes.includes(choice.node))) &&
@@ -216,17 +175,11 @@ function choose(change = {}) {
   for (const button of byId("states").children) button.setAttribute("aria-pressed", choice.states.has(button.value));
   Object.assign(byId("node"), { hidden: choice.node === null, textContent: `on ${choice.node} ×` });
   byId("order").hidden = choice.view !== "jobs";
-  undrawn = VIEWS[choice.view].items(chosenJobs());
-  matches = undrawn.length;
   byId("list").className = choice.view;
-  byId("list").replaceChildren(heading(...VIEWS[choice.view].head));
-  drawMore();
-}
-
-function drawMore() {
-  byId("list").append(...undrawn.splice(0, PAGE).map(VIEWS[choice.view].row));
-  byId("shown").textContent = `${matches - undrawn.length} of ${matches} ${choice.view}`;
-  byId("more").hidden = !undrawn.length;
+  const { items, row, head } = VIEWS[choice.view];
+  const axis = make("span", "axis", cell("0"), cell("Timeline"), cell(duration(data.length)));
+  byId("head").replaceChildren(...head.map((name) => cell(name, NUMBERS.includes(name) ? "number" : "")), axis);
+  showLists([{ items: items(chosenJobs()), noun: choice.view, draw: row, into: "rows" }]);
 }
 
 function addFilter(kind) {
@@ -238,7 +191,7 @@ function addFilter(kind) {
     choose();
   };
   byId("states").append(button);
-  if (run.states.includes(kind)) byId("shares").appendChild(make("i", kind)).style.flexGrow = count;
+  if (data.states.includes(kind)) byId("shares").appendChild(make("i", kind)).style.flexGrow = count;
 }
 
 for (const job of jobs) {
@@ -247,16 +200,15 @@ for (const job of jobs) {
   job.kinds = [job.state, ...job.marks];
   job.words = [job.name, job.reason, job.detail, ...job.kinds, ...job.tags, ...tried].join(" ").toLowerCase();
 }
-[...run.states, ...LABELS].forEach(addFilter);
+[...data.states, ...LABELS].forEach(addFilter);
 for (const button of byId("views").children) button.onclick = () => choose({ view: button.value, node: null });
 byId("node").onclick = () => choose({ node: null });
-byId("search").oninput = byId("order").onchange = () => choose();
-byId("more").onclick = drawMore;
-byId("notices").hidden = !run.notices.length;
-byId("notices").firstChild.append(`Notices (${run.notices.length})`);
-byId("notices").append(...run.notices.map((text) => make("p", "", text)));
-byId("allocations").append(...run.allocations.map(allocationPanel));
-byId("fallback").hidden = true;
-document.querySelector("main").hidden = false;
-choose();
+byId("search").placeholder = "Name, reason, node, tag";
+byId("history").append(...data.history.map(paragraph));
+byId("views").hidden = byId("shares").hidden = false;
+byId("notices").hidden = !data.notices.length;
+byId("notices").firstChild.append(`Notices (${data.notices.length})`);
+byId("notices").append(...data.notices.map(paragraph));
+byId("allocations").append(...data.allocations.map(allocationPanel));
+start({ wait: "waiting", passed: "running, coloured by verdict" }, choose);
 document.querySelector(".job:has(> .row > .badge:is(.failed, .dead))")?.setAttribute("open", "");

@@ -1,0 +1,72 @@
+"""Turns a run's jobs into the rows of its summaries. A result belongs to the executor that gave it."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from executors.history.summary import CHARGED, FAILED, FELL_BACK, HARMLESS, PASSED, STATES, Row, Summary
+from executors.journal.replay import Attempt, JobState, Run
+from executors.model.configuration import Configuration, Configurations
+from executors.model.jobs import JobSpec
+from executors.model.past import Baseline
+from executors.model.states import Reason, State
+
+_LETTERS = {state: letter for letter, state in STATES.items() if letter not in (HARMLESS, FELL_BACK)}
+
+Baselines = Mapping[tuple[Configuration, str], Mapping[str, Baseline]]  # by job, and then by metric
+
+
+def generator_of(run: Run, job: JobSpec) -> JobSpec | None:
+    number = run.generator.get(run.by_name[job.name].number) if run.generator else None
+    return None if number is None else run.jobs[number].spec
+
+
+def summarize(run: Run, baselines: Baselines, changes: str | None) -> dict[Configuration, Summary]:
+    """Gives a summary for each configuration that a job reached. The jobs were held to `baselines`."""
+    spec, configurations = run.spec, Configurations(run.spec)
+    choices = [configurations.each(job.spec, generator_of(run, job.spec)) for job in run.jobs]
+    groups: dict[Configuration, list[JobState]] = {}
+    for job in run.jobs:
+        for each in dict.fromkeys(choices[job.number][: job.last.plan + 1 if job.last else 1]):
+            groups.setdefault(each, []).append(job)
+    checksum = spec.origin.file_checksum if spec.origin else ""
+    summaries = {}
+    for each, jobs in groups.items():
+        failures = (job.last.judged or 0 for job in jobs if job.last and job.state is State.FAILED)
+        empty = Summary(spec.id, each, run.started, spec.commit, branch=spec.branch, changes=changes)
+        summary = empty.with_rows(_row(job, choices[job.number], each, baselines) for job in jobs)
+        summaries[each] = summary._replace(file_checksum=checksum, last_failure=max(failures, default=0))
+    return summaries
+
+
+def _row(job: JobState, choices: Sequence[Configuration], own: Configuration, baselines: Baselines) -> Row:
+    """`choices` has a configuration for each of the job's executors, and the row is for `own`."""
+    held_to = baselines.get((own, job.name), {})
+    fell_back = job.last and choices[job.last.plan] != own
+    state = job.state if job.final else State.CANCELLED
+    result = FELL_BACK if fell_back else HARMLESS if job.harmless else _LETTERS[state]
+    last = job.last if result in (PASSED, FAILED) else None
+    milliseconds = -1
+    if last and last.started is not None and last.ended is not None:
+        milliseconds = max(round((last.ended - last.started) * 1000), 0)
+    return Row(
+        job.name,
+        result,
+        milliseconds,
+        math.ceil(job.plan.request.time or 0),
+        last.nodes if last else (),
+        [
+            (CHARGED if each.rejudged else FAILED, each.nodes)
+            for each in job.attempts
+            if each is not last and choices[each.plan] == own and _counts_as_a_failure(job, each)
+        ],
+        last.metrics if last else {},
+        {metric: level.recent for metric, level in held_to.items()},
+        {metric: level.fixed for metric, level in held_to.items()},
+    )
+
+
+def _counts_as_a_failure(job: JobState, attempt: Attempt) -> bool:
+    """Climbing a `memory` list is no sign of a flaky job."""
+    ran_out = attempt.verdict and attempt.verdict.reason is Reason.OUT_OF_MEMORY
+    climbed = ran_out and job.spec.plans[attempt.plan].more_memory
+    return bool(attempt.rejudged or (attempt.state is State.FAILED and not climbed))
