@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from executors.history.rows import summarize
 from executors.history.store import Store, Suite
-from executors.history.summary import FAILED, HARMLESS, PASSED, Summary
+from executors.history.summary import FAILED, FELL_BACK, HARMLESS, PASSED, Summary
 from executors.journal import codec
 from executors.journal.reader import RUNS, Reader
 from executors.model import events as ev
@@ -18,7 +18,7 @@ from executors.model.jobs import Earlier, RunSpec
 
 
 def last_results(store: Store, spec: RunSpec) -> list[Earlier]:
-    """Gives the jobs that passed or skipped themselves when they last ran, on any executor.
+    """Gives the jobs that passed, skipped themselves or fell back when they last ran, on any executor.
 
     A run of a few jobs changes nothing for the others.
     """
@@ -33,9 +33,9 @@ def last_results(store: Store, spec: RunSpec) -> list[Earlier]:
             alike = (each for each in others if each.configuration == own or not each.configuration.is_known)
             letters = _letters({each.id: each._replace(doubtful=True) for each in alike} | runs)
             found += [
-                Earlier(job, own.executor, own.build, letter == PASSED)
+                Earlier(job, own.executor, own.build, letter == PASSED, letter == FELL_BACK)
                 for job, letter in letters.items()
-                if letter in (PASSED, HARMLESS)
+                if letter in (PASSED, HARMLESS, FELL_BACK)
             ]
     return found
 

@@ -46,10 +46,6 @@ class Configurations:
         self._spec = spec
         self._known: dict[tuple[str, ...], list[Configuration]] = {}
 
-    def of(self, job: JobSpec, generator: JobSpec | None = None) -> Configuration:
-        """Gives that of the job's first executor."""
-        return self.each(job, generator)[0]
-
     def each(self, job: JobSpec, generator: JobSpec | None = None) -> list[Configuration]:
         """Gives one for each executor in the job's list, in order."""
         if (origin := self._spec.origin) is None:

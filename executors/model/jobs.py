@@ -162,12 +162,13 @@ class Plan(NamedTuple):
 
 
 class Earlier(NamedTuple):
-    """A job that passed, or skipped itself, when it last ran. The middle fields are as in `Configuration`."""
+    """A job that passed, skipped itself or fell back last time. The middle fields are `Configuration`'s."""
 
     job: str
     executor: str
     build: str
     passed: bool
+    fell_back: bool = False  # Its result on the next executor of its list counts.
 
 
 class Generates(NamedTuple):

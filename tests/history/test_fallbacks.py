@@ -6,7 +6,11 @@ from pathlib import Path
 import pytest
 
 import executors
+from executors.config.jobs.selection import without_passes
+from executors.history.last_results import last_results
+from executors.history.store import Store
 from executors.journal.reader import Reader, latest
+from executors.model.configuration import Configurations
 from tests.testbed.sshd import Sshd
 
 
@@ -39,3 +43,14 @@ def test_a_figure_is_held_to_the_baseline_of_the_executor_that_measured_it(measu
         "first": ([100, 100, 100, 80], 4),
         "local": ([10, 10, 10, 5], 0),
     }
+
+
+def test_failed_goes_by_the_executor_that_last_ran_the_job(measure, history):
+    def is_left_out(figure, on):
+        measure(figure, on)
+        run = Reader(latest()).run
+        earlier = last_results(Store(str(history)), run.spec)
+        return not without_passes([run.jobs[0].spec], earlier, Configurations(run.spec).each)
+
+    story = [(1, "first"), ("none", "local"), (1, "local"), ("none", "first"), (1, "local")]
+    assert [is_left_out(*each) for each in story] == [True, False, True, False, True]

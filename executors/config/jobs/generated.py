@@ -49,8 +49,8 @@ def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated
     chosen = select_generated(made.jobs, rule)
     if job.only_needed:
         chosen = [each._replace(only_needed=True) for each in chosen]
-    configuration = partial(Configurations(run).of, generator=job)
-    kept = without_passes(chosen, rule.earlier, configuration) if rule.earlier else chosen
+    choices = partial(Configurations(run).each, generator=job)
+    kept = without_passes(chosen, rule.earlier, choices) if rule.earlier else chosen
     missing = unmatched(rule.sought, made.jobs)
     found = tuple(choice for choice in rule.sought if choice not in missing)
     made = made._replace(found=found, passed_before=leaves_out_a_test(chosen, kept))

@@ -113,17 +113,19 @@ def select_generated(jobs: Sequence[JobSpec], rule: Generates) -> list[JobSpec]:
 
 
 def without_passes(
-    jobs: Sequence[JobSpec], earlier: Sequence[Earlier], configuration: Callable[[JobSpec], Configuration]
+    jobs: Sequence[JobSpec], earlier: Sequence[Earlier], choices: Callable[[JobSpec], list[Configuration]]
 ) -> list[JobSpec]:
     """Returns the jobs that are not known to have passed, and all that they need.
 
     A pass does not count once a job that it needs has failed, or is new. A job that generates others always
     runs, since nothing else tells which there are today. It is told which of them have passed.
     """
-    known = {(each.job, each.executor, each.build): each.passed for each in earlier}
-    passed = {
-        job.name: known.get((job.name, (own := configuration(job)).executor, own.build)) for job in jobs
-    }
+    known = {(each.job, each.executor, each.build): each for each in earlier}
+    passed = {}
+    for job in jobs:
+        results = (known.get((job.name, each.executor, each.build)) for each in choices(job))
+        last = next((each for each in results if not (each and each.fell_back)), None)
+        passed[job.name] = last.passed if last else None
     checked = [name for job in jobs if job.checks_after and not passed[job.name] for name in job.after]
     again = with_dependants([*(name for name in passed if passed[name] is None), *checked], jobs)
     again.update(name for name in passed if not passed[name])
