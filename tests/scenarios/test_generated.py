@@ -37,7 +37,7 @@ def test_forbidden_patterns_and_expected_failures(project):
         "error": ("failed", "expectation", 0),
         "clean": PASSED,
         "fails": ("passed", None, 75),
-        "exits 139": ("passed", None, 139),
+        "exits 139": ("failed", "signal", 139),
         "succeeds": ("failed", "expectation", 0),
         "crashes": ("failed", "signal", 139),
     }
