@@ -5,7 +5,6 @@ retry or judge, and it does not know whether its transport is remote. A call tha
 an answer raises `Unreachable`: that is never the same as a job that is not listed.
 """
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
@@ -187,17 +186,6 @@ class BatchExecutor(Executor):
 def not_sent(error: Unreachable) -> Outcome:
     """What a submit comes to when its command could not be run to the end."""
     return Unclear(str(error)) if error.sent else Unavailable(str(error), error.permanent)
-
-
-def complaint(reply: Completed) -> str:
-    """Why a submit failed. A site's filter may say so on stdout, below a banner and its passed checks."""
-    lines = [line for line in reply.stdout.splitlines() if re.search(r"[^\W_]", line)] if reply.code else []
-    passed = [index for index, line in enumerate(lines) if re.search(r"\.\.\. ?OK\s*$", line)]
-    lines = lines[passed[-1] + 1 :] if passed else lines
-    # Beside a message on stderr, stdout may be only a banner.
-    if reply.stderr.strip() and not any(re.search(r"FAILED|ERROR|[Ee]rror", line) for line in lines):
-        lines = []
-    return "\n".join([*lines[-6:], reply.stderr]).strip()
 
 
 def said(reply: Completed) -> str:

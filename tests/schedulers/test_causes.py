@@ -10,8 +10,8 @@ from executors.model.jobs import ExecutorSpec
 from executors.model.states import Reason, Verdict
 from executors.model.submissions import Phase, QueueFull, Refused, Ticket, Unavailable, Unclear
 from executors.schedulers import TYPES
+from executors.schedulers.slurm.options import request_options
 from executors.schedulers.slurm.parsing import parse_enclosing_end
-from executors.schedulers.slurm.request import request_options
 from executors.transport.base import Completed
 from tests.schedulers.canned import Canned, recorded_replies, submission
 
@@ -178,7 +178,8 @@ async def test_a_reason_is_checked_against_every_partition(reason, needs, phase)
     replies = {
         "Partition:": f"7|{needs}\n",
         "squeue": f"7|PENDING|0||0|N/A|{reason}|/x|rj-a-1\n",
-        "sinfo": "long|2-00:00:00|1-2|8\nshort|5:00|1-infinite|8\nwide|infinite|4-2K|4000\n",
+        "sinfo": "long*|up|2-00:00:00|1-2|8|(null)\nshort|up|5:00|1-infinite|8|(null)\n"
+        "wide|up|infinite|4-2K|4000|(null)\n",
     }
     assert [row.phase for row in await executor("slurm", replies).poll([TICKET])] == [phase]
 

@@ -23,7 +23,7 @@ from executors.model.submissions import (
     Unavailable,
     Unclear,
 )
-from executors.schedulers.flux import FluxExecutor, parsing, request
+from executors.schedulers.flux import FluxExecutor, parsing
 from executors.transport import connect
 from executors.transport.base import Completed
 from tests.schedulers.canned import recorded_replies
@@ -66,11 +66,11 @@ def altered(**fields):
     ],
 )
 def test_requests(request_, options):
-    assert request.request_options(ONE._replace(request=request_)) == options.split()
+    assert FluxExecutor.request_options(ONE._replace(request=request_)) == options.split()
 
 
 def test_each_lane_of_a_pack_is_a_slot():
-    options = request.request_options(
+    options = FluxExecutor.request_options(
         ONE._replace(request=Request(tasks=3, cpus_per_task=2, gpus=1), lanes=3)
     )
     assert options[:3] == ["--nslots=3", "--cores-per-slot=2", "--gpus-per-slot=1"]

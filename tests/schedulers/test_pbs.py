@@ -22,7 +22,8 @@ from executors.model.submissions import (
     Unavailable,
     Unclear,
 )
-from executors.schedulers.pbs import PbsExecutor, parsing, request
+from executors.schedulers.built_in import forgotten
+from executors.schedulers.pbs import PbsExecutor, parsing
 from executors.transport import connect
 from executors.transport.base import Completed
 from tests import recorded
@@ -67,7 +68,7 @@ def status(attributes):
     ],
 )
 def test_requests(request_, options):
-    assert request.request_options(request_) == options.split()
+    assert PbsExecutor.request_options(Submission("token", request_, "", "")) == options.split()
 
 
 def test_recorded_submits():
@@ -200,13 +201,11 @@ def test_preemption_is_neither_a_cancel_nor_a_pass():
 
 
 def test_limits_show_in_the_status_and_in_the_log():
-    ticket = Ticket("token", None, "1.pbs1", "")
+    gone = forgotten(Ticket("token", None, "1.pbs1", ""))
     assert rows("job-memory", "qstat")[0].cause is Reason.OUT_OF_MEMORY
-    assert (
-        parsing.parse_log(ticket, recorded.files("pbs/job-memory")["big.log"]).cause is Reason.OUT_OF_MEMORY
-    )
-    assert parsing.parse_log(ticket, recorded.files("pbs/job-walltime")["err"]).cause is Reason.TIMEOUT
-    assert parsing.parse_log(ticket, recorded.files("pbs/job-signal")["err"]).phase is Phase.FORGOTTEN
+    assert parsing.parse_log(gone, recorded.files("pbs/job-memory")["big.log"]).cause is Reason.OUT_OF_MEMORY
+    assert parsing.parse_log(gone, recorded.files("pbs/job-walltime")["err"]).cause is Reason.TIMEOUT
+    assert parsing.parse_log(gone, recorded.files("pbs/job-signal")["err"]).phase is Phase.FORGOTTEN
 
 
 def test_the_recorded_survey():
@@ -269,7 +268,7 @@ def test_no_damage_to_an_answer_crashes_a_parser():
         parsing.parse_nodes_json(reply.stdout)
         parsing.parse_survey(reply.stdout, reply.stdout)
         parsing.parse_log(
-            Ticket("", None, None, ""), damaged("=>> PBS: job killed: mem 2kb exceeded limit 1kb")
+            forgotten(Ticket("", None, None, "")), damaged("=>> PBS: job killed: mem 2kb exceeded limit 1kb")
         )
         with suppress(ValueError):
             size = chance.choice(("select=2:ncpus=8:mpiprocs=4:mem=1gb", "nodes=2:ppn=4"))

@@ -19,7 +19,7 @@ from executors.model.submissions import (
     Unavailable,
     Unclear,
 )
-from executors.schedulers.slurm import SlurmExecutor, parsing, request
+from executors.schedulers.slurm import SlurmExecutor, options, parsing
 from executors.transport.base import Completed
 from tests import recorded
 from tests.schedulers.canned import Canned, damaged, reply, submission
@@ -98,7 +98,7 @@ def test_a_plain_job_asks_for_nothing_but_what_we_need():
     ],
 )
 def test_each_key_is_one_option(key, value, option):
-    assert request.request_options(submission(**{key: value})) == [option]
+    assert options.request_options(submission(**{key: value})) == [option]
     assert key in SlurmExecutor.abilities.understands
 
 
@@ -113,7 +113,7 @@ def test_an_array_has_a_log_for_each_element_and_a_percent_sign_is_escaped():
 
 
 def test_the_workers_of_a_pack_get_memory_and_gpus_each():
-    assert request.request_options(submission(lanes=4, tasks=4, cpus_per_task=3, memory=1000, gpus=1)) == [
+    assert options.request_options(submission(lanes=4, tasks=4, cpus_per_task=3, memory=1000, gpus=1)) == [
         *("--ntasks=4", "--cpus-per-task=3", "--gpus-per-task=1", "--mem-per-cpu=334M")
     ]
 

@@ -2,10 +2,8 @@
 
 import os
 
-from executors.model.submissions import (
-    Abilities,
-)
-from executors.schedulers.cobalt.streams import stream_file, take_streams
+from executors.model.submissions import Abilities
+from executors.schedulers.cobalt.options import stream_file, take_streams
 
 ABILITIES = Abilities(
     understands=frozenset({"nodes", "tasks", "tasks_per_node", "queue", "account", "options"}),

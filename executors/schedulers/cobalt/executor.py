@@ -8,79 +8,60 @@ import math
 import re
 from collections.abc import Collection, Sequence
 
-from executors.model.jobs import Request
-from executors.model.submissions import (
-    Accepted,
-    NodeEvent,
-    Observation,
-    Outcome,
-    QueueFull,
-    Refused,
-    Submission,
-    Survey,
-    Ticket,
-    Unavailable,
-    Unclear,
-)
-from executors.model.tokens import without_label
+from executors.model.submissions import Accepted, NodeEvent, Observation, Outcome, Submission, Survey, Ticket
 from executors.model.words import one_line
-from executors.schedulers.base import BatchExecutor, complaint, no_answer, said
+from executors.schedulers.base import no_answer
+from executors.schedulers.built_in import BuiltInExecutor
+from executors.schedulers.cobalt import options
 from executors.schedulers.cobalt.abilities import ABILITIES
-from executors.schedulers.cobalt.directives import check_options, read_directives
 from executors.schedulers.cobalt.parsing import count_nodes, log_path, parse_log, parse_queue, parse_queues
-from executors.schedulers.directives import as_lines
 from executors.schedulers.identity import Owners
+from executors.schedulers.options import node_count
+from executors.schedulers.replies import SubmitErrors
 from executors.transport.base import Completed
 
 LEAST_MINUTES = 5
 DEFAULT_MINUTES = 60
-_FULL = re.compile(r"limit of \d+ jobs .* has been reached|Too many simultaneous jobs")
-_CLOSED = re.compile(r"queue is (draining|stopped)")
 _HEADER = "JobID:State:Location:JobName"
-_AWAY = re.compile(r"component error|Proxy\.py\s+:L#")
-_CUT = re.compile(r"Traceback|timed? ?out|[Cc]onnection")
+_ERRORS = SubmitErrors(
+    unavailable=r"(?s)component error.*connect to|Proxy\.py\s+:L#",
+    reached=r"Fault|Traceback",
+    # A `Fault` is an answer from the server. Any other component error leaves open what the server did.
+    interrupted=r"(?s)Traceback|timed? ?out|[Cc]onnection|\A(?!.*Fault).*component error",
+    closed=r"queue is (draining|stopped)",
+    full=r"limit of \d+ jobs .* has been reached",
+    refused=r"(?m)^Filter \S+ failed$",
+    noise=r"No handlers could be found.*\n?|(?s:\AUsage:.*?(?=qsub: error))",
+)
 
 
-def _request_options(request: Request) -> list[str]:
-    minutes = max(math.ceil(request.time / 60), LEAST_MINUTES) if request.time else DEFAULT_MINUTES
-    nodes = request.nodes or math.ceil(request.task_count / (request.tasks_per_node or request.task_count))
-    values = {
-        "-n": nodes,
-        "-t": minutes,
-        "--proccount": (request.tasks or request.tasks_per_node) and request.task_count,
-        "-q": request.queue,
-        "-A": request.account,
-    }
-    return [word for flag, value in values.items() if value for word in (flag, str(value))]
-
-
-class CobaltExecutor(BatchExecutor):
+class CobaltExecutor(BuiltInExecutor):
+    abilities = ABILITIES
     clients = ("qstat", "qdel")
     telltales = ("qsub", "nodelist")
-    abilities = ABILITIES
+    submit_client = ("qsub",)
+    cancel_client = ("qdel",)
+    directive_mark = "#COBALT"
+    directives_have_quoting = False
+    check_options = staticmethod(options.check_options)
+    directives = staticmethod(options.read_directives)
 
-    def submit_command(self, submission: Submission) -> list[str]:
+    def request_options(self, submission: Submission) -> list[str]:
         request = submission.request
+        values = {
+            "-n": node_count(request),
+            "-t": max(math.ceil(request.time / 60), LEAST_MINUTES) if request.time else DEFAULT_MINUTES,
+            "--proccount": (request.tasks or request.tasks_per_node) and request.task_count,
+            "-q": request.queue,
+            "-A": request.account,
+        }
+        return [word for flag, value in values.items() if value for word in (flag, str(value))]
+
+    def own_options(self, submission: Submission) -> list[str]:
         return [
-            *self.launcher("qsub"),
-            *_request_options(request),
-            *request.options,
             *("--mode", "script", "--jobname", submission.token, "--cwd", submission.folder),
             *("-O", f"{submission.folder}/$jobid", "--debuglog", log_path(submission.folder, "$jobid")),
-            submission.script,
         ]
-
-    def as_directives(self, submission: Submission) -> list[str]:
-        return as_lines(
-            "#COBALT", [*_request_options(submission.request), *submission.request.options], quoting=False
-        )
-
-    def cancel_command(self, ids: Sequence[str]) -> list[str]:
-        return [self.client("qdel"), *ids]
-
-    @classmethod
-    def check_options(cls, options: Sequence[str]) -> None:
-        check_options(options)
 
     def submitted(self, submission: Submission, reply: Completed) -> Outcome:
         # A site's message may follow the id, and a launcher's may come before it.
@@ -88,18 +69,7 @@ class CobaltExecutor(BatchExecutor):
         found = alone or re.findall(r"^([0-9]+)(?!\S)", reply.stdout, re.M)
         if found and reply.code == 0:
             return Accepted((found[0],))
-        stderr = re.sub(r"No handlers could be found.*\n?|(?s:\AUsage:.*?(?=qsub: error))", "", reply.stderr)
-        stderr = complaint(reply._replace(stderr=stderr))
-        text = said(reply._replace(stderr=stderr))
-        if reply.code == 1 and re.search(r"^Filter \S+ failed$", stderr, re.M):
-            return Refused(text)
-        if "Fault" not in stderr and _AWAY.search(stderr) and "Traceback" not in stderr:
-            return Unavailable(text) if "connect to" in stderr or "Proxy.py" in stderr else Unclear(text)
-        if found or reply.code not in (1, 2) or not stderr.strip() or _CUT.search(stderr):
-            return Unclear(text)
-        if _CLOSED.search(stderr):
-            return QueueFull(text, closed=True)
-        return QueueFull(text) if _FULL.search(stderr) else Refused(text)
+        return _ERRORS.outcome(reply, bool(found))
 
     async def poll(self, tickets: Sequence[Ticket]) -> list[Observation]:
         owners = Owners(tickets)
@@ -120,17 +90,8 @@ class CobaltExecutor(BatchExecutor):
         rows = (parse_log(paths[path], data.decode(errors="replace")) for path, data in logs.items())
         return [row for row in rows if row]
 
-    async def cancel(self, tickets: Sequence[Ticket]) -> None:
-        ids = [ticket.id for ticket in tickets if ticket.id]
-        if ids and (reply := await self.call(self.cancel_command(ids))).code:
-            raise no_answer("qdel", reply)
-
-    async def find(self, prefix: str) -> list[Ticket]:
-        return [
-            Ticket(row.token, None, row.id, "")
-            for row in await self._queue([])
-            if without_label(row.token).startswith(prefix)
-        ]
+    async def live_jobs(self, prefix: str) -> list[Observation]:
+        return await self._queue([])
 
     async def survey(self) -> Survey:
         queues = parse_queues(await self.ask("qstat", "-Q"))
@@ -149,10 +110,6 @@ class CobaltExecutor(BatchExecutor):
             for row in rows
             if "down" in row[2:3] and row[0] in nodes
         ]
-
-    @classmethod
-    def directives(cls, script: str) -> dict[str, str | list[str]]:
-        return read_directives(script)
 
     async def _queue(self, ids: Sequence[str]) -> list[Observation]:
         user = (await self.transport.host()).user

@@ -4,12 +4,8 @@ import re
 
 from executors.model import hostlist
 from executors.model.states import Reason
-from executors.model.submissions import (
-    Observation,
-    Phase,
-    Queue,
-    Ticket,
-)
+from executors.model.submissions import Observation, Phase, Queue, Ticket
+from executors.schedulers.text import number, read_time
 
 _PHASES = {
     **dict.fromkeys(
@@ -59,7 +55,7 @@ def _observation(record: dict[str, str]) -> Observation:
 
 
 def parse_log(ticket: Ticket, text: str) -> Observation | None:
-    """The final status, if the log has it yet. Only for a job that has left the queue."""
+    """Gives the final status, if the log has it yet. The job must have left the queue."""
     lines = _STAMPED.findall(text)
     launched = any(line.startswith(("Command: ", "Info: stdout sent to")) for line in lines)
     lines = lines[max((n + 1 for n, line in enumerate(lines) if _AFTER_USER_TEXT.match(line)), default=0) :]
@@ -67,18 +63,8 @@ def parse_log(ticket: Ticket, text: str) -> Observation | None:
     def status(line: str, cause: Reason | None, code: int | None = None) -> Observation:
         record = {"JobID": ticket.id or "", "cobaltlog": log_path(ticket.folder, ticket.id), "result": line}
         brief = line.removeprefix("Info: ").partition("; initiating")[0]
-        return Observation(
-            ticket.token,
-            None,
-            ticket.id or "",
-            Phase.ENDED,
-            brief,
-            (),
-            cause,
-            code,
-            bare_code=True,
-            record=record,
-        )
+        ended = Observation(ticket.token, None, ticket.id or "", Phase.ENDED, brief, record=record)
+        return ended._replace(cause=cause, code=code, bare_code=True)
 
     for each in lines:  # the first cause stands
         for pattern, cause in _CAUSES.items():
@@ -103,27 +89,23 @@ def parse_queues(text: str) -> tuple[Queue, ...]:
     queues: list[Queue] = []
     for fields in (dict(zip(header, row, strict=True)) for row in rows if len(row) == len(header) > 1):
         name = fields.get("Name", "")
-        times = (fields.get(column, "") for column in ("MaxTime", "MinTime"))
-        most, least = (seconds(time) or None if re.fullmatch(_TIME, time) else None for time in times)
-        counts = (fields.get(column, "") for column in ("MaxUserNodes", "TotalNodes"))
-        nodes = min((int(count) for count in counts if re.fullmatch("[0-9]{1,9}", count)), default=None)
+        most, least = (_time_limit(fields.get(column, "")) for column in ("MaxTime", "MinTime"))
+        counts = (number(fields.get(column, "")) for column in ("MaxUserNodes", "TotalNodes"))
+        nodes = min((count for count in counts if count is not None), default=None)
         queues.append(Queue(name, name == "default", fields.get("State") == "running", most, least, nodes))
     return tuple(queues)
 
 
 def count_nodes(nodelist: str, queue: str) -> int | None:
-    """The nodes of a queue, up or down. A queue that no node names may still get some by a reservation."""
+    """Counts a queue's nodes, up or down. A queue that no node names may get any by a reservation."""
     rows = [row for line in nodelist.splitlines()[2:] if len(row := line.split()) >= 3]
     return sum(queue in row[1].split(":") for row in rows) or len(rows) or None
 
 
-_TIME = r"[0-9]{1,9}(:[0-9]{1,9}){0,3}"
+def _time_limit(text: str) -> int | None:
+    return seconds(text) or None if re.fullmatch(r"[0-9]{1,9}(:[0-9]{1,9}){0,3}", text) else None
 
 
 def seconds(text: str) -> int:
-    """Minutes, HH:MM, HH:MM:SS or DD:HH:MM:SS; 0 for the queue's longest."""
-    if not re.fullmatch(_TIME, text):
-        raise ValueError(f"{text!r} is not a time that Cobalt accepts")
-    parts = [int(part) for part in text.split(":")]
-    units = ((60,), (3600, 60), (3600, 60, 1), (86400, 3600, 60, 1))[len(parts) - 1]
-    return sum(part * unit for part, unit in zip(parts, units, strict=True))
+    """A time of 0 stands for the queue's longest."""
+    return read_time(text, "Cobalt", "m h:m h:m:s d:h:m:s")

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 
 from executors.model.attempts import Share
 from executors.model.jobs import Request
-from executors.model.submissions import (
-    Abilities,
-)
-from executors.schedulers.flux.messages import STDERR_CAUSES
-from executors.schedulers.flux.streams import stream_file, take_streams
+from executors.model.submissions import Abilities
+from executors.schedulers.flux.options import stream_file, take_streams
+from executors.schedulers.flux.parsing import STDERR_CAUSES
 
 # `flux exec` needs no free core. A node's rank is its position in the instance's host list.
 _ON_NODES = """rj_rank=0

@@ -7,15 +7,10 @@ from typing import Any
 
 from executors.model import hostlist
 from executors.model.states import Reason
-from executors.model.submissions import (
-    NodeEvent,
-    Observation,
-    Phase,
-    Queue,
-)
+from executors.model.submissions import NodeEvent, Observation, Phase, Queue
 from executors.model.words import one_line
 from executors.schedulers.base import no_answer
-from executors.schedulers.flux.messages import OUT_OF_MEMORY
+from executors.schedulers.text import split_rows
 from executors.transport.base import Completed
 
 _DIGITS = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
@@ -37,23 +32,18 @@ _CAUSES = {
     r"(prolog|exec|alloc-check):": Reason.LAUNCH_FAILED,
 }
 _NODE_LOST = re.compile(r"node-failure:|exec: (node failure|lost contact)")
-_RECORDED = (
-    "name",
-    "queue",
-    "bank",
-    "state",
-    "result",
-    "returncode",
-    "waitstatus",
-    "nodelist",
-    "duration",
-    "cwd",
-)
+_RECORDED = "name queue bank state result returncode waitstatus nodelist duration cwd"
 _UNKNOWN_ID = re.compile(r"^JobID \S+ unknown$", re.M)
+# These lines in a job's stderr show why it failed.
+_OUT_OF_MEMORY = r"flux-shell\S*: .*Memory cgroup out of memory"
+STDERR_CAUSES = (
+    (_OUT_OF_MEMORY, Reason.OUT_OF_MEMORY),
+    (r"flux-job: task\(s\) (?P<signal>[A-Z].*)", Reason.SIGNAL),
+)
 
 
 def canonical_id(text: str) -> str:
-    """Base 58 after an ASCII `f`. Flux writes that `ƒ` in some locales, and a plain number in its JSON."""
+    """Gives base 58 after an ASCII `f`. Flux writes `ƒ` in some locales, and a plain number in JSON."""
     if found := F58.fullmatch(text):
         return f"f{found[1]}"
     if not re.fullmatch(r"[0-9]{1,20}", text):
@@ -82,7 +72,7 @@ def parse_jobs(reply: Completed) -> list[Observation]:
 
 def _observation(job: Mapping[str, Any]) -> Observation:
     state, result, exception = str(job["state"]), str(job.get("result")), job.get("exception", {})
-    record = {name: str(job[name]) for name in _RECORDED if name in job}
+    record = {name: str(job[name]) for name in _RECORDED.split() if name in job}
     phase, text = _STATES.get(state, (Phase.UNKNOWN, f"unknown state {state}"))
     nodes = hostlist.expand(record.get("nodelist", ""))
     seen = Observation(
@@ -109,20 +99,16 @@ def _observation(job: Mapping[str, Any]) -> Observation:
             cause = next(causes, Reason.LOST)
             failed = _named(nodes, raised) if cause is Reason.LAUNCH_FAILED else ()
             return seen._replace(cause=cause, failed_nodes=failed)
-    code = job.get("returncode")
+    code = job.get("returncode", "")
     # Flux makes up a code where there is no wait status, and a failure may show 0.
-    if (
-        seen.cause
-        or "waitstatus" not in job
-        or type(code) is not int
-        or (code == 0) != (result == "COMPLETED")
-    ):
+    is_real = "waitstatus" in job and type(code) is int and (code == 0) == (result == "COMPLETED")
+    if seen.cause or not is_real:
         return seen
     return seen._replace(code=code, bare_code=128 < code <= 192)
 
 
 def _named(nodes: tuple[str, ...], note: str) -> tuple[str, ...]:
-    """Those of a job's nodes that an exception names, as in `node failure on n3 (rank 3)`."""
+    """Finds those of a job's nodes that an exception names, as in `node failure on n3 (rank 3)`."""
     lists = re.findall(r"\b(?:on|with|host)(?: broker| job shell on)? ([^\s:()]+)", note)
     named = {node for text in lists for node in hostlist.expand(text)}
     return tuple(node for node in nodes if node in named)
@@ -130,16 +116,15 @@ def _named(nodes: tuple[str, ...], note: str) -> tuple[str, ...]:
 
 def with_log(row: Observation, log: str) -> Observation:
     """Only the job shell's log tells of a kill for memory."""
-    if found := re.search(f"{OUT_OF_MEMORY}.*", log):
+    if found := re.search(f"{_OUT_OF_MEMORY}.*", log):
         return row._replace(cause=Reason.OUT_OF_MEMORY, text=f"{row.text}, {one_line(found[0], 200)}")
     return row
 
 
 def parse_node_events(text: str) -> list[NodeEvent]:
     events: list[NodeEvent] = []
-    for row in (line.split("|", 4) for line in text.split("\n")):
-        if len(row) == 5 and (row[1].startswith("drain") or row[2] == "offline"):
-            nodes, state, status, since, reason = row
+    for nodes, state, status, since, reason in split_rows(text, 5):
+        if state.startswith("drain") or status == "offline":
             down = status == "offline"
             parts = ["offline"] * down + [state.rstrip("*")] * state.startswith("drain") + [reason.strip()]
             what = ", ".join(filter(None, parts))
@@ -152,9 +137,6 @@ def parse_node_events(text: str) -> list[NodeEvent]:
 
 def parse_queues(text: str) -> tuple[Queue, ...]:
     """An instance with no named queues lists one that has no name."""
-    rows = (
-        row for line in text.splitlines() if len(row := line.strip().split("|")) == 5 and row[0].strip("*")
-    )
     return tuple(
         Queue(
             name.removesuffix("*"),
@@ -164,7 +146,8 @@ def parse_queues(text: str) -> tuple[Queue, ...]:
             max_nodes=int(_amount(nodes.partition("-")[2]) or 0) or None,
             min_nodes=int(_amount(nodes.partition("-")[0]) or 0) or None,
         )
-        for name, taking, running, limit, nodes in rows
+        for name, taking, running, limit, nodes in split_rows(text, 5)
+        if name.strip("*")
     )
 
 

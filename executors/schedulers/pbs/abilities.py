@@ -3,12 +3,9 @@
 import os
 
 from executors.model.jobs import Request
-from executors.model.submissions import (
-    Abilities,
-)
-from executors.schedulers.pbs.directives import asked_name
-from executors.schedulers.pbs.messages import STDERR_CAUSES
-from executors.schedulers.pbs.streams import stream_file, take_streams
+from executors.model.submissions import Abilities
+from executors.schedulers.pbs.options import asked_name, stream_file, take_streams
+from executors.schedulers.pbs.parsing import STDERR_CAUSES
 
 # pbsdsh counts the lines of the node file from 0. It is in PATH only if a login profile adds it.
 _ON_NODES = """PATH=$PATH:${PBS_EXEC:-$(sed -n 's/^PBS_EXEC=//p' "${PBS_CONF_FILE:-/etc/pbs.conf}")}/bin

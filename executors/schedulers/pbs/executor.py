@@ -5,12 +5,9 @@ silently holds only the first of several jobs. Where the server keeps no history
 status is what the node wrote in the job's log.
 """
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 
-from executors.model.errors import Unreachable
 from executors.model.jobs import ExecutorSpec
 from executors.model.states import Reason
 from executors.model.submissions import (
@@ -19,45 +16,49 @@ from executors.model.submissions import (
     Observation,
     Outcome,
     Phase,
-    QueueFull,
-    Refused,
     Submission,
     Survey,
     Ticket,
-    Unavailable,
     Unclear,
 )
-from executors.model.tokens import without_label
-from executors.schedulers.base import BatchExecutor, complaint, no_answer, said
-from executors.schedulers.directives import as_lines
+from executors.schedulers.built_in import BuiltInExecutor, failed_unexplained, forgotten, lacks_failed_node
 from executors.schedulers.identity import Owners
+from executors.schedulers.pbs import options, parsing
 from executors.schedulers.pbs.abilities import ABILITIES
-from executors.schedulers.pbs.directives import check_options, read_directives
-from executors.schedulers.pbs.parsing import (
-    OVER,
-    array_id,
-    node_event,
-    parse_blocks,
-    parse_ids,
-    parse_log,
-    parse_nodes_json,
-    parse_status,
-    parse_survey,
-    server_of,
-    with_log,
-)
-from executors.schedulers.pbs.request import log_path, request_options
+from executors.schedulers.pbs.parsing import array_id, parse_blocks, parse_ids, server_of, with_log
+from executors.schedulers.replies import SubmitErrors
 from executors.transport.base import Completed, Transport
 
 _NO_HISTORY = "not configured to maintain job history"
-_FULL = re.compile(r"Maximum number of jobs|would exceed|Too many simultaneous jobs")
-_CUT = re.compile(r"Error \((?!15002)|[Pp]rotocol|End of [Ff]ile|timed? ?out|[Cc]onnection|[Ss]ystem error")
 
 
-class PbsExecutor(BatchExecutor):
+def _ended_normally(reply: Completed) -> bool:
+    """qsub exits with the server's error code, and names itself. A site's filter may write only on stdout."""
+    return reply.code != 0 and "qsub" in reply.stderr if reply.stderr.strip() else reply.code in (1, 2)
+
+
+_ERRORS = SubmitErrors(
+    unavailable=r"cannot connect to server",
+    interrupted=r"Error \((?!15002)|[Pp]rotocol|End of [Ff]ile|timed? ?out|[Cc]onnection|[Ss]ystem error",
+    closed=r"Queue is not enabled",
+    full=r"Maximum number of jobs|would exceed",
+    noise=r"(?s)\nusage: qsub .*",
+    ended_normally=_ended_normally,
+)
+
+
+class PbsExecutor(BuiltInExecutor):
+    abilities = ABILITIES
     clients = ("qstat", "qdel", "qselect")
     telltales = ("qselect", "pbsnodes")
-    abilities = ABILITIES
+    submit_client = ("qsub",)
+    cancel_client = ("qdel",)
+    already_over = parsing.OVER.pattern
+    log_name = "pbs"
+    directive_mark = "#PBS"
+    request_options = staticmethod(options.request_options)
+    check_options = staticmethod(options.check_options)
+    directives = staticmethod(options.read_directives)
 
     def __init__(self, spec: ExecutorSpec, transport: Transport) -> None:
         super().__init__(spec, transport)
@@ -65,30 +66,18 @@ class PbsExecutor(BatchExecutor):
         self._names: dict[str, str] = {}  # of the user's live jobs, so that strangers are looked at once
         self._servers = {""}  # the default one, and those that a `queue@server` has named
 
-    def submit_command(self, submission: Submission) -> list[str]:
+    def launcher(self, *default: str) -> list[str]:
+        """With -f, qsub leaves no process behind. `-m n` turns mail off, unless a raw option asks for it."""
+        return [*super().launcher(*default), "-f", "-m", "n"]
+
+    def own_options(self, submission: Submission) -> list[str]:
         last = submission.elements - 1
         return [
-            *self.launcher("qsub"),
-            "-f",  # leaves no process behind
-            *("-m", "n"),
-            *request_options(submission.request),
-            *submission.request.options,
             *("-N", submission.token, "-j", "oe", "-k", "doe"),
-            *("-o", log_path(submission.folder, "^array_index^" if last else None)),
+            *("-o", self.log_path(submission.folder, "^array_index^" if last else None)),
             # PBS insists that an array may be rerun. The claim keeps a second run from doing anything.
             *(("-r", "y", "-J", f"0-{last}") if last else ("-r", "n")),
-            submission.script,
         ]
-
-    def as_directives(self, submission: Submission) -> list[str]:
-        return as_lines("#PBS", [*request_options(submission.request), *submission.request.options])
-
-    def cancel_command(self, ids: Sequence[str]) -> list[str]:
-        return [self.client("qdel"), *ids]
-
-    @classmethod
-    def check_options(cls, options: Sequence[str]) -> None:
-        check_options(options)
 
     async def dispatch(self, submissions: Sequence[Submission]) -> list[Outcome]:
         outcomes = await super().dispatch(submissions)
@@ -101,19 +90,10 @@ class PbsExecutor(BatchExecutor):
         found = parse_ids(reply.stdout)
         if found and reply.code == 0 and ("[]" in found[-1]) == (submission.elements > 1):
             return Accepted(tuple(found[-1].replace("[]", f"[{n}]") for n in range(submission.elements)))
-        cause = complaint(reply._replace(stderr=re.sub(r"(?s)\nusage: qsub .*", "", reply.stderr)))
-        text = said(reply._replace(stderr=cause))
-        if not found and "cannot connect to server" in cause:
-            return Unavailable(text)
-        by_filter = cause and reply.code in (1, 2) and not reply.stderr.strip()
-        if found or reply.code == 0 or not ("qsub" in cause or by_filter) or _CUT.search(cause):
-            return Unclear(text)
-        if "Queue is not enabled" in cause:
-            return QueueFull(text, closed=True)
-        return QueueFull(text) if _FULL.search(cause) else Refused(text)
+        return _ERRORS.outcome(reply, bool(found))
 
     async def poll(self, tickets: Sequence[Ticket]) -> list[Observation]:
-        wanted = {(ticket.token, ticket.element): ticket for ticket in tickets}
+        wanted = {(ticket.token, ticket.element) for ticket in tickets}
         owners = Owners(tickets, array_id)
         unsure = {ticket.token for ticket in tickets if not ticket.id}
         known = [ticket.id for ticket in tickets if ticket.id]
@@ -127,7 +107,7 @@ class PbsExecutor(BatchExecutor):
         ]
         for token in unsure if self._history else ():
             ids += await self._select("-x", "-N", token)
-        # Each subjob by its own id: listed with its array, one that was requeued looks as if it never ran.
+        # A subjob is named by its own id. Listed with its array, a requeued one seems never to have run.
         rows = [
             row._replace(token=owners.token_of(row.token, row.id, _log_of(row)) or row.token)
             for row in await self._status([*ids, *known])
@@ -140,36 +120,29 @@ class PbsExecutor(BatchExecutor):
             for row in rows
             if (row.token, row.element) in wanted and (self._history or not row.if_unstarted)
         ]
-        return await self._with_causes(rows, [wanted[row.token, row.element] for row in rows])
+        logged = await self.with_logs(rows, tickets, _needs_log)
+        rows = [with_log(row, log) if log else row for row, log in logged]
+        return await self.with_failed_nodes(rows, [Reason.NODE_FAIL], only_down=True)
 
     async def gather(self, tickets: Sequence[Ticket]) -> list[Observation]:
-        paths = [log_path(ticket.folder, ticket.element) for ticket in tickets]
-        logs = await self.transport.collect(paths)
-        return [
-            parse_log(ticket, logs.get(path, b"").decode(errors="replace"))
-            for ticket, path in zip(tickets, paths, strict=True)
-        ]
+        logged = await self.with_logs(list(map(forgotten, tickets)), tickets, lambda row: True)
+        return [parsing.parse_log(row, log or "") for row, log in logged]
 
     async def cancel(self, tickets: Sequence[Ticket]) -> None:
-        sizes = {ticket.id: ticket.elements for ticket in tickets if ticket.id}
-        counts = Counter(map(array_id, sizes))
-        ids = {array_id(id) if counts[array_id(id)] == size > 1 else id: None for id, size in sizes.items()}
-        if ids and (reply := await self.call(self.cancel_command(list(ids)))).code:
-            lines = reply.stderr.strip().splitlines()
-            if not (lines and all(map(OVER.search, lines))):
-                raise no_answer("qdel", reply)
+        """If all subjobs of an array are to go, the array is deleted in their place."""
+        counts = Counter(map(array_id, {ticket.id for ticket in tickets if ticket.id}))
 
-    async def find(self, prefix: str) -> list[Ticket]:
-        rows = await self._status(await self._select())
-        live = (
-            row
-            for row in rows
-            if without_label(row.token).startswith(prefix) and row.phase is not Phase.ENDED
-        )
-        return [Ticket(row.token, row.element, row.id, "") for row in live]
+        def widened(ticket: Ticket) -> Ticket:
+            array = array_id(ticket.id or "")
+            return ticket._replace(id=array) if counts[array] == ticket.elements > 1 else ticket
+
+        await super().cancel(list(map(widened, tickets)))
+
+    async def live_jobs(self, prefix: str) -> list[Observation]:
+        return [row for row in await self._status(await self._select()) if row.phase is not Phase.ENDED]
 
     async def survey(self) -> Survey:
-        return parse_survey(await self.ask("qstat", "-B", "-f"), await self.ask("qstat", "-Q", "-f"))
+        return parsing.parse_survey(await self.ask("qstat", "-B", "-f"), await self.ask("qstat", "-Q", "-f"))
 
     async def most_nodes(self, queue: str | None) -> int | None:
         """A job with several nodes asks for one chunk on each host."""
@@ -184,15 +157,11 @@ class PbsExecutor(BatchExecutor):
         if not nodes:
             return []
         # Only the JSON gives times that do not depend on the time zone.
-        found = parse_nodes_json(await self.ask("pbsnodes", "-F", "json", *sorted(nodes)))
+        found = parsing.parse_nodes_json(await self.ask("pbsnodes", "-F", "json", *sorted(nodes)))
         if found is None:
             found = parse_blocks((await self.call([self.client("pbsnodes"), *sorted(nodes)])).stdout, "")
-        events = (node_event(name, fields, since is not None) for name, fields in found.items())
+        events = (parsing.node_event(name, fields, since is not None) for name, fields in found.items())
         return [event for event in events if event]
-
-    @classmethod
-    def directives(cls, script: str) -> dict[str, str | list[str]]:
-        return read_directives(script)
 
     async def _select(self, *arguments: str) -> list[str]:
         """Where there is no history, `-x` selects nothing at all."""
@@ -203,27 +172,6 @@ class PbsExecutor(BatchExecutor):
             ids += parse_ids(await self.ask("qselect", "-u", user, *where, *arguments))
         return ids
 
-    async def _with_causes(self, rows: list[Observation], tickets: list[Ticket]) -> list[Observation]:
-        """A kill by the cgroups hook shows only in the log. So does the node that a wide job lost."""
-        paths = {
-            index: log_path(ticket.folder, ticket.element)
-            for index, (row, ticket) in enumerate(zip(rows, tickets, strict=True))
-            if row.phase is Phase.ENDED and ((row.cause is None and row.code != 0) or _lacks_failed_node(row))
-        }
-        logs = await self.transport.collect(list(paths.values())) if paths else {}
-        for index, path in paths.items():
-            rows[index] = with_log(rows[index], logs.get(path, b"").decode(errors="replace"))
-        nodes = {node for row in rows if _lacks_failed_node(row) for node in row.nodes}
-        down: set[str] = set()
-        with suppress(Unreachable):  # a site may withhold pbsnodes
-            down = {event.node for event in await self.node_events(nodes) if event.down}
-        return [
-            row._replace(failed_nodes=tuple(filter(down.__contains__, row.nodes)))
-            if _lacks_failed_node(row)
-            else row
-            for row in rows
-        ]
-
     async def _status(self, ids: Sequence[str]) -> list[Observation]:
         if not ids:
             return []
@@ -233,7 +181,7 @@ class PbsExecutor(BatchExecutor):
         if "-x" in command and _NO_HISTORY in reply.stderr:
             self._history = False
             return await self._status(ids)
-        return parse_status(reply)
+        return parsing.parse_status(reply)
 
 
 def _log_of(row: Observation) -> str:
@@ -241,5 +189,6 @@ def _log_of(row: Observation) -> str:
     return row.record.get("Output_Path", "").partition(":")[2]
 
 
-def _lacks_failed_node(row: Observation) -> bool:
-    return row.cause is Reason.NODE_FAIL and len(row.nodes) > 1 and not row.failed_nodes
+def _needs_log(row: Observation) -> bool:
+    """A kill by the cgroups hook shows only in the log. So does the node that a wide job lost."""
+    return failed_unexplained(row) or lacks_failed_node(row, [Reason.NODE_FAIL])

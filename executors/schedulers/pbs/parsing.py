@@ -7,17 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from executors.model.states import Reason
-from executors.model.submissions import (
-    CLAIM_TAKEN,
-    NodeEvent,
-    Observation,
-    Phase,
-    Queue,
-    Survey,
-    Ticket,
-)
+from executors.model.submissions import CLAIM_TAKEN, NodeEvent, Observation, Phase, Queue, Survey
 from executors.schedulers.base import no_answer
-from executors.schedulers.pbs.messages import CGROUP_KILL, CGROUP_LIMIT
+from executors.schedulers.text import number, read_time
 from executors.transport.base import Completed
 
 _ID = re.compile(r"[0-9]{1,20}(\[([0-9]{0,9})\])?\.[A-Za-z0-9][\w.@:-]*")
@@ -56,7 +48,12 @@ _LIMITS = {
     **dict.fromkeys(("mem", "vmem"), Reason.OUT_OF_MEMORY),
     "node": Reason.NODE_FAIL,
 }
-# Not the variables or the submit's arguments, which may hold secrets.
+# The cgroups hook also writes these words when the limit was only touched, as by the page cache.
+# It adds the kernel's message when a process was killed.
+_CGROUP_LIMIT = r"Cgroup mem(ory|sw)? limit exceeded"
+_CGROUP_KILL = rf"{_CGROUP_LIMIT}: *\S"
+STDERR_CAUSES = ((_CGROUP_KILL, Reason.OUT_OF_MEMORY),)
+# The variables and the submit's arguments are not recorded, because they may hold secrets.
 _RECORDED = re.compile(
     r"Job_Name|job_state|substate|queue|Exit_status|comment|exec_host|run_count|Hold_Types|[qs]time|obittime"
     r"|resources_used\.\w+|Resource_List\.(select|place|walltime)"
@@ -68,16 +65,12 @@ def parse_ids(text: str) -> list[str]:
 
 
 def array_id(id: str) -> str:
-    """The array that a subjob belongs to; any other job is itself."""
+    """Gives the id of a subjob's array, and any other id as it is."""
     return re.sub(r"\[[0-9]+\]", "[]", id)
 
 
-def number(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"-?[0-9]{1,12}", text) else None
-
-
 def parse_blocks(text: str, heading: str) -> dict[str, dict[str, str]]:
-    """Attributes by the name in their heading. A long line may go on after a tab."""
+    """Gives the attributes by the name in their heading. A long line may go on after a tab."""
     blocks: dict[str, dict[str, str]] = {}
     fields: dict[str, str] = {}
     for line in text.replace("\n\t", "").split("\n"):
@@ -158,24 +151,23 @@ def _ended(seen: Observation, status: int | None, runs: int, deleted: bool, comm
     return seen._replace(code=status, bare_code=128 < status <= 192, restarts=restarts)
 
 
-def parse_log(ticket: Ticket, text: str) -> Observation:
-    """For a job that the server has forgotten. A node that enforces a limit says so in the log."""
-    seen = Observation(ticket.token, ticket.element, ticket.id or "", Phase.FORGOTTEN, "forgotten")
+def parse_log(seen: Observation, text: str) -> Observation:
+    """Explains a job that the server has forgotten. A node that enforces a limit says so in the log."""
     if found := _KILLED.search(text):
         cause = _LIMITS.get(found[2], Reason.EXTERNAL)
         return seen._replace(phase=Phase.ENDED, text=found[1][:200], cause=cause, failed_nodes=_lost(text))
-    if found := re.search(rf"{CGROUP_KILL}.*", text):
+    if found := re.search(rf"{_CGROUP_KILL}.*", text):
         return seen._replace(phase=Phase.ENDED, text=found[0][:200], cause=Reason.OUT_OF_MEMORY)
     return seen
 
 
 def with_log(row: Observation, text: str) -> Observation:
-    """The status of a job that did not pass, with what only its log tells."""
+    """Adds what only its log tells to the status of a job that did not pass."""
     if row.cause is Reason.NODE_FAIL:
         lost = {name.partition(".")[0] for name in _lost(text)}
         return row._replace(failed_nodes=tuple(node for node in row.nodes if node.partition(".")[0] in lost))
     killed = row.signal == signal.SIGKILL or row.code == 128 + signal.SIGKILL
-    if row.cause is None and (found := re.search(rf"{CGROUP_LIMIT if killed else CGROUP_KILL}.*", text)):
+    if row.cause is None and (found := re.search(rf"{_CGROUP_LIMIT if killed else _CGROUP_KILL}.*", text)):
         return row._replace(cause=Reason.OUT_OF_MEMORY, text=f"{row.text}, {found[0][:200].strip(': ')}")
     return row
 
@@ -185,12 +177,12 @@ def _lost(log: str) -> tuple[str, ...]:
 
 
 def server_of(destination: str) -> str:
-    """The server in `queue@server`; empty for the default one."""
+    """Gives the server in `queue@server`, which is empty for the default one."""
     return destination.partition("@")[2]
 
 
 def parse_nodes_json(text: str) -> dict[str, dict[str, str]] | None:
-    """None if it is not valid: older releases do not escape the quotes in a comment."""
+    """Gives None if it is not valid: older releases do not escape the quotes in a comment."""
     try:
         nodes = json.loads(text, strict=False)["nodes"]
         return {name: {key: str(value) for key, value in node.items()} for name, node in nodes.items()}
@@ -234,9 +226,5 @@ def parse_survey(server_text: str, queues_text: str) -> Survey:
 
 
 def seconds(text: str) -> int:
-    """[[HH:]MM:]SS, perhaps with a fraction."""
-    if not (found := re.fullmatch(r"([0-9]{1,9}(?::[0-9]{1,9}){0,2})(?:\.[0-9]*)?", text)):
-        raise ValueError(f"{text!r} is not a time that PBS accepts")
-    return sum(
-        int(part) * unit for part, unit in zip(reversed(found[1].split(":")), (1, 60, 3600), strict=False)
-    )
+    """A fraction of a second is allowed, and ignored."""
+    return read_time(re.sub(r"\.[0-9]*$", "", text), "PBS", "s m:s h:m:s")

@@ -4,12 +4,9 @@ import os
 from collections.abc import Mapping
 
 from executors.model.jobs import Request
-from executors.model.submissions import (
-    Abilities,
-)
-from executors.schedulers.slurm.directives import KEYS, asked_name
+from executors.model.submissions import Abilities
 from executors.schedulers.slurm.messages import STDERR_CAUSES
-from executors.schedulers.slurm.streams import stream_file, take_streams
+from executors.schedulers.slurm.options import KEYS, MEMORY_OPTIONS, asked_name, stream_file, take_streams
 
 # Variables that hide jobs from the clients, or make `sbatch` submit what we cannot follow.
 QUERY_ENV = ("SQUEUE_*", "SCANCEL_*", "SACCT_*", "SINFO_*")
@@ -84,7 +81,7 @@ def _own_size(request: Request) -> dict[str, int]:
 
 
 ABILITIES = Abilities(
-    understands=frozenset({*KEYS.values(), "exclusive", "options"}),
+    understands=frozenset({*KEYS, "exclusive", "options"}),
     id_text="${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}"
     "${SLURM_CLUSTER_NAME:+;$SLURM_CLUSTER_NAME}",
     nodes_text="${RUNJOBS_SLURM_WORKER:+$SLURMD_NODENAME }$SLURM_JOB_NODELIST",  # a worker has one node
@@ -123,7 +120,7 @@ ABILITIES = Abilities(
     impatient_launcher=("srun", 'scancel --signal=TERM "$rj_id"'),
     # A warning would come before the pack's time limit, and a requeue would take the whole pack.
     unpackable=r"^--(sig|req)",
-    memory_options=r"^--mem(-per-[cg]pu)?(=|$)",
+    memory_options=MEMORY_OPTIONS,
     cautions=_CAUTIONS,
     inherits_env=True,
     safe_path=r"[^\\\n]+",

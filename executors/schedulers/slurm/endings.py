@@ -6,20 +6,19 @@ from contextlib import suppress
 from executors.model.errors import Unreachable
 from executors.model.states import Reason
 from executors.model.submissions import NodeEvent, Observation, Phase
+from executors.schedulers.built_in import NODE_FAULTS, failed_unexplained, lacks_failed_node
 from executors.schedulers.slurm.messages import logged_cause, with_log
 from executors.schedulers.slurm.queries import Cluster
-
-_NODE_FAULTS = (Reason.NODE_FAIL, Reason.LAUNCH_FAILED)
 
 
 def needs_log(row: Observation) -> bool:
     if row.phase is not Phase.ENDED:
         return row.phase is Phase.FORGOTTEN
-    return row.cause in (Reason.EXTERNAL, *_NODE_FAULTS) or (row.cause is None and row.code != 0)
+    return row.cause in (Reason.EXTERNAL, *NODE_FAULTS) or failed_unexplained(row)
 
 
 async def completed(cluster: Cluster, ended: Sequence[tuple[Observation, str | None]]) -> list[Observation]:
-    """For jobs of one cluster, each with its log if it has one."""
+    """Takes jobs of one cluster, each with its log if it has one."""
     rows = [row if log is None else with_log(row, log) for row, log in ended]
     # Since 23.02 a failed prolog leaves only a cancelled job that has nodes, and a reason on one of them.
     silent = {
@@ -27,7 +26,7 @@ async def completed(cluster: Cluster, ended: Sequence[tuple[Observation, str | N
         for row, log in ended
         if row.cause is Reason.EXTERNAL and row.nodes and logged_cause(log or "") is None
     }
-    unsolved = {row.id for row in rows if _lacks_failed_node(row)}
+    unsolved = {row.id for row in rows if lacks_failed_node(row)}
     if not (nodes := {node for row in rows if row.id in silent or row.id in unsolved for node in row.nodes}):
         return rows
     events = await cluster.node_events(nodes)
@@ -42,10 +41,6 @@ async def completed(cluster: Cluster, ended: Sequence[tuple[Observation, str | N
                     failed = tuple({await cluster.failed_node(row.id)}.intersection(row.nodes)) or failed
             rows[index] = row._replace(failed_nodes=failed)
     return rows
-
-
-def _lacks_failed_node(row: Observation) -> bool:
-    return row.cause in _NODE_FAULTS and len(row.nodes) > 1 and not row.failed_nodes
 
 
 def _with_failed_prolog(row: Observation, events: Sequence[NodeEvent]) -> Observation:

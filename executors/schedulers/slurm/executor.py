@@ -28,31 +28,32 @@ from executors.model.submissions import (
     Ticket,
 )
 from executors.model.tokens import without_label
-from executors.schedulers.base import LEAST_TIMEOUT, BatchExecutor, no_answer
-from executors.schedulers.directives import as_lines
+from executors.schedulers.base import LEAST_TIMEOUT, no_answer
+from executors.schedulers.built_in import BuiltInExecutor, forgotten
 from executors.schedulers.identity import Owners
-from executors.schedulers.slurm import endings
+from executors.schedulers.slurm import endings, options, parsing
 from executors.schedulers.slurm.abilities import ABILITIES, KEEP_ENV, QUERY_ENV, drop_env
-from executors.schedulers.slurm.directives import check_options, read_directives
 from executors.schedulers.slurm.ids import (
     DEFAULT_CLUSTER,
     cancel_arguments,
     cluster_of,
+    grouped,
     is_federated,
     job_number,
     on_cluster,
     without_cluster,
 )
-from executors.schedulers.slurm.parsing import REVOKED, parse_enclosing_end, parse_partitions, split_rows
+from executors.schedulers.slurm.messages import SUBMIT_ERRORS
+from executors.schedulers.slurm.parsing import REVOKED
 from executors.schedulers.slurm.queries import Cluster
-from executors.schedulers.slurm.replies import read_reply
-from executors.schedulers.slurm.request import log_path, names_cluster, request_options
+from executors.schedulers.text import split_rows
 from executors.transport.base import NOT_FOUND, Completed, Transport
 
 _LIVE = "PENDING,RUNNING,SUSPENDED,CONFIGURING"
+_SUBMITTED = re.compile(r"^(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )(\S+))?\s*$", re.M)
 
 
-class SlurmExecutor(BatchExecutor):
+class SlurmExecutor(BuiltInExecutor):
     clients = ("squeue", "scancel", "sinfo")
     telltales = ("sbatch", "scontrol")
     abilities = ABILITIES
@@ -60,9 +61,16 @@ class SlurmExecutor(BatchExecutor):
     keep_env = KEEP_ENV
     query_env = QUERY_ENV
     set_env = MappingProxyType({"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"})
+    submit_client = ("sbatch",)
+    log_name = "slurm"
+    directive_mark = "#SBATCH"
+    request_options = staticmethod(options.request_options)
+    check_options = staticmethod(options.check_options)
+    directives = staticmethod(options.read_directives)
 
     def __init__(self, spec: ExecutorSpec, transport: Transport) -> None:
         super().__init__(spec, transport)
+        self._default = Cluster(self, DEFAULT_CLUSTER)
         self._accounting = True  # until sacct says otherwise
         self._listed: set[str] = set()  # the tokens in the last listing
         self._cancelled: set[str | None] = set()
@@ -76,12 +84,9 @@ class SlurmExecutor(BatchExecutor):
         # Runs of release 0.1.0 stored ids without the cluster that SLURM_CLUSTERS chose.
         self._real_clusters: dict[str, str] = {}
 
-    def submit_command(self, submission: Submission) -> list[str]:
-        log = log_path(submission.folder.replace("%", "%%"), "%a" if submission.elements > 1 else None)
+    def own_options(self, submission: Submission) -> list[str]:
+        log = self.log_path(submission.folder.replace("%", "%%"), "%a" if submission.elements > 1 else None)
         return [
-            *self.launcher("sbatch"),
-            *request_options(submission),
-            *submission.request.options,
             "--parsable",
             *([] if "--requeue" in submission.request.options else ["--no-requeue"]),
             "--open-mode=append",
@@ -89,11 +94,7 @@ class SlurmExecutor(BatchExecutor):
             f"--output={log}",
             f"--error={log}",
             *([f"--array=0-{submission.elements - 1}"] if submission.elements > 1 else []),
-            submission.script,
         ]
-
-    def as_directives(self, submission: Submission) -> list[str]:
-        return as_lines("#SBATCH", [*request_options(submission), *submission.request.options])
 
     def cancel_command(self, ids: Sequence[str]) -> list[str]:
         commands = self._cancel_commands(ids)
@@ -111,14 +112,10 @@ class SlurmExecutor(BatchExecutor):
         self._node_clusters.update(dict.fromkeys(nodes, self._cluster_of(id)))
 
     def surveys(self, request: Request) -> bool:
-        return not names_cluster(request.options)
-
-    @classmethod
-    def check_options(cls, options: Sequence[str]) -> None:
-        check_options(options)
+        return not options.names_cluster(request.options)
 
     async def dispatch(self, submissions: Sequence[Submission]) -> list[Outcome]:
-        self._uses_others |= any(names_cluster(each.request.options) for each in submissions)
+        self._uses_others |= not all(self.surveys(each.request) for each in submissions)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._read_configuration)
             outcomes = await super().dispatch(submissions)
@@ -130,7 +127,12 @@ class SlurmExecutor(BatchExecutor):
         return outcomes
 
     def submitted(self, submission: Submission, reply: Completed) -> Outcome:
-        return read_reply(reply, submission.elements)
+        found = _SUBMITTED.findall(reply.stdout)
+        if not found or reply.code:
+            return SUBMIT_ERRORS.outcome(reply, bool(found))
+        job, cluster = found[-1]
+        ids = [f"{job}_{n}" for n in range(submission.elements)] if submission.elements > 1 else [job]
+        return Accepted(tuple(on_cluster(id, cluster) for id in ids))
 
     async def trial(self, submission: Submission) -> Outcome | None:
         reply = await self.call([*self.submit_command(submission)[:-1], "--test-only", "--wrap=true"])
@@ -147,35 +149,34 @@ class SlurmExecutor(BatchExecutor):
         rows: list[Observation] = []
         for name in sorted(set[str]().union(*clusters.values()) or {DEFAULT_CLUSTER}):
             rows += (row for row in await self._listing(name, owners) if name in clusters[row.token])
-        stored = {on_cluster(id, name): id for id, name in self._real_clusters.items()}
-        rows = [row._replace(id=stored[row.id]) if row.id in stored else row for row in rows]
+        rows = self._as_stored(rows)
         self._ours |= {row.id: row.token for row in rows}
         if tickets:
             await self._read_configuration()
         rows = await self._with_other_clusters(rows, tickets, owners)
         self._listed = {row.token for row in rows}
-        wanted = {(ticket.token, ticket.element): ticket for ticket in tickets}
+        wanted = {(ticket.token, ticket.element) for ticket in tickets}
         rows = [row for row in rows if (row.token, row.element) in wanted]
         self._ours |= {row.id: row.token for row in rows}
-        return await self._completed([(row, wanted[row.token, row.element]) for row in rows])
+        return await self._completed(rows, tickets)
 
     async def gather(self, tickets: Sequence[Ticket]) -> list[Observation]:
         history = await self._history(tickets)
         names = self._listed | {token for token, _ in history}
-        ended: list[tuple[Observation, Ticket]] = []
+        ended: list[Observation] = []
         others: list[Observation] = []
         for ticket in tickets:
             row = history.get((ticket.token, ticket.id or ""))
-            blank = Observation(ticket.token, ticket.element, ticket.id or "", Phase.FORGOTTEN, "forgotten")
+            blank = forgotten(ticket)
             if row is None and ticket.element is not None and ticket.token in names:
                 # An element that is cancelled while it waits leaves no row anywhere, and no log.
                 text = "it was taken out of its array"
                 row = blank._replace(phase=Phase.ENDED, text=text, cause=Reason.EXTERNAL, if_unstarted=True)
             if (row.phase is Phase.ENDED) if row else not self._accounting:
-                ended.append((row or blank, ticket))
+                ended.append(row or blank)
             elif row:  # such as a lasting REQUEUED, which decides nothing but belongs in `why`
                 others.append(row)
-        return await self._completed(ended) + others
+        return await self._completed(ended, tickets) + others
 
     async def cancel(self, tickets: Sequence[Ticket]) -> None:
         """An id that comes from an earlier runner may have gone to another job, so it is looked up first."""
@@ -195,39 +196,33 @@ class SlurmExecutor(BatchExecutor):
         if failures:
             raise failures[0]
 
-    async def find(self, prefix: str) -> list[Ticket]:
-        rows = await Cluster(self, DEFAULT_CLUSTER).queue(_LIVE)
+    async def live_jobs(self, prefix: str) -> list[Observation]:
+        rows = await self._default.queue(_LIVE)
         await self._read_configuration()
         for name in await self._clusters_with(lambda command, name: without_label(name).startswith(prefix)):
             rows += await Cluster(self, name).queue(_LIVE)
         rows = _each_once(row for row in rows if without_label(row.token).startswith(prefix))
         self._ours |= {row.id: row.token for row in rows}
-        return [Ticket(row.token, row.element, row.id, "") for row in rows]
+        return rows
 
     async def why_enclosing_job_ends(self) -> Verdict | None:
         columns = "Reason:|,PreemptTime:|,RestartCnt:"
         id, restarts = os.environ.get("SLURM_JOB_ID", ""), os.environ.get("SLURM_RESTART_COUNT", "0")
-        text = await Cluster(self, DEFAULT_CLUSTER).ask("squeue", "-h", "-t", "all", "-j", id, "-O", columns)
-        return parse_enclosing_end(text, restarts)
+        text = await self._default.ask("squeue", "-h", "-t", "all", "-j", id, "-O", columns)
+        return parsing.parse_enclosing_end(text, restarts)
 
     async def survey(self) -> Survey:
         version = (await self.ask("sinfo", "--version")).strip()
-        queues = parse_partitions(await self.ask("sinfo", "-h", "-o", "%P|%a|%l|%s|%D|%G"))
+        partitions = parsing.parse_partitions(await self.ask("sinfo", "-h", "-o", parsing.PARTITION_FORMAT))
+        queues = tuple(each._replace(max_nodes=each.max_nodes or None) for each in partitions.values())
         history = await self.call([self.client("sacct"), "-nX", "-j", "1", "-o", "JobID"])
         return Survey(version, queues, history.code == 0)
 
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
-        by_cluster: defaultdict[str, list[str]] = defaultdict(list)
-        for node in nodes:
-            by_cluster[self._node_clusters.get(node, DEFAULT_CLUSTER)].append(node)
         events: list[NodeEvent] = []
-        for name, some in by_cluster.items():
+        for name, some in grouped(nodes, lambda node: self._node_clusters.get(node, DEFAULT_CLUSTER)).items():
             events += await Cluster(self, name).node_events(some, since)
         return events
-
-    @classmethod
-    def directives(cls, script: str) -> dict[str, str | list[str]]:
-        return read_directives(script)
 
     def _is_ours(self, ticket: Ticket) -> bool:
         return self._ours.get(ticket.id or "") == ticket.token
@@ -239,16 +234,14 @@ class SlurmExecutor(BatchExecutor):
         return without_cluster(id) if cluster_of(id) == self._default_name else id
 
     def _cancel_commands(self, ids: Sequence[str]) -> list[list[str]]:
-        full = (on_cluster(id, self._cluster_of(id)) for id in ids)
-        return [[self.client("scancel"), *arguments] for arguments in cancel_arguments(full)]
+        clusters = grouped(ids, self._cluster_of)
+        return [[self.client("scancel"), *cancel_arguments(*each)] for each in clusters.items()]
 
     async def _read_configuration(self) -> None:
         if self._default_name or not self._configuration_tries:
             return
         with suppress(Unreachable):
-            reply = await Cluster(self, DEFAULT_CLUSTER).call(
-                "scontrol", "show", "config", timeout=LEAST_TIMEOUT
-            )
+            reply = await self._default.call("scontrol", "show", "config", timeout=LEAST_TIMEOUT)
             if found := re.search(r"^ClusterName *= *(\S+)", reply.stdout, re.M):
                 self._default_name = found[1]
                 self._has_database = "accounting_storage/slurmdbd" in reply.stdout
@@ -256,7 +249,7 @@ class SlurmExecutor(BatchExecutor):
                 self._configuration_tries = 0 if reply.code == NOT_FOUND else self._configuration_tries - 1
 
     async def _listing(self, name: str, owners: Owners) -> list[Observation]:
-        """Our jobs on one cluster, each under its token even if it was renamed."""
+        """Lists our jobs on one cluster, each under its token even if it was renamed."""
         cluster = Cluster(self, name)
         rows: list[Observation] = []
         for row in await cluster.queue("all"):
@@ -303,7 +296,7 @@ class SlurmExecutor(BatchExecutor):
         return _each_once(found.values())
 
     async def _clusters_with(self, wanted: Callable[[str, str], bool]) -> list[str]:
-        """The other clusters that hold a job of the user's with a wanted script and name."""
+        """Finds the other clusters that hold a job of the user's with a wanted script and name."""
         if not self._has_database:
             return []
         arguments = ("-h", "--me", "-a", "-t", "all", "-O", "Cluster:|,Command:|,Name:")
@@ -319,53 +312,33 @@ class SlurmExecutor(BatchExecutor):
         return sorted(names - {self._default_name})
 
     async def _history(self, tickets: Sequence[Ticket]) -> dict[tuple[str, str], Observation]:
-        """By token and id."""
-        by_cluster: defaultdict[str, dict[str, Ticket]] = defaultdict(dict)
-        for ticket in tickets:
-            if ticket.id and self._accounting:
-                name = self._cluster_of(ticket.id)
-                by_cluster[name][on_cluster(ticket.id, name)] = ticket
+        """Gives what accounting has on these jobs, by token and id."""
+        tokens = {ticket.id: ticket.token for ticket in tickets if ticket.id and self._accounting}
         found: dict[tuple[str, str], Observation] = {}
-        for name, by_id in by_cluster.items():
-            cluster = Cluster(self, name)
-            history = await cluster.history(list(by_id))
-            if history is None:
+        for name, ids in grouped(tokens, self._cluster_of).items():
+            rows = await Cluster(self, name).history({on_cluster(id, name): tokens[id] for id in ids})
+            if rows is None:
                 self._accounting = False
                 return {}
-            found |= history
-            others = [row for row in history.values() if row.id in by_id and row.token != by_id[row.id].token]
-            # The submit command shows whether another name is a new name of our job, or another job's.
-            lines = await cluster.submit_lines([row.id for row in others]) if others else []
-            for row in others:
-                token = by_id[row.id].token
-                if any(
-                    number == job_number(row.id) and line.startswith(f"{row.token}|") and f"={token} " in line
-                    for number, line in lines
-                ):
-                    found[token, row.id] = row._replace(token=token)
-            for id, ticket in by_id.items():
-                if ticket.id and (own := found.get((ticket.token, id))):
-                    found[ticket.token, ticket.id] = own._replace(id=ticket.id)
+            found |= {(row.token, row.id): row for row in self._as_stored(rows)}
         return found
 
-    async def _completed(self, jobs: Sequence[tuple[Observation, Ticket]]) -> list[Observation]:
-        rows = [row for row, _ in jobs]
-        paths = {
-            index: log_path(ticket.folder, ticket.element)
-            for index, (row, ticket) in enumerate(jobs)
-            if endings.needs_log(row) and row.id not in self._cancelled
-        }
-        logs = await self.transport.collect(list(paths.values())) if paths else {}
-        texts = {index: logs[path].decode(errors="replace") for index, path in paths.items() if path in logs}
-        by_cluster: defaultdict[str, list[int]] = defaultdict(list)
-        for index in paths:
-            self.note_job(rows[index].id, rows[index].nodes)
-            by_cluster[self._cluster_of(rows[index].id)].append(index)
-        for name, some in by_cluster.items():
-            done = await endings.completed(Cluster(self, name), [(rows[n], texts.get(n)) for n in some])
-            for index, row in zip(some, done, strict=True):
-                rows[index] = row
-        return rows
+    def _as_stored(self, rows: Iterable[Observation]) -> list[Observation]:
+        stored = {on_cluster(id, name): id for id, name in self._real_clusters.items()}
+        return [row._replace(id=stored[row.id]) if row.id in stored else row for row in rows]
+
+    async def _completed(self, rows: list[Observation], tickets: Sequence[Ticket]) -> list[Observation]:
+        def needs_log(row: Observation) -> bool:
+            return endings.needs_log(row) and row.id not in self._cancelled
+
+        logged = await self.with_logs(rows, tickets, needs_log)
+        done: dict[tuple[str, int | None, str], Observation] = {}
+        unexplained = (job for job in logged if needs_log(job[0]))
+        for name, jobs in grouped(unexplained, lambda job: self._cluster_of(job[0].id)).items():
+            for row in await endings.completed(Cluster(self, name), jobs):
+                self.note_job(row.id, row.nodes)
+                done[row[:3]] = row
+        return [done.get(row[:3], row) for row in rows]
 
 
 def _each_once(rows: Iterable[Observation]) -> list[Observation]:

@@ -4,8 +4,10 @@ An id is written as `sbatch --parsable` writes it: `83` on the cluster that the 
 default, and `83;far` on another. An element of an array is `83_4` or `83_4;far`.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 DEFAULT_CLUSTER = ""
 _FIRST_FEDERATED = 1 << 26  # the bits above name the cluster of origin
@@ -24,7 +26,7 @@ def on_cluster(id: str, cluster: str) -> str:
 
 
 def job_number(id: str) -> str:
-    """For an element, the number of its array."""
+    """For an element, this is the number of its array."""
     return without_cluster(id).partition("_")[0]
 
 
@@ -38,14 +40,17 @@ def cluster_option(cluster: str) -> list[str]:
     return [f"--clusters={cluster}"] if cluster else []
 
 
-def cancel_arguments(ids: Iterable[str]) -> list[list[str]]:
-    """One list for each cluster. Each argument costs a request, so an array's elements share one."""
-    clusters: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for id in ids:
-        job, _, element = without_cluster(id).partition("_")
-        clusters[cluster_of(id)][job].append(element)
-    return [
-        cluster_option(cluster)
-        + [f"{job}_[{','.join(some)}]" if all(some) else job for job, some in jobs.items()]
-        for cluster, jobs in clusters.items()
-    ]
+def grouped(items: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def cancel_arguments(cluster: str, ids: Iterable[str]) -> list[str]:
+    """Each argument of scancel costs a request, so an array's elements share one."""
+    arguments = cluster_option(cluster)
+    for job, some in grouped(ids, job_number).items():
+        elements = [without_cluster(id).partition("_")[2] for id in some]
+        arguments.append(f"{job}_[{','.join(elements)}]" if all(elements) else job)
+    return arguments

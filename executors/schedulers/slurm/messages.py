@@ -1,10 +1,26 @@
-"""What Slurm and `srun` write to a job's stderr and to its log, and the cause that each line shows. Pure."""
+"""The messages of sbatch, of srun and in a job's log, and the cause that each one shows. Pure."""
 
 import re
 
 from executors.model import hostlist
 from executors.model.states import Reason
 from executors.model.submissions import Observation, Phase
+from executors.schedulers.built_in import NODE_FAULTS
+from executors.schedulers.replies import SubmitErrors
+
+SUBMIT_ERRORS = SubmitErrors(
+    unavailable=r"connect failure|standby mode|[Aa]uthentication|Munge|I/O error writing|submissions disabled"
+    r"|can't be reached now|connect to database|talking to the database",
+    reached=r"[Ss]ocket (timed out|error)",
+    interrupted=r"(?i)timed? ?out|Zero Bytes|Connection|Communication|Unable to contact|Unexpected message"
+    r"|socket error|Message (send|receive) failure|Insane message length|\((send|receive|shutdown) failure\)",
+    closed=r"partition not available|partition configuration not available now|Required node not available"
+    r"|Requested nodes are busy|Licenses currently unavailable",
+    full=r"(Max|Grp)Submit|Resource temporarily unavailable|temporarily unable to accept|MaxJobCount"
+    r"|Rate limit exceeded",
+    refused=r"known by database|not running a supported accounting_storage",  # There is no such cluster.
+    ended_normally=lambda reply: reply.code in (1, 2, 255),
+)
 
 _OUT_OF_MEMORY = r"oom[-_]kill events?|[Ee]xceeded (job |step )?(virtual )?memory limit"
 _TASKS = r"srun: error: \S+ tasks? [-0-9,]+: "
@@ -34,7 +50,7 @@ _FAILED_NODE = re.compile(r"(?:Node failure on|Prolog failure on node|failed on 
 
 
 def logged_cause(log: str) -> tuple[Reason, str] | None:
-    """The cause that Slurm wrote in a job's log, and its words."""
+    """Finds the cause that Slurm wrote in a job's log, and its words."""
     for pattern, cause in _LOG_CAUSES.items():
         if line := next((each for each in log.splitlines() if re.search(pattern, each)), None):
             return cause, line.rpartition("error: ")[2].strip("* ")[:200]
@@ -54,6 +70,6 @@ def with_log(row: Observation, log: str) -> Observation:
         row.cause is Reason.EXTERNAL or (row.cause, cause) == (None, Reason.OUT_OF_MEMORY)
     ):
         row = row._replace(cause=cause, text=f"{row.text}, {text}")
-    if row.cause in (Reason.NODE_FAIL, Reason.LAUNCH_FAILED):
+    if row.cause in NODE_FAULTS:
         return row._replace(failed_nodes=tuple(sorted(named.intersection(row.nodes or named))))
     return row

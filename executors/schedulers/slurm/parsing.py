@@ -1,32 +1,22 @@
 """Reads what the clients of Slurm print. Pure."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 
 from executors.model import hostlist
 from executors.model.states import Reason, Verdict
-from executors.model.submissions import (
-    CLAIM_TAKEN,
-    NodeEvent,
-    Observation,
-    Phase,
-    Queue,
-)
+from executors.model.submissions import CLAIM_TAKEN, NodeEvent, Observation, Phase, Queue
+from executors.schedulers.text import number, read_time, split_rows
 
-QUEUE_FIELDS = (
-    "JobArrayID",
-    "State",
-    "exit_code",
-    "NodeList",
-    "RestartCnt",
-    "PreemptTime",
-    "Reason",
-    "Command",
-    "Name",
+QUEUE_FORMAT = (
+    "JobArrayID:|,State:|,exit_code:|,NodeList:|,RestartCnt:|,PreemptTime:|,Reason:|,Command:|,Name:"
 )
+_QUEUE_FIELDS = re.findall(r"\w+", QUEUE_FORMAT)
+PARTITION_FORMAT = "%P|%a|%l|%s|%D|%G"
 HISTORY_FIELDS = ("JobID", "JobName", "State", "ExitCode", "NodeList", "Start", "End")
 _ID = re.compile(r"([0-9]{1,12})(?:_([0-9]{1,9}))?")
 # How Slurm writes more than ten evenly spaced elements of an array: first, last and step.
@@ -64,14 +54,9 @@ _NO_TIME = ("", "N/A", "None", "Unknown")
 _LAUNCH_ERROR = 4021  # in place of a wait status, where the job's log could not be opened
 
 
-def split_rows(text: str, width: int) -> Iterator[list[str]]:
-    """The last column may hold the separator."""
-    return (row for line in text.split("\n") if len(row := line.strip().split("|", width - 1)) == width)
-
-
 def parse_queue(text: str) -> list[Observation]:
     found: list[Observation] = []
-    for *row, rest in split_rows(text, len(QUEUE_FIELDS) - 1):
+    for *row, rest in split_rows(text, len(_QUEUE_FIELDS) - 1):
         id, state, status, nodes, restarts, preempted, reason = row
         # Both may hold the separator. The start of a path and the whole of a token still come out right.
         command, _, name = rest.rpartition("|")
@@ -90,13 +75,13 @@ def parse_queue(text: str) -> list[Observation]:
             seen = seen._replace(cause=Reason.REJECTED, code=None, signal=None)
         if reason not in ("", "None") and seen.phase is not Phase.RUNNING:
             seen = seen._replace(text=f"{seen.text}, {reason}")
-        record = dict(zip(QUEUE_FIELDS, row, strict=True))
-        found.append(seen._replace(restarts=_number(restarts) or 0, record=record))
+        record = dict(zip(_QUEUE_FIELDS, row, strict=True))
+        found.append(seen._replace(restarts=number(restarts) or 0, record=record))
     return found
 
 
 def parse_enclosing_end(text: str, restarts_at_start: str) -> Verdict | None:
-    """From `reason|time of preemption|restarts`. The state says only COMPLETING while a job gets its TERM."""
+    """Reads `reason|time of preemption|restarts`. A job that gets its TERM is merely COMPLETING."""
     ours = "the allocation that runjobs was started in"
     for reason, preempted, restarts in split_rows(text, 3):
         if reason == "NodeDown":
@@ -111,7 +96,7 @@ def parse_enclosing_end(text: str, restarts_at_start: str) -> Verdict | None:
 
 
 def evenly_spaced(rows: Sequence[Observation]) -> dict[str, Observation]:
-    """By job, the highest waiting element of each array whose last few have equal gaps between them."""
+    """Gives, by job, the highest waiting element of each array whose last few are evenly spaced."""
     arrays: defaultdict[str, dict[int, Observation]] = defaultdict(dict)
     for row in rows:
         if row.element is not None and row.record["State"] == "PENDING":
@@ -126,7 +111,7 @@ def evenly_spaced(rows: Sequence[Observation]) -> dict[str, Observation]:
 
 
 def parse_history(text: str) -> dict[tuple[str, str], Observation]:
-    """By name and id, the last of a job's runs."""
+    """Gives, by name and id, the last of a job's runs."""
     found: dict[tuple[str, str], Observation] = {}
     # Elements that never ran share a row, which may still name some that have since got their own.
     shared: dict[tuple[str, str], Observation] = {}
@@ -170,21 +155,17 @@ def _observation(
     text = f"unknown state {state}" if phase is Phase.UNKNOWN else state
     if base == REVOKED:
         text = f"{REVOKED}, taken by another cluster of the federation"
-    element = _number(id[2] or "")
+    element = number(id[2] or "")
     return Observation(name, element, id[0], phase, text, hostlist.expand(nodes), cause, code, signal)
 
 
 def _exit_status(text: str) -> tuple[int | None, int | None]:
-    """`code:signal`, or, from squeue before 23.02, a raw wait status."""
+    """Reads `code:signal` or, from squeue before 23.02, a raw wait status."""
     first, colon, second = text.partition(":")
-    code, signal = _number(first), _number(second)
+    code, signal = number(first), number(second)
     if code is not None and not colon:
         code, signal = code >> 8, code & 127
     return (None, signal) if signal else (code, None)
-
-
-def _number(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"[0-9]{1,12}", text) else None
 
 
 def parse_node_events(text: str, source: str) -> list[NodeEvent]:
@@ -192,52 +173,49 @@ def parse_node_events(text: str, source: str) -> list[NodeEvent]:
     for node, start, end, state, user, reason in split_rows(text, 6):
         down = state.lower().startswith("down") or state.endswith("*")
         by = f"{source}, set by {user.partition('(')[0]}"
-        events[NodeEvent(node, _number(start), _number(end), f"{state.lower()}, {reason}", by, down)] = None
+        events[NodeEvent(node, number(start), number(end), f"{state.lower()}, {reason}", by, down)] = None
     return list(events)
 
 
-def parse_partitions(text: str) -> tuple[Queue, ...]:
+def parse_partitions(text: str) -> dict[str, Queue]:
     """A partition has a line for each kind of node: its job sizes, how many such nodes, and their GRES."""
     queues = {}
-    nodes: dict[str, int] = {}
+    nodes: dict[str, float] = {}
     gpus: dict[str, int] = {}
-    for name, state, limit, sizes, count, gres in split_rows(text, 6):
+    for marked, state, limit, sizes, count, gres in split_rows(text, 6):
+        name = marked.removesuffix("*")
+        nodes[name] = nodes.get(name, 0) + node_range(count)[1]
+        fewest, most = node_range(sizes)
+        most = min(most, nodes[name])
         with suppress(ValueError):
-            nodes[name] = nodes.get(name, 0) + _node_count(count)
             gpus[name] = max(gpus.get(name, 0), _gpu_count(gres))
-            fewest, dash, most = sizes.partition("-")
             queues[name] = Queue(
-                name.removesuffix("*"),
-                name.endswith("*"),
+                name,
+                marked.endswith("*"),
                 state == "up",
                 seconds(limit) or None,
-                max_nodes=min(
-                    filter(None, (_node_count(most if dash else fewest), nodes[name])), default=None
-                ),
-                min_nodes=_node_count(fewest) if _node_count(fewest) > 1 else None,
+                max_nodes=None if most == math.inf else int(most),
+                min_nodes=fewest if fewest > 1 else None,
                 gpus=gpus[name],
             )
-    return tuple(queues.values())
+    return queues
 
 
-def _node_count(text: str) -> int:
-    """0 for `infinite`. In job sizes, sinfo writes 2048 as 2K."""
-    found = re.fullmatch(r"([0-9]{1,9})(K?)", text)
-    return int(found[1]) * (1024 if found[2] else 1) if found else 0
+def node_range(text: str) -> tuple[int, float]:
+    """Reads `4`, `1-8`, `1-infinite` or `1-2K`, which ends at 2048. What cannot be read sets no bound."""
+    bounds = [re.fullmatch(r"([0-9]{1,9})(K?)", part) for part in text.split("-")]
+    least, most = (each and int(each[1]) * (1024 if each[2] else 1) for each in (bounds[0], bounds[-1]))
+    return least or 0, math.inf if most is None else most
 
 
 def _gpu_count(gres: str) -> int:
-    """From such as `gpu:a100:4(S:0-1),gpu:t4:1,mps:200`."""
+    """Reads a list such as `gpu:a100:4(S:0-1),gpu:t4:1,mps:200`."""
     items = (item.split(":") for item in re.sub(r"\([^)]*\)", "", gres).split(","))
     return sum(int(item[-1]) if item[-1].isdecimal() else 1 for item in items if item[0] == "gpu")
 
 
 def seconds(text: str) -> int:
-    """A time in one of Slurm's six spellings; 0 for no limit."""
+    """0 stands for no limit."""
     if text.lower() in ("infinite", "unlimited", "n/a", "-1"):
         return 0
-    if not (found := re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})", text)):
-        raise ValueError(f"{text!r} is not a time that Slurm accepts")
-    parts = [int(part) for part in found[2].split(":")]
-    units = (3600, 60, 1) if found[1] or len(parts) == 3 else (60, 1)
-    return int(found[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False))
+    return read_time(text, "Slurm", "m m:s h:m:s d-h d-h:m d-h:m:s")

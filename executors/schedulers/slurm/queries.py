@@ -2,24 +2,16 @@
 
 import math
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from executors.model.errors import Unreachable
 from executors.model.submissions import NodeEvent, Observation, Phase
 from executors.schedulers.base import QUERY_TIMEOUT, BatchExecutor, no_answer
-from executors.schedulers.slurm import limits
+from executors.schedulers.slurm import limits, parsing
 from executors.schedulers.slurm.ids import cluster_option, is_federated, job_number, on_cluster
-from executors.schedulers.slurm.parsing import (
-    HISTORY_FIELDS,
-    QUEUE_FIELDS,
-    STEPPED,
-    evenly_spaced,
-    parse_history,
-    parse_node_events,
-    parse_queue,
-    split_rows,
-)
+from executors.schedulers.slurm.parsing import parse_node_events
+from executors.schedulers.text import split_rows
 from executors.transport.base import NOT_FOUND, Completed
 
 # `--me` costs the controller least, and `-a` includes hidden partitions.
@@ -43,14 +35,14 @@ class Cluster:
         return reply.stdout
 
     async def queue(self, states: str) -> list[Observation]:
-        columns = ":|,".join(QUEUE_FIELDS) + ":"
-        rows = parse_queue(await self.ask("squeue", *_MY_JOBS, "-r", "-t", states, "-O", columns))
-        if before_last := evenly_spaced(rows):
+        text = await self.ask("squeue", *_MY_JOBS, "-r", "-t", states, "-O", parsing.QUEUE_FORMAT)
+        rows = parsing.parse_queue(text)
+        if before_last := parsing.evenly_spaced(rows):
             # Where an array's waiting elements are evenly spaced, `-r` leaves out the last of them.
             text = await self.ask("squeue", *_MY_JOBS, "-t", "PENDING", "-O", "ArrayJobID:|,ArrayTaskID:")
             listed = {row.id for row in rows}
             for job, elements in split_rows(text, 2):
-                if job in before_last and (span := STEPPED.match(elements)):
+                if job in before_last and (span := parsing.STEPPED.match(elements)):
                     row = before_last[job]._replace(id=f"{job}_{span[2]}", element=int(span[2]))
                     if row.id not in listed:
                         rows.append(row._replace(record={**row.record, "JobArrayID": row.id}))
@@ -64,35 +56,36 @@ class Cluster:
 
         if not any(map(in_doubt, rows)):
             return rows
-        needs = limits.parse_needs(
-            await self.ask("squeue", *_MY_JOBS, "-t", "PENDING", "-O", limits.NEEDS_FORMAT)
-        )
-        partitions = limits.parse_limits(await self.ask("sinfo", "-ha", "-o", limits.LIMITS_FORMAT))
-        return [
-            row._replace(
-                phase=limits.phase_of(row.record["Reason"], needs.get(job_number(row.id)), partitions)
-            )
-            if in_doubt(row)
-            else row
-            for row in rows
-        ]
+        text = await self.ask("squeue", *_MY_JOBS, "-t", "PENDING", "-O", limits.NEEDS_FORMAT)
+        needs = {job_number(row[0]): row for row in split_rows(text, 5)}
+        partitions = parsing.parse_partitions(await self.ask("sinfo", "-ha", "-o", parsing.PARTITION_FORMAT))
 
-    async def history(self, ids: Sequence[str]) -> dict[tuple[str, str], Observation] | None:
-        """By name and id. None if there is no accounting."""
-        reply = await self._accounts(ids, *HISTORY_FIELDS)
+        def phase_of(row: Observation) -> Phase:
+            return limits.phase_of(row.record["Reason"], needs.get(job_number(row.id)), partitions)
+
+        return [row._replace(phase=phase_of(row)) if in_doubt(row) else row for row in rows]
+
+    async def history(self, tokens: Mapping[str, str]) -> list[Observation] | None:
+        """Gives what accounting has on the ids in `tokens`, or None if there is no accounting.
+
+        A job that was renamed comes under the token that it was submitted with.
+        """
+        reply = await self._accounts(list(tokens), *parsing.HISTORY_FIELDS)
         if reply.code == NOT_FOUND or "accounting storage is disabled" in reply.stderr:
             return None
         if reply.code or ("error" in reply.stderr and not reply.stdout):
             raise no_answer("sacct", reply)
-        rows = (
-            row._replace(id=on_cluster(row.id, self.name)) for row in parse_history(reply.stdout).values()
-        )
-        return {(row.token, row.id): row for row in rows}
-
-    async def submit_lines(self, ids: Sequence[str]) -> list[tuple[str, str]]:
-        """The number of each job, and its name and submit command as `name|command`."""
-        reply = await self._accounts(ids, "JobID", "JobName", "SubmitLine")
-        return [(job_number(id), rest) for id, rest in split_rows(reply.stdout, 2)]
+        found = parsing.parse_history(reply.stdout).values()
+        rows = [row._replace(id=on_cluster(row.id, self.name)) for row in found]
+        if others := [row for row in rows if tokens.get(row.id, row.token) != row.token]:
+            # The submit command shows whether another name is a new name of our job, or another job's.
+            reply = await self._accounts([row.id for row in others], "JobID", "JobName", "SubmitLine")
+            lines = [(job_number(id), rest) for id, rest in split_rows(reply.stdout, 2)]
+            for row in others:
+                own = (rest for job, rest in lines if job == job_number(row.id))
+                if any(rest.startswith(f"{row.token}|") and f"={tokens[row.id]} " in rest for rest in own):
+                    rows.append(row._replace(token=tokens[row.id]))
+        return rows
 
     async def _accounts(self, ids: Sequence[str], *fields: str) -> Completed:
         numbers = ",".join(dict.fromkeys(map(job_number, ids)))
@@ -107,9 +100,8 @@ class Cluster:
 
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
         names = ",".join(sorted(nodes))
-        now = parse_node_events(
-            await self.ask("sinfo", "-haRN", "-n", names, "-o", "%N|%H||%T|%u|%E"), "sinfo"
-        )
+        text = await self.ask("sinfo", "-haRN", "-n", names, "-o", "%N|%H||%T|%u|%E")
+        now = parse_node_events(text, "sinfo")
         past: list[NodeEvent] = []
         if since is not None:
             with suppress(Unreachable):  # there may be no accounting
