@@ -6,7 +6,6 @@ and its agents end when the file `stop` in its folder has a line, and it then sa
 
 import os
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 from executors.model import enclosing
 from executors.model.errors import Unreachable
@@ -24,6 +23,7 @@ from executors.model.submissions import (
     Unclear,
 )
 from executors.schedulers.base import QUERY_TIMEOUT, Executor, no_answer, not_sent, said
+from executors.schedulers.built_in import forgotten
 from executors.transport.base import File
 
 # After ID, which is shell text. A Flux instance that no job holds has no id.
@@ -51,11 +51,6 @@ for folder; do
     echo "$id $state"
 done 2>/dev/null
 """
-
-
-class _Script(NamedTuple):
-    id: str
-    state: str  # running; unused, if it was stopped or idle; otherwise it was ended from outside
 
 
 class CurrentExecutor(Executor):
@@ -100,13 +95,14 @@ class CurrentExecutor(Executor):
         if (reply := await self.transport.run(argv, timeout=QUERY_TIMEOUT)).code:
             raise no_answer("the look at this host's processes", reply)
         lines = zip(tickets, reply.stdout.splitlines(), strict=True)
-        return [self._row(ticket, _Script(*line.split())) for ticket, line in lines if line]
+        return [self._row(ticket, *line.split()) for ticket, line in lines if line]
 
-    def _row(self, ticket: Ticket, script: _Script) -> Observation:
-        row = Observation(ticket.token, None, self.canonical_id(script.id), Phase.RUNNING, "running")
-        if script.state == "running":
+    def _row(self, ticket: Ticket, id: str, state: str) -> Observation:
+        """The state is `unused` if the script was stopped or idle. Any other end came from outside."""
+        row = Observation(ticket.token, None, self.canonical_id(id), Phase.RUNNING, "running")
+        if state == "running":
             return row
-        if script.state == "unused":
+        if state == "unused":
             return row._replace(phase=Phase.ENDED, text="its agents have left", code=0)
         text = f"allocation {row.id} has ended, or our agents cannot run in it; see {ticket.folder}/log"
         if ticket.token in self._started:
@@ -114,10 +110,7 @@ class CurrentExecutor(Executor):
         return row._replace(phase=Phase.ENDED, text=text, cause=Reason.PREEMPTED)
 
     async def gather(self, tickets: Sequence[Ticket]) -> list[Observation]:
-        return [
-            Observation(ticket.token, None, ticket.id or "", Phase.FORGOTTEN, "it was never started")
-            for ticket in tickets
-        ]
+        return [forgotten(ticket)._replace(text="it was never started") for ticket in tickets]
 
     async def cancel(self, tickets: Sequence[Ticket]) -> None:
         await self.transport.write([File(f"{ticket.folder}/stop", b"stop\n") for ticket in tickets])

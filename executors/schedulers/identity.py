@@ -7,7 +7,7 @@ shows a path in the folder of our submission: its script, its log or its working
 
 from collections.abc import Callable, Iterable
 
-from executors.model.submissions import Ticket
+from executors.model.submissions import Observation, Ticket
 from executors.model.tokens import without_label
 
 
@@ -28,6 +28,11 @@ class Owners:
 
     def has_id(self, id: str) -> bool:
         return self._submission_of(id) in self._by_id
+
+    def claimed(self, rows: Iterable[Observation], path: Callable[[Observation], str]) -> list[Observation]:
+        """Gives those of these jobs that are ours, each under its token even if it was renamed."""
+        tokens = ((row, self.token_of(row.token, row.id, path(row))) for row in rows)
+        return [row._replace(token=token) for row, token in tokens if token]
 
     def token_of(self, name: str, id: str, path: str) -> str | None:
         if name in self.tokens:

@@ -75,14 +75,8 @@ class CobaltExecutor(BuiltInExecutor):
         owners = Owners(tickets)
         rows = await self._queue([ticket.id for ticket in tickets if ticket.id])
         others = [row.id for row in rows if row.token not in owners.tokens and owners.has_id(row.id)]
-        folders = {
-            row.id: row.record.get("OutputDir", "") for row in await self._details(others, "OutputDir")
-        }
-        return [
-            row._replace(token=owner)
-            for row in rows
-            if (owner := owners.token_of(row.token, row.id, folders.get(row.id, "")))
-        ]
+        folders = {row.id: row.record.get("OutputDir") for row in await self._details(others, "OutputDir")}
+        return owners.claimed(rows, lambda row: folders.get(row.id) or "")
 
     async def gather(self, tickets: Sequence[Ticket]) -> list[Observation]:
         paths = {log_path(ticket.folder, ticket.id): ticket for ticket in tickets if ticket.id}

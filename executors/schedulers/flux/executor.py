@@ -68,13 +68,9 @@ class FluxExecutor(BuiltInExecutor):
             rows += await self._jobs(*ended)
         for token in {ticket.token for ticket in tickets if not ticket.id}:
             rows += await self._jobs("-a", f"--name={token}")
-        owners = Owners(tickets)
-        ours = {
-            row.id: row._replace(token=owner)
-            for row in rows
-            if (owner := owners.token_of(row.token, row.id, row.record.get("cwd", "")))
-        }
-        logged = await self.with_logs(list(ours.values()), tickets, failed_unexplained)
+        latest = {row.id: row for row in rows}.values()
+        rows = Owners(tickets).claimed(latest, lambda row: row.record.get("cwd", ""))
+        logged = await self.with_logs(rows, tickets, failed_unexplained)
         rows = [parsing.with_log(row, log) if log else row for row, log in logged]
         # A prolog's exception may name no node, but Flux drains the node on which it failed.
         return await self.with_failed_nodes(rows, NODE_FAULTS, only_down=False)

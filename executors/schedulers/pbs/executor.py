@@ -19,7 +19,6 @@ from executors.model.submissions import (
     Submission,
     Survey,
     Ticket,
-    Unclear,
 )
 from executors.schedulers.built_in import BuiltInExecutor, failed_unexplained, forgotten, lacks_failed_node
 from executors.schedulers.identity import Owners
@@ -79,13 +78,6 @@ class PbsExecutor(BuiltInExecutor):
             *(("-r", "y", "-J", f"0-{last}") if last else ("-r", "n")),
         ]
 
-    async def dispatch(self, submissions: Sequence[Submission]) -> list[Outcome]:
-        outcomes = await super().dispatch(submissions)
-        for submission, outcome in zip(submissions, outcomes, strict=True):
-            if isinstance(outcome, Accepted | Unclear):
-                self._servers.add(server_of(submission.request.queue or ""))
-        return outcomes
-
     def submitted(self, submission: Submission, reply: Completed) -> Outcome:
         found = parse_ids(reply.stdout)
         if found and reply.code == 0 and ("[]" in found[-1]) == (submission.elements > 1):
@@ -98,28 +90,20 @@ class PbsExecutor(BuiltInExecutor):
         unsure = {ticket.token for ticket in tickets if not ticket.id}
         known = [ticket.id for ticket in tickets if ticket.id]
         covered = {array_id(ticket.id) for ticket in tickets if ticket.id and ticket.token not in unsure}
-        self._servers.update(server_of(ticket.queue or "") for ticket in tickets if not ticket.id)
+        self._servers.update(server_of(ticket.queue or "") for ticket in tickets)
         live = await self._select()
-        ids = [
-            id
-            for id in live
-            if id not in covered and (id not in self._names or self._names[id] in owners.tokens)
-        ]
+        strangers = {id for id, name in self._names.items() if name not in owners.tokens}
+        ids = [id for id in live if id not in covered and id not in strangers]
         for token in unsure if self._history else ():
             ids += await self._select("-x", "-N", token)
         # A subjob is named by its own id. Listed with its array, a requeued one seems never to have run.
-        rows = [
-            row._replace(token=owners.token_of(row.token, row.id, _log_of(row)) or row.token)
-            for row in await self._status([*ids, *known])
-        ]
-        names = self._names | {array_id(row.id): row.token for row in rows}
+        listed = await self._status([*ids, *known])
+        rows = owners.claimed(listed, _log_of)
+        names = self._names | {array_id(row.id): row.token for row in (*listed, *rows)}
         self._names = {id: names[id] for id in live if id in names}
-        # Without history every subjob loses its record as it ends, not only one that was deleted.
-        rows = [
-            row
-            for row in rows
-            if (row.token, row.element) in wanted and (self._history or not row.if_unstarted)
-        ]
+        rows = [row for row in rows if (row.token, row.element) in wanted]
+        if not self._history:  # Then every subjob loses its record as it ends, not only one that was deleted.
+            rows = [row for row in rows if not row.if_unstarted]
         logged = await self.with_logs(rows, tickets, _needs_log)
         rows = [with_log(row, log) if log else row for row, log in logged]
         return await self.with_failed_nodes(rows, [Reason.NODE_FAIL], only_down=True)

@@ -99,13 +99,12 @@ def _observation(id: re.Match[str], fields: Mapping[str, str]) -> Observation:
     seen = Observation(fields.get("Job_Name", ""), number(id[2] or ""), id[0], phase, text)
     # A subjob with no record of its own shows its array's attributes, the exit status among them.
     own = seen.element is None or "array_index" in fields
+    record = {name: value for name, value in fields.items() if own and _RECORDED.fullmatch(name)}
+    record["Output_Path"] = fields.get("Output_Path", "")
     if phase is Phase.ENDED and not own:
-        record = {"Output_Path": fields.get("Output_Path", "")}
         text = "it was taken out of its array"
         return seen._replace(text=text, cause=Reason.EXTERNAL, if_unstarted=True, record=record)
     hosts = (part.partition("/")[0] for part in fields.get("exec_host", "").split("+") if part)
-    record = {name: value for name, value in fields.items() if own and _RECORDED.fullmatch(name)}
-    record["Output_Path"] = fields.get("Output_Path", "")
     seen = seen._replace(nodes=tuple(dict.fromkeys(hosts)), record=record)
     status, runs = number(record.get("Exit_status", "")), number(record.get("run_count", "")) or 0
     if phase is Phase.ENDED:

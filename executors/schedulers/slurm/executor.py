@@ -7,7 +7,6 @@ asked only about jobs that it has forgotten; without accounting, Slurm's lines i
 import os
 import re
 import shlex
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from types import MappingProxyType
@@ -140,20 +139,18 @@ class SlurmExecutor(BuiltInExecutor):
 
     async def poll(self, tickets: Sequence[Ticket]) -> list[Observation]:
         owners = Owners(tickets, lambda id: on_cluster(job_number(id), self._cluster_of(id)))
-        clusters: defaultdict[str, set[str]] = defaultdict(set)  # by token
-        for ticket in tickets:
-            if ticket.id:
-                clusters[ticket.token].add(self._cluster_of(ticket.id))
-        for token in owners.tokens - clusters.keys():
-            clusters[token].add(DEFAULT_CLUSTER)
+        # A token with no id is looked for on the default cluster first.
+        with_id = {ticket.token for ticket in tickets if ticket.id}
+        expected = [ticket for ticket in tickets if ticket.id or ticket.token not in with_id]
+        places = {(self._cluster_of(ticket.id or ""), ticket.token) for ticket in expected}
         rows: list[Observation] = []
-        for name in sorted(set[str]().union(*clusters.values()) or {DEFAULT_CLUSTER}):
-            rows += (row for row in await self._listing(name, owners) if name in clusters[row.token])
+        for name in sorted({name for name, _ in places} or {DEFAULT_CLUSTER}):
+            rows += (row for row in await self._listing(name, owners) if (name, row.token) in places)
         rows = self._as_stored(rows)
         self._ours |= {row.id: row.token for row in rows}
         if tickets:
             await self._read_configuration()
-        rows = await self._with_other_clusters(rows, tickets, owners)
+        rows = await self._with_other_clusters(rows, tickets, owners.tokens - with_id)
         self._listed = {row.token for row in rows}
         wanted = {(ticket.token, ticket.element) for ticket in tickets}
         rows = [row for row in rows if (row.token, row.element) in wanted]
@@ -251,22 +248,17 @@ class SlurmExecutor(BuiltInExecutor):
     async def _listing(self, name: str, owners: Owners) -> list[Observation]:
         """Lists our jobs on one cluster, each under its token even if it was renamed."""
         cluster = Cluster(self, name)
-        rows: list[Observation] = []
-        for row in await cluster.queue("all"):
-            token = owners.token_of(row.token, row.id, row.record["Command"])
-            # A submit that was refused for its size is listed too, as a job that failed with no nodes.
-            refused = row.record["State"] == "FAILED" and not row.nodes and not owners.has_id(row.id)
-            if token and not refused:
-                rows.append(row._replace(token=token))
+        rows = owners.claimed(await cluster.queue("all"), lambda row: row.record["Command"])
+        # A submit that was refused for its size is listed too, as a job that failed with no nodes.
+        rows = [row for row in rows if row.record["State"] != "FAILED" or row.nodes or owners.has_id(row.id)]
         return await cluster.with_limits(rows)
 
     async def _with_other_clusters(
-        self, rows: list[Observation], tickets: Sequence[Ticket], owners: Owners
+        self, rows: list[Observation], tickets: Sequence[Ticket], without_id: set[str]
     ) -> list[Observation]:
         """Adds the jobs whose cluster we were never told, and those that a federation has moved."""
         listed = {row.token for row in rows}
-        with_id = {ticket.token for ticket in tickets if ticket.id}
-        unconfirmed = owners.tokens - with_id - listed
+        unconfirmed = without_id - listed
         revoked = {without_cluster(row.id): row for row in rows if row.record["State"] == REVOKED}
         inherited = {
             ticket.id: ticket.token
