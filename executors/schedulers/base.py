@@ -45,23 +45,23 @@ class Executor(ABC):
 
     @abstractmethod
     def submit_command(self, submission: Submission) -> list[str]:
-        """The exact command that `dispatch` runs."""
+        """Gives the exact command that `dispatch` runs."""
 
     @abstractmethod
     def cancel_command(self, ids: Sequence[str]) -> list[str]:
-        """The command that cancels these jobs; also shown to a user who has to do it by hand."""
+        """Gives the command that cancels these jobs. A user who has to do that by hand sees it too."""
 
     @abstractmethod
     async def dispatch(self, submissions: Sequence[Submission]) -> list[Outcome]:
-        """Submits each once. Never raises: whatever happened is an outcome."""
+        """Submits each once. It never raises: whatever happened is an outcome."""
 
     @abstractmethod
     async def poll(self, tickets: Sequence[Ticket]) -> list[Observation]:
-        """Every listed job that carries one of these tokens, whether or not its id is known."""
+        """Gives every listed job that carries one of these tokens, whether or not its id is known."""
 
     @abstractmethod
     async def gather(self, tickets: Sequence[Ticket]) -> list[Observation]:
-        """The final status of those of these jobs, no longer listed, for which there is one by now."""
+        """Gives the final status of these jobs, which are no longer listed, where there is one by now."""
 
     @abstractmethod
     async def cancel(self, tickets: Sequence[Ticket]) -> None:
@@ -69,30 +69,30 @@ class Executor(ABC):
 
     @abstractmethod
     async def find(self, prefix: str) -> list[Ticket]:
-        """The user's live jobs whose names begin with `prefix`."""
+        """Gives the user's live jobs whose names begin with `prefix`."""
 
     @abstractmethod
     async def survey(self) -> Survey:
-        """The scheduler's version and queues."""
+        """Gives the scheduler's version and queues."""
 
     async def trial(self, submission: Submission) -> Outcome | None:
-        """What a submit would come to, without making a job; None if the scheduler cannot tell."""
+        """Tells what a submit would come to, without making a job, if the scheduler can tell."""
         return None
 
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
-        """What is wrong with these nodes now and, if `since` is given, what was since then."""
+        """Tells what is wrong with these nodes now and, if `since` is given, what was since then."""
         return []
 
     async def why_enclosing_job_ends(self) -> Verdict | None:
-        """If the scheduler is ending the job in which runjobs runs, and not because someone cancelled it."""
+        """Tells why the scheduler is ending the job in which runjobs runs, other than by a cancel."""
         return None
 
     def as_directives(self, submission: Submission) -> list[str]:
-        """Its request as a batch script's directive lines, for `runjobs repro`."""
+        """Writes its request as a batch script's directive lines, for `runjobs repro`."""
         return []
 
     def canonical_id(self, text: str) -> str:
-        """A job's id as `poll` gives it, from the form that the job itself sees; empty if it cannot tell."""
+        """Turns the id that a job sees into the one that `poll` gives, or into "" if it cannot tell."""
         return text
 
     def note_job(self, id: str, nodes: Collection[str]) -> None:
@@ -100,11 +100,11 @@ class Executor(ABC):
         return
 
     def surveys(self, request: Request) -> bool:
-        """Whether this request goes to the cluster that `survey` describes."""
+        """Tells whether this request goes to the cluster that `survey` describes."""
         return True
 
     async def most_nodes(self, queue: str | None) -> int | None:
-        """The most nodes that a job in this queue could get; None if unknown, or if `trial` checks it."""
+        """Gives the most nodes that a job in this queue could get, unless `trial` checks that."""
         return None
 
     @classmethod
@@ -114,7 +114,7 @@ class Executor(ABC):
 
     @classmethod
     def directives(cls, script: str) -> dict[str, str | list[str]]:
-        """A batch script's own directive lines as job-file keys; those that have no key go in `options`.
+        """Turns a batch script's directive lines into job-file keys. Those that have no key go in `options`.
 
         Raises ValueError, with the cause, for a directive that cannot be honoured.
         """
@@ -142,7 +142,7 @@ class BatchExecutor(Executor):
         return f"{self.spec.bin}/{name}" if self.spec.bin and "/" not in name else name
 
     def launcher(self, *default: str) -> list[str]:
-        """The start of the submit command: the site's `launcher`, or the default."""
+        """Gives the start of the submit command: the site's `launcher`, or the default."""
         return list(self.spec.launcher) if self.spec.launcher else [self.client(default[0]), *default[1:]]
 
     async def call(
@@ -161,7 +161,7 @@ class BatchExecutor(Executor):
         )
 
     async def ask(self, client: str, *arguments: str) -> str:
-        """The output of a client that has to succeed."""
+        """Gives the output of a client that has to succeed."""
         reply = await self.call([self.client(client), *arguments])
         if reply.code:
             raise no_answer(client, reply)
@@ -184,12 +184,12 @@ class BatchExecutor(Executor):
 
 
 def not_sent(error: Unreachable) -> Outcome:
-    """What a submit comes to when its command could not be run to the end."""
+    """Tells what a submit comes to when its command could not be run to the end."""
     return Unclear(str(error)) if error.sent else Unavailable(str(error), error.permanent)
 
 
 def said(reply: Completed) -> str:
-    """What a client that failed had to say."""
+    """Gives what a client that failed had to say."""
     return one_line(reply.stderr) or one_line(reply.stdout) or f"exit code {reply.code}, and no message"
 
 

@@ -30,7 +30,7 @@ from executors.model.tokens import without_label
 from executors.schedulers.base import LEAST_TIMEOUT, no_answer
 from executors.schedulers.built_in import BuiltInExecutor, forgotten
 from executors.schedulers.identity import Owners
-from executors.schedulers.slurm import endings, options, parsing
+from executors.schedulers.slurm import messages, options, parsing
 from executors.schedulers.slurm.abilities import ABILITIES, KEEP_ENV, QUERY_ENV, drop_env
 from executors.schedulers.slurm.ids import (
     DEFAULT_CLUSTER,
@@ -42,7 +42,6 @@ from executors.schedulers.slurm.ids import (
     on_cluster,
     without_cluster,
 )
-from executors.schedulers.slurm.messages import SUBMIT_ERRORS
 from executors.schedulers.slurm.parsing import REVOKED
 from executors.schedulers.slurm.queries import Cluster
 from executors.schedulers.text import split_rows
@@ -128,7 +127,7 @@ class SlurmExecutor(BuiltInExecutor):
     def submitted(self, submission: Submission, reply: Completed) -> Outcome:
         found = _SUBMITTED.findall(reply.stdout)
         if not found or reply.code:
-            return SUBMIT_ERRORS.outcome(reply, bool(found))
+            return messages.SUBMIT_ERRORS.outcome(reply, bool(found))
         job, cluster = found[-1]
         ids = [f"{job}_{n}" for n in range(submission.elements)] if submission.elements > 1 else [job]
         return Accepted(tuple(on_cluster(id, cluster) for id in ids))
@@ -320,17 +319,27 @@ class SlurmExecutor(BuiltInExecutor):
         return [row._replace(id=stored[row.id]) if row.id in stored else row for row in rows]
 
     async def _completed(self, rows: list[Observation], tickets: Sequence[Ticket]) -> list[Observation]:
-        def needs_log(row: Observation) -> bool:
-            return endings.needs_log(row) and row.id not in self._cancelled
+        """Adds what an ended job's log and the state of its nodes tell, unless we cancelled it."""
 
-        logged = await self.with_logs(rows, tickets, needs_log)
-        done: dict[tuple[str, int | None, str], Observation] = {}
-        unexplained = (job for job in logged if needs_log(job[0]))
-        for name, jobs in grouped(unexplained, lambda job: self._cluster_of(job[0].id)).items():
-            for row in await endings.completed(Cluster(self, name), jobs):
+        def is_wanted(row: Observation) -> bool:
+            return messages.needs_log(row) and row.id not in self._cancelled
+
+        unsolved: dict[int, Observation] = {}
+        for index, (row, log) in enumerate(await self.with_logs(rows, tickets, is_wanted)):
+            if is_wanted(row):
                 self.note_job(row.id, row.nodes)
-                done[row[:3]] = row
-        return [done.get(row[:3], row) for row in rows]
+                rows[index] = row if log is None else messages.with_log(row, log)
+                if messages.needs_node_events(rows[index], log):
+                    unsolved[index] = rows[index]
+        events = await self.node_events({node for row in unsolved.values() for node in row.nodes})
+        for index, row in unsolved.items():
+            rows[index] = messages.with_node_events(row, events)
+            # The node may be up again, and its neighbours may seem down for a moment.
+            if row.cause is Reason.NODE_FAIL and len(rows[index].failed_nodes) != 1:
+                node = await Cluster(self, self._cluster_of(row.id)).failed_node(row.id)
+                if node in row.nodes:
+                    rows[index] = row._replace(failed_nodes=(node,))
+        return rows
 
 
 def _each_once(rows: Iterable[Observation]) -> list[Observation]:

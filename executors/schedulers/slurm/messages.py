@@ -1,11 +1,12 @@
-"""The messages of sbatch, of srun and in a job's log, and the cause that each one shows. Pure."""
+"""The messages of sbatch, of srun, in a job's log and on its nodes, and the causes that they show. Pure."""
 
 import re
+from collections.abc import Sequence
 
 from executors.model import hostlist
 from executors.model.states import Reason
-from executors.model.submissions import Observation, Phase
-from executors.schedulers.built_in import NODE_FAULTS
+from executors.model.submissions import NodeEvent, Observation, Phase
+from executors.schedulers.built_in import NODE_FAULTS, failed_unexplained, lacks_failed_node
 from executors.schedulers.replies import SubmitErrors
 
 SUBMIT_ERRORS = SubmitErrors(
@@ -49,7 +50,7 @@ _LOG_CAUSES = {
 _FAILED_NODE = re.compile(r"(?:Node failure on|Prolog failure on node|failed on node) ([^\s:]+)")
 
 
-def logged_cause(log: str) -> tuple[Reason, str] | None:
+def _logged_cause(log: str) -> tuple[Reason, str] | None:
     """Finds the cause that Slurm wrote in a job's log, and its words."""
     for pattern, cause in _LOG_CAUSES.items():
         if line := next((each for each in log.splitlines() if re.search(pattern, each)), None):
@@ -57,10 +58,16 @@ def logged_cause(log: str) -> tuple[Reason, str] | None:
     return None
 
 
+def needs_log(row: Observation) -> bool:
+    if row.phase is not Phase.ENDED:
+        return row.phase is Phase.FORGOTTEN
+    return row.cause in (Reason.EXTERNAL, *NODE_FAULTS) or failed_unexplained(row)
+
+
 def with_log(row: Observation, log: str) -> Observation:
     """The log outlasts Slurm's memory of a job, and tells what its state does not."""
     named = {node for text in _FAILED_NODE.findall(log) for node in hostlist.expand(text)}
-    cause, text = logged_cause(log) or (None, "")
+    cause, text = _logged_cause(log) or (None, "")
     if row.phase is Phase.FORGOTTEN or row.if_unstarted:
         if cause is None:
             return Observation(*row[:3], Phase.FORGOTTEN, "forgotten")
@@ -72,4 +79,22 @@ def with_log(row: Observation, log: str) -> Observation:
         row = row._replace(cause=cause, text=f"{row.text}, {text}")
     if row.cause in NODE_FAULTS:
         return row._replace(failed_nodes=tuple(sorted(named.intersection(row.nodes or named))))
+    return row
+
+
+def needs_node_events(row: Observation, log: str | None) -> bool:
+    """Since 23.02 a failed prolog leaves only a cancelled job that has nodes, and a reason on one of them."""
+    is_silent = row.cause is Reason.EXTERNAL and bool(row.nodes) and _logged_cause(log or "") is None
+    return is_silent or lacks_failed_node(row)
+
+
+def with_node_events(row: Observation, events: Sequence[NodeEvent]) -> Observation:
+    events = [event for event in events if event.node in row.nodes]
+    if row.cause is Reason.NODE_FAIL:
+        return row._replace(failed_nodes=tuple(event.node for event in events if event.down))
+    if failed := tuple(event.node for event in events if "prolog" in event.text.lower()):
+        text = f"{row.text}, prolog error on {','.join(failed)}"
+        return row._replace(cause=Reason.LAUNCH_FAILED, text=text, failed_nodes=failed)
+    if row.cause is Reason.LAUNCH_FAILED:  # Slurm drains a node that it cannot launch on, or marks it down.
+        return row._replace(failed_nodes=tuple(event.node for event in events))
     return row

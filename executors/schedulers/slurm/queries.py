@@ -1,6 +1,7 @@
 """The questions that are put to one Slurm cluster. Ids in the answers name that cluster."""
 
 import math
+import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -94,9 +95,11 @@ class Cluster:
 
     async def failed_node(self, id: str) -> str:
         """Slurm 23.02 and later name the node whose failure ended a job, even if it is up again."""
-        reply = await self.call("scontrol", "show", "job", id.partition(";")[0])
-        words = (word.partition("=") for word in reply.stdout.split())
-        return next((value for key, _, value in words if key == "FailedNode"), "")
+        with suppress(Unreachable):
+            reply = await self.call("scontrol", "show", "job", id.partition(";")[0])
+            if found := re.search(r"(?<!\S)FailedNode=(\S+)", reply.stdout):
+                return found[1]
+        return ""
 
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
         names = ",".join(sorted(nodes))
