@@ -1,11 +1,6 @@
-"""The pytest plugin's exceptions. Pytest itself starts from `_runjobs.pytest_hooks`."""
+"""Holds the pytest plugin's exceptions. Pytest itself starts from `_runjobs.pytest_hooks`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from executors.runner.results import Result
+from executors.runner.results import Result
 
 
 class NotPassed(Exception):

@@ -2,11 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import pytest
+
+from executors.journal.replay import JobState
+from executors.model.states import State
 
 LOOK_EVERY = 0.05
 
@@ -15,7 +18,7 @@ class Clock:
     """It stands still while the test waits for jobs, none of which is running."""
 
     def __init__(self) -> None:
-        self._waits: list[Callable[[], bool]] = []
+        self._waits: dict[int, Sequence[JobState]] = {}
         self._stopped_at: float | None = None
         self._correction = 0.0
         self._timer: tuple[pytest.Item, Any] | None = None  # with pytest-timeout's settings
@@ -30,21 +33,21 @@ class Clock:
         self._timer = None
 
     @contextmanager
-    def waiting(self, is_running: Callable[[], bool]) -> Iterator[None]:
-        """Inside, call `look` often."""
-        self._waits.append(is_running)
+    def waiting(self, jobs: Sequence[JobState]) -> Iterator[None]:
+        """The test waits for these jobs during the block, which has to call `look` often."""
+        self._waits[id(jobs)] = jobs
         try:
             self.look()
             yield
         finally:
-            self._waits.remove(is_running)
+            del self._waits[id(jobs)]
             self.look()
 
     def look(self) -> None:
-        if threading.current_thread() is not threading.main_thread():  # the test itself may be going on
+        if threading.current_thread() is not threading.main_thread():  # The test itself may be going on.
             return
-        now, waits = time.monotonic(), self._waits[:]
-        queued = bool(waits) and not any(is_running() for is_running in waits)
+        now, waits = time.monotonic(), list(self._waits.values())
+        queued = bool(waits) and not any(job.state is State.RUNNING for jobs in waits for job in jobs)
         if queued and self._stopped_at is None:
             self._stopped_at = now
             if timer := self._timer:
@@ -71,6 +74,6 @@ class Clock:
         self._correction += seconds
 
     def corrected(self, duration: float) -> float:
-        """For the phase of the test that has just ended."""
+        """Corrects the duration of the test's phase that has just ended."""
         correction, self._correction = self._correction, 0.0
         return max(duration + correction, 0.0)

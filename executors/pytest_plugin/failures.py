@@ -1,11 +1,13 @@
-"""The exception and its message, for a test whose jobs did not pass."""
+"""Raises the exception, with its message, for a test whose jobs did not pass."""
 
 from collections.abc import Iterable, Iterator
 from shlex import join
 
+import pytest
+
 from executors.journal.replay import JobState, Run
 from executors.model.states import State
-from executors.pytest_plugin import JobFailed, NotPassed, SiteFault
+from executors.pytest_plugin import JobFailed, SiteFault
 from executors.report.clues import as_lines, clues
 from executors.report.facts import mistake, outcome, some
 from executors.report.tails import tails
@@ -16,11 +18,14 @@ _MOST_JOBS = 10
 _LINES, _SIZE = 30, 4000
 
 
-def failure(run: Run, among: Iterable[JobState], results: dict[str, Result]) -> NotPassed | None:
-    """By the rules of the command's exit code: a failure outranks a missing verdict."""
+def raise_unless_passed(run: Run, among: Iterable[JobState], results: dict[str, Result]) -> None:
+    """As in the command's exit code, a failure outranks a missing verdict."""
+    __tracebackhide__ = True
     jobs = [job for job in among if not (job.state is State.PASSED or job.spec.allow_failure or job.harmless)]
     if not jobs:
-        return None
+        if results and all(result.state is State.SKIPPED for result in results.values()):
+            pytest.skip(next(iter(results.values())).detail)
+        return
     jobs.sort(key=lambda job: (job.state is not State.FAILED, job.state is State.SKIPPED))
     lines = [line for job in jobs[:_MOST_JOBS] for line in _describe(run, job)]
     if rest := [job.name for job in jobs[_MOST_JOBS:]]:
@@ -28,11 +33,11 @@ def failure(run: Run, among: Iterable[JobState], results: dict[str, Result]) -> 
     lines.append("For the evidence: " + join(["runjobs", "why", "--run-dir", run.folder]))
     text = "\n".join(map(inert, lines))
     if jobs[0].state is State.FAILED:
-        return JobFailed(text, results)
+        raise JobFailed(text, results)
     heading = "the site's fault, not the test's" if jobs[0].state is State.DEAD else "no verdict"
     if cause := mistake(jobs[0]):
         heading = f"no verdict, and another try will not help ({cause})"
-    return SiteFault(f"{heading}: {text}", results)
+    raise SiteFault(f"{heading}: {text}", results)
 
 
 def _describe(run: Run, job: JobState) -> Iterator[str]:

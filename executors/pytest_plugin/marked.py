@@ -1,4 +1,4 @@
-"""The jobs of a session's marked tests: submitted together, and awaited one test at a time."""
+"""Submits the jobs of a session's marked tests together, and waits for them one test at a time."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
@@ -6,14 +6,15 @@ from concurrent.futures import wait
 import anyio.from_thread
 import pytest
 
+from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.source.problems import Problems
 from executors.journal.replay import JobState
 from executors.model.jobs import JobSpec
 from executors.model.states import State
 from executors.pytest_plugin import markers
 from executors.pytest_plugin.clock import LOOK_EVERY, Clock
-from executors.pytest_plugin.failures import failure
-from executors.pytest_plugin.session_run import SessionRun
+from executors.pytest_plugin.failures import raise_unless_passed
+from executors.pytest_plugin.runs import PluginRun
 from executors.runner.results import Result
 
 
@@ -21,7 +22,7 @@ class MarkedTests:
     def __init__(
         self,
         portal: anyio.from_thread.BlockingPortal,
-        shared: SessionRun,
+        shared: PluginRun,
         clock: Clock,
         by_name: Mapping[str, pytest.Item],
         together: Sequence[pytest.Item],
@@ -45,7 +46,8 @@ class MarkedTests:
             with problems:
                 drafts.append(markers.draft_of(item, problems))
         asked = set(chosen)
-        for item, spec in zip(items, self._shared.resolve(drafts, problems), strict=True):
+        specs = AllocationTimes().agreed(self._shared.resolver({}).resolve_drafts(drafts, problems))
+        for item, spec in zip(items, specs, strict=True):
             if item not in asked and not markers.will_run(item):
                 spec = spec._replace(unsupported="its test is skipped", needs=(), after=())
             self._specs[item] = spec
@@ -72,13 +74,13 @@ class MarkedTests:
         with self._clock.uncounted():
             if item not in self._jobs:
                 self.submit(self._together if item in self._together else [item])
-            elif item in self._spent:  # the test is being run again, as by pytest-rerunfailures
+            elif item in self._spent:  # The test is being run again, as by pytest-rerunfailures.
                 self._spent.remove(item)
                 self._add([item])
             self._renew(item)
             job = self._jobs[item]
             future = self._portal.start_task_soon(self._shared.result, job, markers.job_name(item))
-            with self._clock.waiting(lambda: job.state is State.RUNNING):
+            with self._clock.waiting([job]):
                 while not wait([future], LOOK_EVERY).done:
                     self._clock.look()
         result = self._results[item] = future.result()
@@ -90,12 +92,8 @@ class MarkedTests:
         for attempt in result.attempts:
             if attempt.started and attempt.ended:
                 self._clock.count((attempt.ended - attempt.started).total_seconds())
-        if not markers.keys_of(item).get("check", True):
-            return
-        if error := failure(self._shared.run, [self._jobs[item]], {result.name: result}):
-            raise error
-        if result.state is State.SKIPPED:
-            pytest.skip(result.detail)
+        if markers.keys_of(item).get("check", True):
+            raise_unless_passed(self._shared.live.run, [self._jobs[item]], {result.name: result})
 
     def ended(self, item: pytest.Item) -> None:
         if self._results.pop(item, None):

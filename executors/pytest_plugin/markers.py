@@ -1,6 +1,6 @@
 """Turns the `runjobs` markers of collected tests into jobs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 from unittest import TestCase
@@ -50,7 +50,7 @@ def will_run(item: pytest.Item) -> bool:
     try:
         expected_failure = evaluate_xfail_marks(item)
         return not evaluate_skip_marks(item) and not (expected_failure and not expected_failure.run)
-    except pytest.fail.Exception:  # a condition that cannot be evaluated, which pytest reports for the test
+    except pytest.fail.Exception:  # A condition cannot be evaluated, which pytest reports for the test.
         return False
 
 
@@ -62,7 +62,7 @@ def _named(item: pytest.Item, key: str, by_name: Mapping[str, pytest.Item]) -> l
 
 
 def linked(by_name: Mapping[str, pytest.Item]) -> set[pytest.Item]:
-    """The tests whose jobs have to be in one run with others."""
+    """Finds the tests whose jobs have to be in one run with others."""
     found: set[pytest.Item] = set()
     for item in by_name.values():
         if any(map(keys_of(item).get, ("needs", "after", "locks"))):
@@ -70,11 +70,27 @@ def linked(by_name: Mapping[str, pytest.Item]) -> set[pytest.Item]:
     return found
 
 
+def why_not_on_one_worker(config: pytest.Config, linked: Sequence[pytest.Item]) -> str | None:
+    """Under pytest-xdist each worker has a run of its own, so linked tests have to share a worker."""
+    if len(linked) < 2 or config.workerinput["workercount"] < 2:  # type: ignore[attr-defined]
+        return None
+    if not getattr(config.option, "loadgroup", False):
+        remedy = "add `--dist loadgroup`, or leave out `-n`"
+    elif len({repr(list(item.iter_markers("xdist_group"))) for item in linked}) > 1:
+        remedy = "give them all the same `xdist_group`, or none"
+    else:
+        return None
+    return (
+        f"{job_name(linked[0])} and other marked tests are tied by `needs`, `after` or `locks`, "
+        f"which hold only within one worker of pytest-xdist; {remedy}"
+    )
+
+
 def with_needs(chosen: Iterable[pytest.Item], by_name: Mapping[str, pytest.Item]) -> list[pytest.Item]:
     """A job runs for the tests that need it, even if its own test was not selected."""
     items = list(chosen)
     seen = set(items)
-    for item in items:  # it grows as we go
+    for item in items:  # The list grows as we go.
         for other in _named(item, "needs", by_name):
             if other not in seen:
                 seen.add(other)

@@ -1,8 +1,7 @@
-"""A run's executors, made at their first use. Those on one host share one login."""
+"""Makes a run's executors at their first use. Those on one host share one login."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from contextvars import ContextVar
 from typing import Self
 
 import anyio
@@ -15,33 +14,14 @@ from executors.transport import connect, log_in_at_terminal
 from executors.transport.base import Transport
 from executors.transport.local import LocalTransport
 
-_LOGGED_IN: ContextVar[dict[Ssh, Transport]] = ContextVar("logged_in")
-
-
-@asynccontextmanager
-async def logged_in(specs: Iterable[ExecutorSpec]) -> AsyncIterator[None]:
-    """Logs in to these executors' hosts first, if there is a terminal at which to ask for passwords.
-
-    Every `Connections` that is made in the block uses those logins. Only commands call this, so
-    the library never asks.
-    """
-    transports = {ssh: connect(ssh) for ssh in dict.fromkeys(spec.ssh for spec in specs) if ssh}
-    token = _LOGGED_IN.set(transports)
-    try:
-        for transport in transports.values():
-            await log_in_at_terminal(transport)
-        yield
-    finally:
-        _LOGGED_IN.reset(token)
-        await _close(transports.values())
-
 
 class Connections:
-    def __init__(self, specs: Iterable[ExecutorSpec]) -> None:
+    """Leaving its `async with` block ends the logins."""
+
+    def __init__(self, specs: Iterable[ExecutorSpec] = ()) -> None:
         self.here = LocalTransport()
         self._specs = {spec.name: spec for spec in specs}
         self._transports: dict[Ssh | None, Transport] = {None: self.here}
-        self._borrowed = _LOGGED_IN.get({})
         self._executors: dict[str, Executor] = {}
 
     def executor(self, name: str) -> Executor:
@@ -51,25 +31,40 @@ class Connections:
                 raise ConfigError(
                     f"{name}: no package that offers the executor type {spec.type!r} is installed"
                 )
-            self._executors[name] = executor_for(spec, self._transport(spec.ssh))
+            self._executors[name] = executor_for(spec, self.transport(spec.ssh))
         return self._executors[name]
 
-    def _transport(self, ssh: Ssh | None) -> Transport:
-        if ssh in self._borrowed:
-            return self._borrowed[ssh]
+    def transport(self, ssh: Ssh | None) -> Transport:
         if ssh not in self._transports:
             self._transports[ssh] = connect(ssh)
         return self._transports[ssh]
+
+    async def log_in(self, specs: Iterable[ExecutorSpec]) -> None:
+        """Logs in to these executors' hosts now, if there is a terminal at which to ask for passwords.
+
+        Only commands call this, so the library never asks.
+        """
+        for ssh in dict.fromkeys(spec.ssh for spec in specs if spec.ssh):
+            await log_in_at_terminal(self.transport(ssh))
+
+    def share_logins_of(self, other: Self) -> None:
+        self._transports = other._transports | {None: self.here}
+
+    async def close(self) -> None:
+        with anyio.CancelScope(shield=True):
+            async with anyio.create_task_group() as tasks:
+                for transport in self._transports.values():
+                    tasks.start_soon(transport.close)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        await _close(self._transports.values())
+        await self.close()
 
 
-async def _close(transports: Iterable[Transport]) -> None:
-    with anyio.CancelScope(shield=True):
-        async with anyio.create_task_group() as tasks:
-            for transport in transports:
-                tasks.start_soon(transport.close)
+@asynccontextmanager
+async def logged_in(specs: Iterable[ExecutorSpec]) -> AsyncIterator[Connections]:
+    async with Connections(specs := list(specs)) as connections:
+        await connections.log_in(specs)
+        yield connections

@@ -1,9 +1,15 @@
-"""A run that is open for writing: its lock, its journal, and the engine at work on it."""
+"""Opens a run and drives it to its end. The command, the library and the pytest plugin all do so here.
+
+driver = Driver.create(spec, folder)    or Driver.reopen(reader), for a run that had another runner
+driver.engine.add(jobs)                 or driver.take_over()
+driver.engine.close()                   when no more jobs will come
+await driver.drive()
+"""
 
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from random import Random
 from signal import SIGTERM
 from typing import Self
@@ -26,65 +32,32 @@ from executors.model.words import signal_name
 from executors.report.files import writer
 from executors.runner.connections import Connections
 from executors.runner.preload import load_the_rest
+from executors.runner.reporting import write_last_reports
 from executors.runtime.engine import Engine
 from executors.runtime.recorder import Recorder
 from executors.schedulers import TYPES
 
-BY_COMMAND = Verdict(Reason.USER, "cancelled with `runjobs cancel`")
+_BY_COMMAND = Verdict(Reason.USER, "cancelled with `runjobs cancel`")
 _LOOK_FOR_REQUESTS = 0.5
-_SHORT_RUN = 0.5  # such a run does not pay for loading what it will not need
-_ASK_SCHEDULER_WITHIN = 1.0  # whether a SIGTERM is its own
-
-
-class OpenJournal:
-    """Holds a run's lock and journal. Its makers raise StorageError, or RunBusy for a second writer."""
-
-    def __init__(self, lock: RunLock, journal: JournalFile, run: Run) -> None:
-        self.lock = lock
-        self.journal = journal
-        self.run = run
-
-    @classmethod
-    def create(cls, spec: RunSpec, folder: str) -> Self:
-        _make_folder(folder)
-        with _locked(folder) as lock:
-            with suppress(OSError), open(os.path.join(folder, layout.JOURNAL), "rb") as earlier:
-                if earlier.readline().endswith(b"\n"):  # with less than a line, nothing was submitted
-                    raise StorageError(
-                        f"{folder} already holds a run; choose another folder, or use `runjobs resume`"
-                    )
-            first = ev.RunStarted(time.time(), spec)
-            journal = JournalFile(folder)
-            journal.append(first)
-            return cls(lock, journal, Run(folder, first))
-
-    @classmethod
-    def reopen(cls, reader: Reader) -> Self:
-        with _locked(reader.run.folder) as lock:
-            run = reader.catch_up()
-            return cls(lock, JournalFile(run.folder, reader.size), run)
-
-    def close(self) -> None:
-        try:
-            self.journal.close()
-        finally:
-            self.lock.release()
+_SHORT_RUN = 0.5  # Such a run does not pay for loading what it will not need.
+_ASK_SCHEDULER_WITHIN = 1.0  # The question is whether a SIGTERM is the scheduler's own.
 
 
 class Driver:
-    """Made inside the loop. `drive` must follow, and gives the journal back whatever happens."""
+    """Holds a run's lock, journal, logins and engine until `drive` ends. It is made inside the event loop."""
 
-    def __init__(self, journal: OpenJournal, *, only_cancel: bool = False) -> None:
-        self.run = journal.run
-        self.log = Recorder(journal.run, journal.journal, time.time)
-        self.connections = Connections(journal.run.spec.executors)
+    def __init__(self, lock: RunLock, journal: JournalFile, run: Run, only_cancel: bool = False) -> None:
+        self.run = run
+        self.lock = lock
+        self.log = Recorder(run, journal, time.time)
+        self.connections = Connections(run.spec.executors)
         self.signal: int | None = None
         self._journal = journal
-        self._enclosing = next((spec.name for spec in self.run.spec.executors if spec.current), None)
+        self._enclosing = next((spec.name for spec in run.spec.executors if spec.current), None)
         self._terminated = anyio.Event()
-        for kind, _ in self.run.spec.reports:
-            writer(kind)  # loaded now, so that the reports are written even if the installation goes
-        self._history = Recall(journal.run)
+        for kind, _ in run.spec.reports:
+            writer(kind)  # It is loaded now, so that the report is written even if the installation goes.
+        self._history = Recall(run)
         self.engine = Engine(
             self.log,
             self.connections.executor,
@@ -95,10 +68,56 @@ class Driver:
             only_cancel=only_cancel,
         )
 
+    @classmethod
+    def create(cls, spec: RunSpec, folder: str) -> Self:
+        """Raises StorageError, or RunBusy if the folder has another runner."""
+        _make_folder(folder)
+        with ExitStack() as on_error:
+            on_error.callback((lock := RunLock(folder)).release)
+            with suppress(OSError), open(os.path.join(folder, layout.JOURNAL), "rb") as earlier:
+                if earlier.readline().endswith(b"\n"):  # With less than a line, nothing was submitted.
+                    raise StorageError(
+                        f"{folder} already holds a run; choose another folder, or use `runjobs resume`"
+                    )
+            journal = JournalFile(folder)
+            journal.append(first := ev.RunStarted(time.time(), spec))
+            driver = cls(lock, journal, Run(folder, first))
+            on_error.pop_all()
+            return driver
+
+    @classmethod
+    def reopen(cls, reader: Reader, only_cancel: bool = False) -> Self:
+        """Raises the same errors as `create`."""
+        with ExitStack() as on_error:
+            on_error.callback((lock := RunLock(reader.run.folder)).release)
+            run = reader.catch_up()
+            driver = cls(lock, JournalFile(run.folder, reader.size), run, only_cancel)
+            on_error.pop_all()
+            return driver
+
     def _generate(self, job: JobSpec, data: bytes) -> Generated:
-        from executors.config.jobs.generated import generate  # most runs never need it
+        from executors.config.jobs.generated import generate  # Most runs never need it.
 
         return generate(self.run.spec, job, data, TYPES)
+
+    async def log_in(self) -> None:
+        """Comes before the display and the first job, so a password may take as long as it takes."""
+
+        async def keep_lock() -> None:
+            while True:
+                await anyio.sleep(1)
+                self.lock.beat()
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(keep_lock)
+                await self.connections.log_in(self.run.spec.executors)
+                tasks.cancel_scope.cancel()
+        except BaseException as error:
+            self.close()
+            self.discard_if_empty()
+            await self.connections.close()
+            raise error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error from None
 
     def take_over(self) -> None:
         """Carries on from an earlier runner, whose last cancel requests still count."""
@@ -122,14 +141,15 @@ class Driver:
             verdict = await self.connections.executor(enclosing).why_enclosing_job_ends()
         self.engine.stop(verdict or _stopped_by(SIGTERM), EXIT_AFTER_SIGNAL - _ASK_SCHEDULER_WITHIN)
 
-    def cancel(self, jobs: Sequence[int] | None) -> None:
-        if jobs is None:
-            self.engine.stop(BY_COMMAND)
-        else:
-            self.engine.cancel((self.run.jobs[n] for n in jobs if 0 <= n < len(self.run.jobs)), BY_COMMAND)
+    async def clean_up(self, jobs: Sequence[int] | None = None, verdict: Verdict = _BY_COMMAND) -> None:
+        """Cancels the jobs with these numbers, or all, of a run that was reopened for that purpose."""
+        self.take_over()
+        self._cancel(jobs, verdict)
+        self.engine.close()
+        await self.drive()
 
     async def drive(self) -> None:
-        """Afterwards `log.failure` says if the journal could not be written."""
+        """Closes the run whatever happens. `log.failure` then says if the journal could not be written."""
         try:
             async with self.connections, anyio.create_task_group() as tasks:
                 tasks.start_soon(self._keep_house)
@@ -143,12 +163,33 @@ class Driver:
                     self._history.conclude(self.log.emit, self.engine.quarantines())
                 self.log.emit(ev.RunEnded(time.time(), self.signal))
         finally:
-            try:
-                self._journal.close()
-            except StorageError as error:
-                self.log.failure = self.log.failure or error
-            if self.log.failure:
-                self.run.unwritten = "the journal"
+            self.close()
+
+    def close(self) -> None:
+        """Gives up the journal and the lock. Jobs that have not ended are left to the next runner."""
+        try:
+            self._journal.close()
+        except StorageError as error:
+            self.log.failure = self.log.failure or error
+        finally:
+            self.lock.release()
+        if self.log.failure:
+            self.run.unwritten = "the journal"
+
+    def conclude(self) -> None:
+        """Writes the reports of a library's run, whose caller finds what went wrong in `log.failure`."""
+        self.discard_if_empty()
+        for failure in write_last_reports(self.run, self.run.spec.reports):
+            self.log.failure = self.log.failure or StorageError(failure)
+
+    def discard_if_empty(self) -> None:
+        """Removes a run that never had a job, so that it does not pass for the latest. Other files stay."""
+        if not self.run.jobs:
+            with suppress(OSError):
+                for name in (layout.JOURNAL, layout.LOCK):
+                    os.unlink(os.path.join(self.run.folder, name))
+                os.rmdir(os.path.join(self.run.folder, layout.REQUESTS))
+                os.rmdir(self.run.folder)
 
     async def _load_the_rest(self) -> None:
         await anyio.sleep(_SHORT_RUN)
@@ -157,43 +198,30 @@ class Driver:
     async def _keep_house(self) -> None:
         while True:
             await anyio.sleep(_LOOK_FOR_REQUESTS)
-            self._journal.lock.beat()
-            await self.log.commit(sync=False)  # notices a folder that was removed while nothing happened
+            self.lock.beat()
+            await self.log.commit(sync=False)  # This notices a folder that was removed in a quiet time.
             self._serve_requests()
 
     def _serve_requests(self) -> None:
         for jobs in take_requests(self.run.folder):
-            self.cancel(jobs)
+            self._cancel(jobs, _BY_COMMAND)
+
+    def _cancel(self, jobs: Sequence[int] | None, verdict: Verdict) -> None:
+        if jobs is None:
+            self.engine.stop(verdict)
+        else:
+            self.engine.cancel((self.run.jobs[n] for n in jobs if 0 <= n < len(self.run.jobs)), verdict)
 
 
 def _stopped_by(signal: int) -> Verdict:
     return Verdict(Reason.USER, f"the run was stopped by {signal_name(signal)}")
 
 
-def discard(folder: str) -> None:
-    """Removes a run that never had a job, so that it does not pass for the latest. Other files stay."""
-    with suppress(OSError):
-        for name in (layout.JOURNAL, layout.LOCK):
-            os.unlink(os.path.join(folder, name))
-        os.rmdir(os.path.join(folder, layout.REQUESTS))
-        os.rmdir(folder)
-
-
-@contextmanager
-def _locked(folder: str) -> Iterator[RunLock]:
-    """The lock is kept, unless the block fails."""
-    with ExitStack() as stack:
-        lock = RunLock(folder)
-        stack.callback(lock.release)
-        yield lock
-        stack.pop_all()
-
-
 def _make_folder(folder: str) -> None:
     parent = os.path.dirname(folder)
     new_parent = os.path.basename(parent) == RUNS and not os.path.exists(parent)
     try:
-        # Made now, because NFS would remember for a minute that it was missing.
+        # It is made now, because NFS would remember for a minute that it was missing.
         os.makedirs(os.path.join(folder, layout.REQUESTS), exist_ok=True)
         if new_parent:
             with open(os.path.join(parent, ".gitignore"), "w") as stream:

@@ -1,4 +1,4 @@
-"""`Runner` and `run`. They do not print, exit or change directory."""
+"""Offers a run to a program, as `Runner` and `run`. They do not print, exit or change directory."""
 
 import os
 import reprlib
@@ -20,8 +20,8 @@ from executors.model.errors import ConfigError, RunjobsError
 from executors.report import stale
 from executors.report.files import KINDS, obstacle
 from executors.runner import naming
-from executors.runner.generating import with_their_executors
-from executors.runner.live import BY_CALLER, Live
+from executors.runner.live import Live
+from executors.runner.reporting import Report
 from executors.runner.results import Event, Result, Results, result_of
 from executors.schedulers import TYPES
 
@@ -30,7 +30,7 @@ _Path = str | os.PathLike[str]
 
 
 class RunOptions(TypedDict, total=False):
-    """The command's options."""
+    """These have the meanings of the command's flags."""
 
     site: _Path | None
     executor: str | Sequence[str] | None
@@ -66,7 +66,7 @@ class Handle:
 
     async def cancel(self) -> Result:
         """Cancels the job, unless it has ended, and gives its result."""
-        self._live.driver.engine.cancel([self._job], BY_CALLER)
+        self._live.cancel([self._job])
         return await self
 
     def __repr__(self) -> str:
@@ -87,11 +87,11 @@ class Runner:
         upload: _Path | Iterable[_Path] = (),
         **options: Unpack[RunOptions],
     ) -> None:
-        chosen, reports = _read(options)
-        site, base = config.load_site(chosen, TYPES), os.getcwd()
-        self._resolver = config.Resolver(site, chosen, TYPES, base)
-        spec = naming.new_spec(chosen.name or "run", base, site.executors.values(), _globs(upload), chosen)
-        self._spec = naming.with_history(spec, site, chosen)._replace(reports=reports)
+        chosen, reports = read_options(options)
+        site = config.load_site(chosen, TYPES)
+        self._resolver = config.Resolver(site, chosen, TYPES, os.getcwd())
+        spec = naming.new_spec(chosen.name or "run", site, chosen, site.executors.values())
+        self._spec = spec._replace(upload=globs(upload), reports=reports)
         self._folder = naming.folder_for(self._spec, _path("run_dir", run_dir))
         self._live: Live | None = None
 
@@ -101,8 +101,8 @@ class Runner:
 
     @property
     def exit_code(self) -> int | None:
-        """As the command's; None until the run has ended."""
-        run = self._live.driver.run if self._live else None
+        """This is what the command would exit with, or None until the run has ended."""
+        run = self._live.run if self._live else None
         return None if run is None or run.ended is None else run.exit_code
 
     async def __aenter__(self) -> Self:
@@ -112,8 +112,7 @@ class Runner:
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        if not self._entered().loop_is_closed:  # if it is, the run's guard has cancelled the jobs
-            await self._entered().leave(cancel=kind is not None)
+        await self._entered().leave(cancel=kind is not None)
 
     async def submit(self, job: Job) -> Handle:
         """Returns at once. A job with a `matrix` goes to `submit_all`."""
@@ -123,13 +122,13 @@ class Runner:
         return handle
 
     async def submit_all(self, jobs: Iterable[Job]) -> list[Handle]:
-        """A handle for each job or matrix cell. They may need each other, and jobs submitted earlier."""
+        """Returns a handle for each job or matrix cell. They may need each other, and earlier jobs."""
         live = self._entered()
         live.check_open()
         return [Handle(live, job) for job in live.add(self._resolver.resolve(job_list(jobs)))]
 
     def events(self, *, until_closed: bool = False) -> AsyncIterator[Event]:
-        """Every change from this call on, until all submitted jobs have ended, or until the block is left."""
+        """Yields each change from now on, until all submitted jobs have ended or the block is left."""
         return self._entered().events(until_closed)
 
     def _entered(self) -> Live:
@@ -150,27 +149,25 @@ def run(
     **options: Unpack[RunOptions],
 ) -> Results:
     """Runs jobs, or a job file, to the end. The results are by name, in the jobs' order."""
-    chosen, reports = _read(options, only=only, tag=tag, exclude=exclude, exclude_tag=exclude_tag)
+    chosen, reports = read_options(options, only=only, tag=tag, exclude=exclude, exclude_tag=exclude_tag)
     if isinstance(jobs, str | os.PathLike):
         file = _text("the job file", jobs)
         workflow = config.load_file(file, chosen, TYPES)
-        site, spec, specs = workflow.site, naming.spec_for(file, workflow, chosen), workflow.jobs
+        spec, specs = naming.spec_for(file, workflow, chosen), workflow.jobs
     else:
         site = config.load_site(chosen, TYPES)
         resolver = config.Resolver(site, chosen, TYPES, os.getcwd())
         specs = config.select(resolver.resolve(job_list(jobs), are_all=True), chosen)
-        spec = naming.new_spec(chosen.name or "run", os.getcwd(), resolver.executors, (), chosen)
-        spec = naming.with_history(spec, site, chosen)
-    spec = with_their_executors(spec, site, specs)
-    spec = spec._replace(upload=(*spec.upload, *_globs(upload)), reports=reports)
+        spec = naming.new_spec(chosen.name or "run", site, chosen, resolver.executors, specs)
+    spec = spec._replace(upload=(*spec.upload, *globs(upload)), reports=reports)
     folder = naming.folder_for(spec, _path("run_dir", run_dir))
 
     async def work() -> Results:
         live = Live(spec, folder)
         live.add(specs)
         await live.leave(cancel=False)
-        ended = live.driver.run
-        if ended.unmatched and ended.untested:  # known only now, since the jobs were generated
+        ended = live.run
+        if ended.unmatched and ended.untested:  # This shows only once all jobs are generated.
             raise ConfigError(f"{ended.untested}; the run is in {ended.folder}")
         results = Results({job.name: result_of(ended, job) for job in ended.jobs})
         results.exit_code = ended.exit_code
@@ -182,14 +179,8 @@ def run(
         return portal.call(work)
 
 
-def remembered_at(runner: Runner, path: str) -> None:
-    """Makes this path a part of the run's configuration, beside its name."""
-    assert runner._spec.origin
-    runner._spec = runner._spec._replace(origin=runner._spec.origin._replace(path=os.path.realpath(path)))
-
-
 def job_list(jobs: object) -> list[Job]:
-    """The resolver checks the items."""
+    """Checks only that there is a list, since the resolver checks its items."""
     if isinstance(jobs, Job):
         return [jobs]
     if isinstance(jobs, str | bytes) or not isinstance(jobs, Iterable):
@@ -207,14 +198,14 @@ def _path(option: str, value: object) -> str | None:
     return None if value is None or value is False else _text(option, value)
 
 
-def _globs(upload: object) -> list[str]:
+def globs(upload: object) -> tuple[str, ...]:
     several = isinstance(upload, Iterable) and not isinstance(upload, str | bytes)
-    globs = [_text("upload", each) for each in (cast(Iterable[object], upload) if several else [upload])]
-    return list(JOB_FILE["upload"].kind.read(from_python(globs, "", 0, "upload")))
+    given = [_text("upload", each) for each in (cast(Iterable[object], upload) if several else [upload])]
+    return tuple(JOB_FILE["upload"].kind.read(from_python(given, "", 0, "upload")))
 
 
-def _read(options: RunOptions, **more: Any) -> tuple[config.Options, tuple[tuple[str, str], ...]]:
-    """The options, and apart from them the kind and path of each report."""
+def read_options(options: Mapping[str, Any], **more: Any) -> tuple[config.Options, tuple[Report, ...]]:
+    """Checks a caller's `RunOptions`, and sets the reports apart from the others."""
     for kind in KINDS:
         if isinstance(named := options.get(kind), str | os.PathLike):
             stale.clear(os.path.abspath(named), only_a_report=True)

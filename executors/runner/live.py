@@ -1,11 +1,12 @@
-"""The run behind a `Runner`: its results, its events, and how it is closed."""
+"""Drives a run in the background of a program, for the library and the pytest plugin."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from weakref import WeakSet
 
 import anyio
-import anyio.from_thread
 
 from executors.core.run import EXIT_AFTER_SIGNAL
 from executors.journal.replay import JobState
@@ -15,61 +16,85 @@ from executors.model.jobs import JobSpec, RunSpec
 from executors.model.states import Reason, Verdict
 from executors.report import stale
 from executors.runner import termination
-from executors.runner.driver import Driver, OpenJournal, discard
-from executors.runner.guard import Guard, conclude
-from executors.runner.results import Event, Result, moment, result_of
+from executors.runner.driver import Driver
+from executors.runner.results import Event, Result, events_of, result_of
 
-BY_CALLER = Verdict(Reason.USER, "cancelled by the program that submitted it")
+_BY_CALLER = Verdict(Reason.USER, "cancelled by the program that submitted it")
+_GUARD = "runjobs guard"
+_CHECK_EVERY = 0.2
 
 
 class _Feed:
-    """The events that one reader has yet to take."""
+    """Holds the events that one reader has yet to take."""
 
     def __init__(self) -> None:
         self.events: list[Event] = []
-        self.changed = asyncio.Event()
+        self.changed = anyio.Event()
 
 
 class Live:
-    """Drives a run in a task of its own, so that its caller's tasks and cancel scopes stay the caller's."""
+    """Drives a run in a task of its own, so that its caller's tasks and cancel scopes stay the caller's.
+
+    That task is asyncio's, since anyio has none that is outside the task group of the code that starts it.
+    """
 
     def __init__(self, spec: RunSpec, folder: str) -> None:
-        journal = OpenJournal.create(spec, folder)
+        self._driver = Driver.create(spec, folder)
+        self.run = self._driver.run
         for _, path in spec.reports:
             stale.clear(path)
-        self.driver = Driver(journal)
-        self.driver.log.listeners.append(self._on_event)
-        self._ends: dict[int, asyncio.Event] = {}
+        self._driver.log.listeners.append(self._on_event)
+        self._ends: dict[int, anyio.Event] = {}
         self._feeds: WeakSet[_Feed] = WeakSet()
-        self._task = asyncio.create_task(self._work(journal))
+        self._ended, self._wake_guard = anyio.Event(), threading.Event()
+        self._task = asyncio.create_task(self._work())
         self._task.add_done_callback(self._wake_all)
-        self._guard = Guard(journal, self._task, self._on_failure)
+        self._guard = threading.Thread(target=self._stand_guard, name=_GUARD, daemon=False)
         try:
-            termination.protect(journal)
+            termination.protect(self._driver)
             self._guard.start()
-        except (OSError, RuntimeError) as error:  # at the limit on open files, or on threads
+        except (OSError, RuntimeError) as error:  # We are at the limit on open files, or on threads.
             self._task.cancel()
-            termination.release(journal)
-            journal.close()
-            discard(folder)
+            termination.release(self._driver)
+            self._driver.close()
+            self._driver.discard_if_empty()
             raise RunjobsError(f"cannot start a run: {error}") from error
 
-    async def _work(self, journal: OpenJournal) -> None:
-        await self.driver.drive()
-        conclude(self.driver.run, self._on_failure)
-        termination.release(journal)
-
-    def _on_failure(self, error: StorageError) -> None:
-        self.driver.log.failure = self.driver.log.failure or error
+    async def _work(self) -> None:
+        await self._driver.drive()
+        self._driver.conclude()
+        termination.release(self._driver)
 
     @property
-    def loop_is_closed(self) -> bool:
-        return self._task.get_loop().is_closed()
+    def _has_concluded(self) -> bool:
+        return self._task.done() and not self._task.cancelled() and self._task.exception() is None
+
+    def _stand_guard(self) -> None:
+        """Cancels the jobs if the run's task, its event loop or the program ends before the run does.
+
+        `asyncio.run` cancels every task at once when it ends, and a second Ctrl-C abandons them, so nothing
+        on the caller's loop can be relied on for this. Python waits for this thread at exit.
+        """
+        try:
+            loop = self._task.get_loop()
+            while not (self._wake_guard.wait(_CHECK_EVERY) or loop.is_closed()):
+                termination.check()
+                if not any(t.is_alive() for t in threading.enumerate() if not (t.daemon or t.name == _GUARD)):
+                    if not loop.is_running():
+                        break
+                    with suppress(RuntimeError):  # The loop is in a daemon thread, and may close at any time.
+                        loop.call_soon_threadsafe(self._task.cancel)
+            if not self._has_concluded:
+                self._driver.close()
+                with suppress(StorageError):  # The folder is gone, or another process has taken over.
+                    anyio.run(termination.cancel_run, self.run.folder)
+        finally:
+            termination.release(self._driver)
 
     def check_open(self) -> None:
         if self._task.done():
             self._check_task()
-            raise self.driver.log.failure or RunjobsError("this run has ended, and takes no more jobs")
+            raise self._driver.log.failure or RunjobsError("this run has ended, and takes no more jobs")
 
     def _check_task(self) -> None:
         if self._task.cancelled():
@@ -77,26 +102,29 @@ class Live:
         self._task.result()
 
     def add(self, specs: Sequence[JobSpec]) -> list[JobState]:
-        for spec in specs if self.driver.run.generated else ():
-            if spec.name in self.driver.run.by_name:
+        for spec in specs if self.run.generated else ():
+            if spec.name in self.run.by_name:
                 raise ConfigError(f"there is already a generated job named {spec.name!r}")
-        self.driver.connections.here.refresh_environment()
-        return self.driver.engine.add(specs)
+        self._driver.connections.here.refresh_environment()
+        return self._driver.engine.add(specs)
+
+    def cancel(self, jobs: Sequence[JobState]) -> None:
+        if unfinished := [job for job in jobs if not job.final]:
+            self._driver.engine.cancel(unfinished, _BY_CALLER)
 
     async def result(self, job: JobState) -> Result:
         while not job.final:
             self.check_open()
-            await self._ends.setdefault(job.number, asyncio.Event()).wait()
-        self.driver.engine.told.add(job.number)
-        return result_of(self.driver.run, job)
+            await self._ends.setdefault(job.number, anyio.Event()).wait()
+        self._driver.engine.told.add(job.number)
+        return result_of(self.run, job)
 
     def events(self, until_closed: bool) -> AsyncIterator[Event]:
         async def read(feed: _Feed) -> AsyncIterator[Event]:
-            run = self.driver.run
+            run = self.run
             while feed.events or ((until_closed or run.live or not run.jobs) and not self._task.done()):
                 await feed.changed.wait()
-                feed.changed.clear()
-                taken, feed.events = feed.events, []
+                taken, feed.events, feed.changed = feed.events, [], anyio.Event()
                 for event in taken:
                     yield event
 
@@ -104,29 +132,31 @@ class Live:
         return read(feed)
 
     async def leave(self, cancel: bool) -> None:
-        engine = self.driver.engine
-        engine.close()
+        """Ends the run, once its jobs have ended or have been cancelled."""
+        if self._task.get_loop().is_closed():  # The guard has cancelled the jobs.
+            return
+        self._driver.engine.close()
         try:
             if not cancel:
-                await asyncio.wait([self._task])
+                await self._ended.wait()
         except asyncio.CancelledError:
             await self.leave(cancel=True)
             raise
         if not self._task.done():
-            engine.stop(BY_CALLER, EXIT_AFTER_SIGNAL)
+            self._driver.engine.stop(_BY_CALLER, EXIT_AFTER_SIGNAL)
         await self._wait_until_stopped()
         if not (cancel and self._task.cancelled()):
             self._check_task()
-        if self.driver.log.failure and not cancel:
-            raise self.driver.log.failure
+        if self._driver.log.failure and not cancel:
+            raise self._driver.log.failure
 
     async def _wait_until_stopped(self) -> None:
         """A second cancellation does not cut the clean-up short. It is raised afterwards."""
-        cancelled: asyncio.CancelledError | None = None
+        cancelled: BaseException | None = None
         with anyio.CancelScope(shield=True):
-            while self._guard.needed and not self._guard.finished:
+            while self._guard.is_alive() and not self._has_concluded:
                 try:
-                    await (asyncio.sleep(0.02) if self._task.done() else asyncio.wait([self._task]))
+                    await (anyio.sleep(0.02) if self._task.done() else self._ended.wait())
                 except asyncio.CancelledError as error:
                     cancelled = error
         if cancelled:
@@ -135,22 +165,12 @@ class Live:
     def _on_event(self, event: ev.Event) -> None:
         if isinstance(event, ev.Finished) and (end := self._ends.pop(event.job, None)):
             end.set()
-        if self._feeds and (changes := self._public(event)):
+        if self._feeds and (changes := events_of(self.run, event)):
             for feed in self._feeds:
                 feed.events += changes
                 feed.changed.set()
 
-    def _public(self, event: ev.Event) -> list[Event]:
-        if isinstance(event, ev.Notice):
-            return [Event(moment(event.at), None, None, None, event.text)]
-        numbers: Sequence[int] = ()
-        if isinstance(event, ev.Queued | ev.Waiting | ev.Returned):
-            numbers = event.jobs
-        elif isinstance(event, ev.Started | ev.Retrying | ev.Finished | ev.Reopened):
-            numbers = [event.job]
-        jobs = (self.driver.run.jobs[number] for number in numbers)
-        return [Event(moment(event.at), job.name, job.state, job.reason, job.detail) for job in jobs]
-
     def _wake_all(self, task: object) -> None:
-        for waiting in (*self._ends.values(), *(feed.changed for feed in self._feeds)):
+        self._wake_guard.set()
+        for waiting in (self._ended, *self._ends.values(), *(feed.changed for feed in self._feeds)):
             waiting.set()

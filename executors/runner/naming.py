@@ -1,10 +1,10 @@
-"""What a new run and its scheduler jobs are called."""
+"""Describes a new run: its name and id, its scheduler jobs' names, and its configuration in history."""
 
 import json
 import os
 import time
 from binascii import crc32
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from executors.config import Options, Site, Workflow
@@ -12,54 +12,80 @@ from executors.config.syntax.templates import VARS_PREFIX
 from executors.history.checkout import checked_out
 from executors.history.store import chosen_folder
 from executors.journal.reader import RUNS
-from executors.model.jobs import ExecutorSpec, Origin, RunSpec
+from executors.model.jobs import ExecutorSpec, JobSpec, Origin, RunSpec
 
 
 def new_spec(
-    name: str, base: str, executors: Iterable[ExecutorSpec], upload: Iterable[str], options: Options
-) -> RunSpec:
-    spec = RunSpec(
-        "",
-        name,
-        base,
-        "",
-        tuple(executors),
-        tuple(upload),
-        options.fail_fast,
-        options.deadline,
-        options.supersede,
-        history="",
-        allow_empty=options.allow_empty,
-    )
-    return renamed(spec)
-
-
-def spec_for(path: str, workflow: Workflow, options: Options) -> RunSpec:
-    name = options.name or workflow.name
-    spec = new_spec(name, workflow.base, workflow.executors, workflow.upload, options)
-    return with_history(spec._replace(file=os.path.abspath(path)), workflow.site, options)
-
-
-def with_history(
-    spec: RunSpec,
+    name: str,
     site: Site,
     options: Options,
-    runs: str = RUNS,
+    executors: Iterable[ExecutorSpec],
+    jobs: Sequence[JobSpec] = (),
+    *,
+    base: str = "",
     path: str = "",
+    file: str | None = None,
     ctest_config: str | None = None,
 ) -> RunSpec:
-    """Makes it a run that reads history and is remembered there. For ctest, `path` is the build folder."""
+    """Relative paths start from `base`. History knows the run by `path`, or else by its `file` or `base`.
+
+    A run's executors are fixed at its start, so they include those that generated jobs may ask for.
+    """
+    base = base or os.getcwd()
+    for_generated = (plan.executor for job in jobs if job.generates for plan in job.generates.plans)
     origin = Origin(
-        "" if options.name else os.path.realpath(path or spec.file or spec.base),
+        "" if options.name else os.path.realpath(path or file or base),
         variables_of(options),
         ctest_config or "",
-        _checksum(spec.file) if spec.file else "",
+        _checksum(file) if file else "",
         is_ctest=ctest_config is not None,
         has_variables=bool(site.variables),
         executor_is_forced=bool(options.executor),
     )
-    history = chosen_folder(options.history, runs)
-    return with_commit(spec._replace(history=history, site=site.name or "", origin=origin))
+    spec = RunSpec(
+        id="",
+        name=name,
+        base=base,
+        prefix="",
+        executors=tuple(dict.fromkeys([*executors, *(site.executors[each] for each in for_generated)])),
+        fail_fast=options.fail_fast,
+        deadline=options.deadline,
+        supersede=options.supersede,
+        file=file,
+        history=chosen_folder(options.history),
+        site=site.name or "",
+        origin=origin,
+        allow_empty=options.allow_empty,
+    )
+    return renewed(spec)
+
+
+def spec_for(path: str, workflow: Workflow, options: Options) -> RunSpec:
+    """Describes the run of a job file."""
+    name, file = options.name or workflow.name, os.path.abspath(path)
+    spec = new_spec(
+        name, workflow.site, options, workflow.executors, workflow.jobs, base=workflow.base, file=file
+    )
+    return spec._replace(upload=tuple(workflow.upload))
+
+
+def renewed(spec: RunSpec) -> RunSpec:
+    """Gives the run a new id, which sorts by time, and the commit that is checked out.
+
+    A `--supersede` key goes into the names of the scheduler jobs, where a later run can find it.
+    """
+    seconds, milliseconds = divmod(time.time_ns() // 10**6, 1000)
+    unique = os.urandom(5).hex()
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
+    key = f"{_digest(spec.supersede)}-" if spec.supersede else ""
+    commit, branch = checked_out(spec.base)
+    return spec._replace(
+        id=f"{stamp}-{milliseconds:03}{unique[:4]}", prefix=f"rj-{key}{unique}", commit=commit, branch=branch
+    )
+
+
+def folder_for(spec: RunSpec, chosen: str | None) -> str:
+    return os.path.abspath(os.path.expanduser(chosen) if chosen else os.path.join(RUNS, spec.id))
 
 
 def variables_of(options: Options) -> tuple[str, ...]:
@@ -70,13 +96,8 @@ def variables_of(options: Options) -> tuple[str, ...]:
     )
 
 
-def with_commit(spec: RunSpec) -> RunSpec:
-    commit, branch = checked_out(spec.base)
-    return spec._replace(commit=commit, branch=branch)
-
-
 def _checksum(path: str) -> str:
-    """A pipe cannot be read a second time."""
+    """A job file that is a pipe has no checksum, since it cannot be read a second time."""
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as stream:
@@ -85,19 +106,6 @@ def _checksum(path: str) -> str:
 
 
 def _digest(text: str) -> str:
-    from hashlib import sha256  # most runs never need it
+    from hashlib import sha256  # Most runs never need it.
 
     return sha256(os.fsencode(text)).hexdigest()[:12]
-
-
-def renamed(spec: RunSpec) -> RunSpec:
-    """Ids sort by time. A `--supersede` key is in the jobs' names, where a later run can find it."""
-    seconds, micro = divmod(time.time_ns() // 1000, 10**6)
-    unique = os.urandom(5).hex()
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
-    key = f"{_digest(spec.supersede)}-" if spec.supersede else ""
-    return spec._replace(id=f"{stamp}-{micro // 1000:03}{unique[:4]}", prefix=f"rj-{key}{unique}")
-
-
-def folder_for(spec: RunSpec, chosen: str | os.PathLike[str] | None) -> str:
-    return os.path.abspath(os.path.expanduser(chosen) if chosen else os.path.join(RUNS, spec.id))

@@ -23,7 +23,7 @@ class Output:
         self._offsets = dict.fromkeys(STREAMS, 0)
 
     def is_short(self) -> bool:
-        """Whether less has been read than the wrapper measured, by an end record on this machine."""
+        """Tells whether less has been read than an end record on this machine says was written."""
         path = f"{self._run.folder}/{layout.record_files(self.job.number, self.attempt.serial)}.end"
         with suppress(OSError), open(path, "rb") as record:
             if end := parse_end(record.read()):
@@ -31,11 +31,10 @@ class Output:
         return False
 
     async def more(self, connections: Connections) -> AsyncIterator[tuple[str, bytes]]:
-        """What is new, as stream names and chunks. Raises Unreachable."""
+        """Yields what is new, as stream names and chunks. Raises Unreachable."""
         run, attempt = self._run, self.attempt
-        transport, stem = connections.here, run.files(self.job, attempt)
+        read, stem = connections.here.read, run.files(self.job, attempt)
         executor = connections.executor(attempt.executor)
-        read = transport.read
         # Once an attempt has its verdict, its logs have been brought here.
         if executor.transport.remote and (attempt.verdict is None or attempt.may_still_run):
             home = (await executor.transport.host()).home

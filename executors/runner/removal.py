@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 
 from executors.journal.catalogue import FINISHED, Entry, read_entry
 from executors.journal.lock import RunLock
@@ -12,10 +11,9 @@ from executors.model.errors import RunBusy, StorageError, Unreachable
 from executors.model.jobs import ExecutorSpec, Ssh
 from executors.model.submissions import Abilities
 from executors.model.words import one_line
+from executors.runner.connections import Connections
 from executors.runtime.run_directory import paths_for
-from executors.transport import connect, log_in_at_terminal
 from executors.transport.base import Transport
-from executors.transport.local import LocalTransport
 
 # A job may have left a folder that is read-only. Neither command follows a link.
 _REMOVE = """rm -rf -- "$@" 2>/dev/null && exit
@@ -30,13 +28,12 @@ def remote_executors(entry: Entry) -> list[ExecutorSpec]:
 
 
 class Remover:
-    """Logs in to each host once, when it is first needed. `exits` closes the logins."""
+    """Logs in to each host when it is first needed. A host that does not answer is tried only once."""
 
-    def __init__(self, exits: AsyncExitStack) -> None:
-        self._exits = exits
-        self._hosts: dict[Ssh, Transport | Unreachable] = {}
-        self._here = LocalTransport()
-        exits.push_async_callback(self._here.close)
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+        self._here = connections.here
+        self._failures: dict[Ssh, Unreachable] = {}
 
     async def remove(self, entry: Entry, remote: bool) -> list[str]:
         """Gives the remote folders. The journal goes last, so after an error this can be tried again.
@@ -57,7 +54,7 @@ class Remover:
         except OSError as error:
             raise StorageError(f"{error.filename}: {error.strerror}") from error
         finally:
-            lock.release()  # NFS cannot remove a folder that holds an open file
+            lock.release()  # NFS cannot remove a folder that holds an open file.
         await _remove(self._here, [folder])
         return list(dict.fromkeys(remote_folders))
 
@@ -67,7 +64,7 @@ class Remover:
         run = entry.spec
         if not all(re.fullmatch(r"\d{8}-\d{6}-\w+", id) for id in (run.id, *(run.first or ())[:1])):
             raise StorageError("its journal does not have a run's id, so its remote folder is not known")
-        transport = await self._transport(spec.ssh)
+        transport = await self._log_in(spec, spec.ssh)
         paths = paths_for(
             run, entry.folder, spec, Abilities(frozenset(), ""), (await transport.host()).home, True
         )
@@ -77,23 +74,21 @@ class Remover:
         return f"{spec.ssh.hosts[0]}:{path}"
 
     async def _is_same_folder(self, local: str, transport: Transport, remote: str) -> bool:
-        """As for a run that began in a home folder which its host shares. It then holds our own lock."""
+        """The host may share the home folder in which the run began. Its folder then holds our own lock."""
         ours = await self._here.collect([os.path.abspath(f"{local}/{layout.WRITER}")])
         theirs = await transport.collect([f"{remote}/{layout.WRITER}"])
         return bool(theirs) and list(theirs.values()) == list(ours.values())
 
-    async def _transport(self, ssh: Ssh) -> Transport:
-        if ssh not in self._hosts:
-            self._hosts[ssh] = transport = connect(ssh)
-            self._exits.push_async_callback(transport.close)
+    async def _log_in(self, spec: ExecutorSpec, ssh: Ssh) -> Transport:
+        transport = self._connections.transport(ssh)
+        if ssh not in self._failures:
             try:
-                await log_in_at_terminal(transport)
+                await self._connections.log_in([spec])
                 await transport.host()
+                return transport
             except Unreachable as error:
-                self._hosts[ssh] = error
-        if isinstance(found := self._hosts[ssh], Unreachable):
-            raise found
-        return found
+                self._failures[ssh] = error
+        raise self._failures[ssh]
 
 
 async def _remove(transport: Transport, paths: Sequence[str]) -> None:

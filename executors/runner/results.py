@@ -1,11 +1,12 @@
-"""What the library hands out: snapshots of a job, which later events do not change."""
+"""Makes what the library hands out: snapshots of a job, which later events do not change."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from executors.journal import replay
+from executors.model import events as ev
 from executors.model.states import Reason, State, Verdict
 from executors.report.artifacts import artifacts
 
@@ -74,6 +75,19 @@ class Event:
     detail: str
 
 
+def events_of(run: replay.Run, event: ev.Event) -> list[Event]:
+    """Turns an event of the journal, which has just been applied to the run, into the library's."""
+    if isinstance(event, ev.Notice):
+        return [Event(_moment(event.at), None, None, None, event.text)]
+    numbers: Sequence[int] = ()
+    if isinstance(event, ev.Queued | ev.Waiting | ev.Returned):
+        numbers = event.jobs
+    elif isinstance(event, ev.Started | ev.Retrying | ev.Finished | ev.Reopened):
+        numbers = [event.job]
+    jobs = (run.jobs[number] for number in numbers)
+    return [Event(_moment(event.at), job.name, job.state, job.reason, job.detail) for job in jobs]
+
+
 def result_of(run: replay.Run, job: replay.JobState) -> Result:
     attempts = tuple(_attempt(each, run.files(job, each)) for each in job.attempts)
     out, err = (attempts[-1].stdout, attempts[-1].stderr) if attempts else (None, None)
@@ -96,7 +110,7 @@ def result_of(run: replay.Run, job: replay.JobState) -> Result:
 
 def _attempt(attempt: replay.Attempt, files: str) -> Attempt:
     submitted, started, ended = (
-        None if at is None else moment(at) for at in (attempt.submitted, attempt.started, attempt.ended)
+        None if at is None else _moment(at) for at in (attempt.submitted, attempt.started, attempt.ended)
     )
     return Attempt(
         attempt.executor,
@@ -113,5 +127,5 @@ def _attempt(attempt: replay.Attempt, files: str) -> Attempt:
     )
 
 
-def moment(seconds: float) -> datetime:
+def _moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)

@@ -16,10 +16,15 @@ import threading
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from executors.runner.driver import OpenJournal
+import anyio
 
+from executors.journal.reader import Reader
+from executors.model.states import Reason, Verdict
+from executors.runner.driver import Driver
+
+_PROGRAM_ENDED = Verdict(Reason.USER, "cancelled because the program that submitted it was ending")
 _SIGNALS = (signal.SIGTERM, signal.SIGHUP)
-# The handler's address, or None for the default. Unlike `signal.getsignal`, it knows of those set from C.
+# This gives a handler's address, or None for the default. Unlike `signal`, it knows of those set from C.
 _handler_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
 
 
@@ -30,18 +35,18 @@ class _Trap(NamedTuple):
 
 
 _lock = threading.RLock()
-_journals: set[OpenJournal] = set()
+_drivers: set[Driver] = set()
 _traps: dict[int, _Trap] = {}
 _forking = threading.local()
 
 
-def protect(journal: OpenJournal) -> None:
+def protect(driver: Driver) -> None:
     """A signal that the program handles or ignores is left alone."""
     with _lock:
-        _journals.add(journal)
+        _drivers.add(driver)
         for number in _SIGNALS:
             if _handler_of(number) is None:
-                _remove_trap(number)  # one that the program has replaced
+                _remove_trap(number)  # The program has replaced it.
                 ends = os.pipe()
                 for end in ends:
                     os.set_blocking(end, False)
@@ -49,10 +54,10 @@ def protect(journal: OpenJournal) -> None:
                 _traps[number] = _Trap(_handler_of(number), *ends)
 
 
-def release(journal: OpenJournal) -> None:
+def release(driver: Driver) -> None:
     with _lock:
-        _journals.discard(journal)
-        if not _journals:
+        _drivers.discard(driver)
+        if not _drivers:
             for number in _in_force():
                 faulthandler.unregister(number)
                 check()
@@ -69,7 +74,7 @@ def check() -> None:
 
 
 def _in_force() -> list[int]:
-    """Any other has to stay, as removing it would remove the handler that the program has set since."""
+    """Lists our handlers that are still set. Removing any other would remove the program's own."""
     return [number for number, trap in _traps.items() if _handler_of(number) == trap.handler]
 
 
@@ -82,24 +87,47 @@ def _remove_trap(number: int) -> None:
 
 def _hand_over(number: int) -> NoReturn:
     try:
-        if folders := [journal.run.folder for journal in _journals]:
-            signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # so that a second one does not cut it short
-            for journal in _journals:
-                journal.lock.release()
-            code = (
-                f"import sys; sys.path[:] = {list(map(str, sys.path))!a}; import executors.runner.guard as g"
-            )
-            call = f"g.cancel_and_die({int(number)}, sys.argv[1:])"
+        if folders := [driver.run.folder for driver in _drivers]:
+            signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # A second one must not cut it short.
+            for driver in _drivers:
+                driver.lock.release()
+            code = f"import sys; sys.path[:] = {list(map(str, sys.path))!a}; import {__name__} as module"
+            call = f"module.cancel_and_die({int(number)}, sys.argv[1:])"
             os.execv(sys.executable, [sys.executable, "-c", f"{code}; {call}", *folders])
     finally:
-        die(number)
+        _die(number)
 
 
-def die(number: int) -> NoReturn:
+def cancel_and_die(number: int, folders: list[str]) -> None:
+    """This is all that is done by the process that takes the program's place."""
+
+    async def cancel(folder: str) -> None:
+        with suppress(Exception):  # Trouble with one run must not keep the others' jobs alive.
+            await cancel_run(folder)
+
+    async def cancel_all() -> None:
+        async with anyio.create_task_group() as tasks:
+            for folder in folders:
+                tasks.start_soon(cancel, folder)
+
+    try:
+        anyio.run(cancel_all)
+    finally:
+        _die(number)
+
+
+async def cancel_run(folder: str) -> None:
+    """Works from the journal, as `runjobs cancel` does, and then writes the run's reports."""
+    driver = Driver.reopen(Reader(folder), only_cancel=True)
+    await driver.clean_up(verdict=_PROGRAM_ENDED)
+    driver.conclude()
+
+
+def _die(number: int) -> NoReturn:
     faulthandler.unregister(number)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
     signal.raise_signal(number)
-    os._exit(128 + number)  # a container's first process does not die of a signal
+    os._exit(128 + number)  # A container's first process does not die of a signal.
 
 
 # A forked child, such as a worker of `multiprocessing`, has to die of these signals as if we were not here.
@@ -116,7 +144,7 @@ def _after_fork() -> None:
 def _in_child() -> None:
     global _lock
     _lock = threading.RLock()
-    _journals.clear()
+    _drivers.clear()
     for number in _in_force():
         _remove_trap(number)
     _after_fork()

@@ -12,7 +12,6 @@ from executors.config.jobs.cautions import JobWarning
 from executors.config.jobs.generated import generate
 from executors.model.errors import ConfigError
 from executors.runner import naming
-from executors.runner.generating import with_their_executors
 from executors.schedulers import TYPES
 from tests.config.helpers import ROOT, load, one_job, plan, refused, write
 
@@ -322,7 +321,7 @@ def test_generated_jobs_know_the_site():
           skipped: {run: x, requires: gpu}
           left-out: {run: x}
     """
-    made = generate(with_their_executors(run, workflow.site, workflow.jobs), workflow.jobs[0], more, TYPES)
+    made = generate(run, workflow.jobs[0], more, TYPES)
     assert [(job.name, bool(job.unsupported)) for job in made.jobs] == [
         ("a/wide", False),
         ("a/runs", False),

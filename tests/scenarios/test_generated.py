@@ -71,7 +71,7 @@ async def test_an_unsupported_job_needs_no_executor(tmp_path):
     )
     await live.leave(cancel=False)
     assert [(job.state, job.reason) for job in jobs] == [("skipped", "unsupported")] * 2
-    assert (jobs[0].detail, live.driver.run.exit_code) == ("no GPU", 3)
+    assert (jobs[0].detail, live.run.exit_code) == ("no GPU", 3)
 
 
 def test_generated_jobs_inherit_and_are_awaited(project):

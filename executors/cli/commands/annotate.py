@@ -11,25 +11,22 @@ from contextlib import suppress
 from datetime import datetime
 
 from executors import config
-from executors.cli.common import choosing, loading
+from executors.cli.common import choosing, flags
+from executors.cli.common.flags import flag
 from executors.cli.common.terminal import say
 from executors.journal.notes import add_note, notes_folder
-from executors.journal.reader import Reader
 from executors.model import hostlist
 from executors.model.errors import RunjobsError, StorageError
 from executors.schedulers import TYPES
 from executors.transport.environment import user_name
 
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("node", metavar="NODE", help="a name, or a list such as n[1-4]")
-    add("--reason", metavar="TEXT", required=True, help="what was wrong")
-    add("--at", metavar="TIME", help="when: a date and time, a time today, or '2h ago' (default: now)")
-    loading.site_argument(parser)
-    add(
-        "--run-dir", metavar="DIR", help="use the notes folder of this run's site (default: the latest run's)"
-    )
+FLAGS = (
+    flag("node NODE", "a name, or a list such as n[1-4]"),
+    flag("--reason TEXT", "what was wrong", required=True),
+    flag("--at TIME", "when: a date and time, a time today, or '2h ago' (default: now)"),
+    flags.SITE,
+    flag("--run-dir DIR", "use the notes folder of this run's site (default: the latest run's)"),
+)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -45,10 +42,10 @@ def _configured(args: argparse.Namespace) -> str | None:
     """A job file may name its site, so where none is chosen the latest run knows best."""
     specs = list(config.load_site(config.read_options(site=args.site), TYPES).executors.values())
     if args.run_dir:
-        specs[:0] = Reader(choosing.folder(args)).run.spec.executors
+        specs[:0] = choosing.reader(args).run.spec.executors
     elif not args.site:
         with suppress(StorageError):
-            specs += Reader(choosing.folder(args)).run.spec.executors
+            specs += choosing.reader(args).run.spec.executors
     return next((spec.node_notes for spec in specs if spec.node_notes), None)
 
 

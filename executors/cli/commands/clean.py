@@ -12,11 +12,12 @@ import os
 import re
 import time
 from collections.abc import Collection, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 
 import anyio
 
-from executors.cli.common import loading
+from executors.cli.common import flags
+from executors.cli.common.flags import flag
 from executors.cli.common.terminal import complain, say
 from executors.config import parse_duration
 from executors.history.store import chosen_folder
@@ -26,6 +27,7 @@ from executors.journal.reader import RUNS
 from executors.model import layout
 from executors.model.errors import ConfigError, RunBusy, RunjobsError
 from executors.model.words import plural
+from executors.runner.connections import Connections
 from executors.runner.removal import Remover, remote_executors
 
 _NOT_FINISHED = {
@@ -34,14 +36,13 @@ _NOT_FINISHED = {
     catalogue.UNCONFIRMED: "jobs of it may still be queued; `cancel` it",
 }
 
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--keep", metavar="N", type=int, help="keep the newest N finished runs")
-    add("--older-than", metavar="TIME", help="keep the runs that ended less than this long ago, such as 30d")
-    add("--dry-run", action="store_true", help="only say what would be removed")
-    add("--local-only", action="store_true", help="leave the remote folders, as of a host that is gone")
-    loading.history_argument(parser)
+FLAGS = (
+    flag("--keep N", "keep the newest N finished runs", type=int),
+    flag("--older-than TIME", "keep the runs that ended less than this long ago, such as 30d"),
+    flag("--dry-run", "only say what would be removed"),
+    flag("--local-only", "leave the remote folders, as of a host that is gone"),
+    flags.HISTORY,
+)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -60,7 +61,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def due(entries: Sequence[Entry], keep: int, before: float) -> list[Entry]:
-    """The runs, newest first, that the flags do not keep. Only finished runs count towards `keep`."""
+    """Gives the runs, newest first, that the flags do not keep. Only finished runs count towards `keep`."""
     newest = {each.folder for each in [e for e in entries if e.state == catalogue.FINISHED][:keep]}
     return [each for each in entries if each.folder not in newest and (each.ended or each.started) <= before]
 
@@ -71,24 +72,24 @@ async def _clean(args: argparse.Namespace, entries: Sequence[Entry], chosen: Seq
     histories = {os.path.realpath(each) for each in {history, *(e.spec.history for e in entries)} if each}
     removed: set[str] = set()
     failed = False
-    async with AsyncExitStack() as exits:
-        remover = Remover(exits)
+    verb = "Would remove" if args.dry_run else "Removed"
+    async with Connections() as connections:
+        remover = Remover(connections)
         users.read_new_runs()
         for entry in chosen:
-            if not args.dry_run:  # a rerun may have started while we removed other runs
+            if not args.dry_run:  # A rerun may have started while we removed other runs.
                 users.read_new_runs()
             if why := _why_kept(entry, histories, users.of(entry, removed)):
                 say([f"Kept {entry.folder}: {why}."])
                 continue
             try:
-                say([await _remove(args, entry, remover)])
+                say([f"{verb} {await _remove(args, entry, remover)}."])
                 removed.add(entry.folder)
             except RunBusy as error:
                 say([f"Kept {entry.folder}: {error}."])
             except RunjobsError as error:
                 complain(f"cannot remove {entry.folder}: {error}")
                 failed = True
-    verb = "Would remove" if args.dry_run else "Removed"
     say([f"{verb} {len(removed)} of {plural(len(entries), 'run')}."])
     return 3 if failed else 0
 
@@ -96,13 +97,10 @@ async def _clean(args: argparse.Namespace, entries: Sequence[Entry], chosen: Seq
 async def _remove(args: argparse.Namespace, entry: Entry, remover: Remover) -> str:
     if args.dry_run:
         hosts = {spec.ssh.hosts[0]: None for spec in remote_executors(entry) if spec.ssh}
-        verb, remote_folders = (
-            "Would remove",
-            [f"its folder on {host}" for host in hosts if not args.local_only],
-        )
+        remote_folders = [f"its folder on {host}" for host in hosts if not args.local_only]
     else:
-        verb, remote_folders = "Removed", await remover.remove(entry, remote=not args.local_only)
-    return f"{verb} {', and '.join([f'{entry.folder} ({entry.spec.name})', *remote_folders])}."
+        remote_folders = await remover.remove(entry, remote=not args.local_only)
+    return ", and ".join([f"{entry.folder} ({entry.spec.name})", *remote_folders])
 
 
 def _why_kept(entry: Entry, histories: Collection[str], user: str | None) -> str | None:

@@ -15,13 +15,13 @@ from argcomplete.completers import DirectoriesCompleter, FilesCompleter
 from argcomplete.finders import CompletionFinder
 from argcomplete.shell_integration import shellcode
 
-from executors import cli, config
+from executors import config
+from executors.cli.commands import COMMANDS, load
+from executors.cli.common.flags import flag
 from executors.report.outlet import Outlet
 from executors.schedulers import TYPES
 
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shell", choices=("bash", "zsh", "fish"))
+FLAGS = (flag("shell SHELL", "bash, zsh or fish", choices=("bash", "zsh", "fish")),)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -33,11 +33,11 @@ def complete() -> None:
     """Answers that script, which runs `runjobs` for each Tab, and exits."""
     typed = os.environ["COMP_LINE"][: int(os.environ["COMP_POINT"])]
     finished = (typed + "_").split()[1:-1]  # the arguments before the one with the cursor
-    if finished and finished[0] in cli.COMMANDS:
+    if finished and finished[0] in COMMANDS:
         parser = argparse.ArgumentParser(add_help=False)
-        parser.add_subparsers().add_parser(finished[0], parents=[cli.load(finished[0])[1]], add_help=False)
+        parser.add_subparsers().add_parser(finished[0], parents=[load(finished[0])[1]], add_help=False)
     else:
-        parser = cli.load("run")[1]
+        parser = load("run")[1]
         if not finished:
             parser.add_argument("--version", action="store_true", help="print the version")
 
@@ -48,7 +48,7 @@ def complete() -> None:
         if action.dest == "site":
             found += config.shipped_sites()
         if action.dest == "file" and not finished:
-            found += cli.COMMANDS
+            found += COMMANDS
         if action.metavar == "FILE" or action.dest == "site":
             found += FilesCompleter()(action=action, **context)
         if action.metavar == "DIR":

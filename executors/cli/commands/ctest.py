@@ -13,10 +13,10 @@ import os
 import anyio
 
 from executors import config
-from executors.cli.commands import run
-from executors.cli.common import loading
-from executors.cli.common.hints import printing_warnings
+from executors.cli.common import flags, loading
+from executors.cli.common.flags import flag
 from executors.cli.common.terminal import complain
+from executors.cli.running.starting import start
 from executors.config.jobs.draft import read_draft
 from executors.config.jobs.generated import tests_of
 from executors.config.source.problems import Problems
@@ -26,38 +26,33 @@ from executors.model import references
 from executors.model.errors import ConfigError
 from executors.model.jobs import ExecutorSpec, JobSpec
 from executors.runner import naming
-from executors.runner.connections import Connections, logged_in
+from executors.runner.connections import logged_in
 from executors.schedulers import TYPES
 
 _NAME = "ctest"
-_TIME_TO_LIST = 1800.0  # a project may run its programs to discover their tests
-
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s DIR [options] [-- CTEST_ARGS]"
-    parser.add_argument("folder", metavar="DIR", help="the build folder; with SSH, the one on that host")
-    parser.set_defaults(after_dashes=[])
-    loading.option_arguments(parser)
-    run.start_arguments(parser)
+_TIME_TO_LIST = 1800.0  # A project may run its programs to discover their tests.
+USAGE = "%(prog)s DIR [options] [-- CTEST_ARGS]"
+DEFAULTS: dict[str, object] = {"after_dashes": []}
+FLAGS = (flag("folder DIR", "the build folder; with SSH, the one on that host"), *flags.FOR_A_SUITE)
 
 
 def main(args: argparse.Namespace) -> int:
     options, problems = loading.options(args), Problems()
-    site = config.load_site(options, TYPES)
-    site.variables.refuse_unknown(name for name, _ in options.var)
+    site = loading.site_without_file(options)
     resolver = config.Resolver(site, options, TYPES, os.getcwd())
     keys = from_python({"ctest": {"dir": args.folder, "args": args.after_dashes}}, "", 0)
     [lister] = resolver.resolve_drafts([read_draft(_NAME, keys, problems)], problems)
     listed = anyio.run(_list, lister, site.executors[lister.plans[0].executor])
     tests = tests_of(lister, listed, "", options.allow_empty)
-    with printing_warnings():
+    with loading.printing_warnings():
         jobs = config.select(tests.jobs, options)
     for note in tests.notes:
         complain(f"warning: {note}")
-    spec = naming.new_spec(options.name or _NAME, os.getcwd(), resolver.executors, (), options)
-    ctest_config = ctest_arguments.read(args.after_dashes).config
-    spec = naming.with_history(spec, site, options, path=args.folder, ctest_config=ctest_config)
-    return run.start(args, spec, jobs)
+    name, ctest_config = options.name or _NAME, ctest_arguments.read(args.after_dashes).config
+    spec = naming.new_spec(
+        name, site, options, resolver.executors, path=args.folder, ctest_config=ctest_config
+    )
+    return start(args, spec, jobs)
 
 
 async def _list(lister: JobSpec, executor: ExecutorSpec) -> bytes:
@@ -65,7 +60,7 @@ async def _list(lister: JobSpec, executor: ExecutorSpec) -> bytes:
     plan = lister.plans[0]
     command = [*plan.shell, "-c", "\n".join([*plan.setup, lister.run]), "bash", *plan.args]
     env = {name: references.resolved(value, os.environ) for name, value in plan.env}
-    async with logged_in([executor]), Connections([executor]) as connections:
+    async with logged_in([executor]) as connections:
         transport = connections.executor(executor.name).transport
         reply = await transport.run(command, timeout=_TIME_TO_LIST, env=env)
     if reply.code:

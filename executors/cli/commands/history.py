@@ -12,11 +12,14 @@ import gc
 import os
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
+from functools import partial
+from typing import TextIO
 
-from executors.cli.common import reports
+from executors.cli.common import choosing, flags
+from executors.cli.common.flags import flag
+from executors.cli.common.reports import Reports
 from executors.cli.common.terminal import complain, say
 from executors.history.checkout import checked_out
 from executors.history.store import Store, Suite, chosen_folder, id_of_accepted
@@ -25,25 +28,22 @@ from executors.history.trends import Trends, accepted_level, trends
 from executors.model.errors import RunjobsError, StorageError
 from executors.model.numbers import figure
 from executors.report.facts import some
-from executors.report.files import STDOUT, opened
 from executors.report.text import printable
 from executors.report.trends import as_json, as_text
 
 _LAST = 50
-
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("job", metavar="JOB", nargs="?", help="a name or a glob (default: all jobs)")
-    add("--last", metavar="N", type=int, default=_LAST, help=f"how many runs (default: {_LAST})")
-    add("--name", help="only the runs with this name")
-    add("--site", help="only the runs at the site with this name")
-    add("--executor", metavar="NAME", help="only the jobs that were for this executor")
-    add("--var", metavar="NAME=VALUE", action="append", default=[], help="only the runs with these --vars")
-    add("--history", metavar="DIR", help="the history folder (default: RUNJOBS_HISTORY, or .runjobs/history)")
-    add("--accept", action="store_true", help="make the job's latest metrics its new baseline")
-    add("--json", metavar="FILE", help="write the records as JSON; - is stdout")
-    add("--html", metavar="FILE", help="write them as a web page, with plots; - is stdout")
+FLAGS = (
+    flag("job JOB", "a name or a glob (default: all jobs)", nargs="?"),
+    flag("--last N", f"how many runs (default: {_LAST})", type=int, default=_LAST),
+    flag("--name NAME", "only the runs with this name"),
+    flag("--site SITE", "only the runs at the site with this name"),
+    flag("--executor NAME", "only the jobs that were for this executor"),
+    flag("--var NAME=VALUE...", "only the runs with these --vars", default=[]),
+    flags.HISTORY,
+    flag("--accept", "make the job's latest metrics its new baseline"),
+    flag("--json FILE", "write the records as JSON; - is stdout"),
+    flag("--html FILE", "write them as a web page, with plots; - is stdout"),
+)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -51,10 +51,10 @@ def main(args: argparse.Namespace) -> int:
         raise RunjobsError("--last: must be at least 1")
     if args.accept and not args.job:
         raise RunjobsError("--accept needs a JOB; for all jobs, give '*'")
-    paths = reports.Reports(args).paths
+    files = Reports(args)
     if not (store := Store(chosen_folder(args.history))).folder:
         raise RunjobsError("history is turned off; name its folder with --history")
-    gc.disable()  # all that is read is in use until the exit
+    gc.disable()  # All that is read is in use until the exit.
     suites = list(_chosen(store, args))
     if skipped := store.notice():
         complain(skipped)
@@ -65,18 +65,18 @@ def main(args: argparse.Namespace) -> int:
         raise RunjobsError(f"the history in {store.folder} has no run with {what}")
     if args.accept:
         return _accept(store, suites)
-    written = [_write(kind, path, suites) for kind, path in paths.items()]
-    if STDOUT not in paths.values():
+    code = files.write_with(partial(_write, suites))
+    if not files.to_stdout:
         lines = [line for each in suites for line in ("", *as_text.lines(each))]
         say(lines[1:] or [f"There is no finished run in {store.folder} yet."])
-    return 0 if all(written) else 3
+    return code
 
 
 def _chosen(store: Store, args: argparse.Namespace) -> Iterator[Trends]:
-    """One for each configuration, that with the latest run first."""
+    """Yields the trends of each configuration, that with the latest run first."""
     suites = store.suites()
     for suite in suites:
-        with suppress(StorageError):  # the folder may be someone else's
+        with suppress(StorageError):  # The folder may be someone else's.
             suite.finish_killed_runs(args.last)
     heads = [(head, suite) for suite in suites if (head := next(iter(suite), None))]
     heads.sort(key=lambda pair: (pair[0].id, pair[0].configuration.executor), reverse=True)
@@ -98,14 +98,14 @@ def _chosen(store: Store, args: argparse.Namespace) -> Iterator[Trends]:
 
 
 def _variables(words: Sequence[str]) -> tuple[str, ...]:
-    from executors.config import read_options  # it takes longer to import than a short history to read
+    from executors.config import read_options  # It takes longer to import than a short history to read.
     from executors.runner.naming import variables_of
 
     return variables_of(read_options(var=words))
 
 
 def _not_taken_over(older: Suite, known: Sequence[Suite]) -> list[str]:
-    """The ids of the runs that have a job which no known configuration has taken."""
+    """Lists the ids of the runs that have a job which no known configuration has taken."""
     counts = Counter[str]()
     for suite in known:
         for run in suite.summaries(set(older.ids).intersection(suite.ids)):
@@ -116,26 +116,17 @@ def _not_taken_over(older: Suite, known: Sequence[Suite]) -> list[str]:
 
 def _trends(suite: Suite, args: argparse.Namespace) -> Trends | None:
     """With a JOB, only the runs that had it count."""
-    matching: dict[int, list[str]] = {}  # runs with the same jobs share one table of them
+    matching: dict[int, list[str]] = {}  # Runs with the same jobs share one table of them.
     runs = []
     for run in suite.within_reach(args.last) if args.job else suite:
         if id(run.jobs) not in matching and not run.accepted:
-            matching[id(run.jobs)] = _matching(run.jobs, args.job)
+            matching[id(run.jobs)] = choosing.matching(run.jobs, args.job) if args.job else list(run.jobs)
         if not run.accepted and matching[id(run.jobs)]:
             runs.append(run)
         if len(runs) == args.last:
             break
     names = list({name: None for some in matching.values() for name in some})
     return trends(runs[::-1], names) if runs else None
-
-
-def _matching(jobs: Collection[str], wanted: str | None) -> list[str]:
-    """A job's own name, a matrix's, or a glob."""
-    if wanted is None:
-        return list(jobs)
-    if wanted in jobs:
-        return [wanted]
-    return [name for name in jobs if name.startswith(f"{wanted}[") or fnmatchcase(name, wanted)]
 
 
 def _accept(store: Store, suites: Sequence[Trends]) -> int:
@@ -179,14 +170,8 @@ def _accepted_lines(entry: Summary) -> Iterator[str]:
             yield f"{names[position]}: the baseline of {metric} is now {figure(value)}."
 
 
-def _write(kind: str, path: str, suites: Sequence[Trends]) -> bool:
+def _write(suites: Sequence[Trends], kind: str, stream: TextIO) -> None:
     write = as_json.write_json
     if kind == "html":
         from executors.report.trends.html import write_html as write
-    try:
-        with opened(path) as stream:
-            write(suites, stream)
-    except OSError as error:
-        complain(f"--{kind}: cannot write {path}: {error.strerror}")
-        return False
-    return True
+    write(suites, stream)

@@ -58,9 +58,7 @@ defaults:
 executors:
 """
 
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    return
+FLAGS = ()
 
 
 def main(args: argparse.Namespace) -> int:
@@ -83,7 +81,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _write_site() -> str | None:
-    """The name of the new file's first executor, if a file was written."""
+    """Returns the name of the new file's first executor, if a file was written."""
     if os.path.lexists(_SITE_FILE):
         say([f"{_SITE_FILE} exists, and is left as it is."])
     elif not (entries := dict(_entries(anyio.run(_find_queues)))):
@@ -100,7 +98,7 @@ def _site_in_use() -> str | None:
 
 
 async def _find_queues() -> dict[str, tuple[Queue, ...]]:
-    """By type, for each scheduler that answers."""
+    """Returns the queues of each scheduler that answers, by its type."""
     specs, found = [ExecutorSpec(kind, kind) for kind in schedulers_here()], {}
     async with Connections(specs) as connections:
         for spec in specs:
@@ -114,7 +112,7 @@ async def _find_queues() -> dict[str, tuple[Queue, ...]]:
 
 
 def _entries(found: dict[str, tuple[Queue, ...]]) -> Iterator[tuple[str, str]]:
-    """Executors' names and lines, the likeliest choice first. Those of closed queues are comments."""
+    """Yields the executors' names and lines, the likeliest first. Those of closed queues are comments."""
     taken = set(BUILT_IN)
     for kind, queues in found.items():
         if not any(queue.open for queue in queues):
@@ -149,21 +147,21 @@ def _what_it_offers(queue: Queue) -> Iterator[str]:
 
 
 def _exact(seconds: float | None) -> str | None:
-    """None for no limit, as which some sites write a great many years."""
+    """Returns None for no limit, which some sites write as a great many years."""
     if not seconds or seconds > _YEAR:
         return None
     return duration(seconds) if config.parse_duration(duration(seconds)) == seconds else f"{seconds:.0f}s"
 
 
 def _text(name: str) -> str:
-    """Quoted, unless every YAML reader takes it for text."""
+    """Quotes the name, unless every YAML reader takes it for text."""
     reserved = ("null", "true", "false", "yes", "no", "on", "off", "y", "n")
     plain = re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]*", name) and name.lower() not in reserved
     return name if plain else json.dumps(name, ensure_ascii=not name.isprintable())
 
 
 def _create(path: str, text: str) -> bool:
-    """False if the file exists."""
+    """Returns False if the file exists."""
     made = False
     try:
         with open(path, "x", encoding="utf-8") as file:
@@ -173,7 +171,7 @@ def _create(path: str, text: str) -> bool:
         say([f"{path} exists, and is left as it is."])
         return False
     except OSError as error:
-        if made:  # or the next try would keep half a file
+        if made:  # The next try would otherwise keep half a file.
             with suppress(OSError):
                 os.remove(path)
         raise StorageError(f"cannot write {path}: {error.strerror}") from error

@@ -12,7 +12,8 @@ import os
 
 import anyio
 
-from executors.cli.common import choosing
+from executors.cli.common import choosing, flags
+from executors.cli.common.flags import flag
 from executors.cli.common.terminal import complain
 from executors.journal.lock import has_writer
 from executors.journal.reader import Reader
@@ -22,24 +23,24 @@ from executors.model.words import plural
 from executors.report.facts import outcome
 from executors.report.follow import Follower
 from executors.report.tails import STREAMS
-from executors.runner.connections import Connections, logged_in
+from executors.runner.connections import Connections
 from executors.runner.outputs import Output
 
 _EVERY = 0.3
-
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("jobs", metavar="JOB", nargs="*", help="with -f, any number (default: all)")
-    which = parser.add_mutually_exclusive_group()
-    which.add_argument("-f", "--follow", action="store_true", help="go on printing until the job has ended")
-    which.add_argument("--attempt", metavar="N", type=int, help="which attempt, from 1 (default: the last)")
-    choosing.run_argument(parser)
+FLAGS = (
+    flag("jobs JOB", "with -f, any number (default: all)", nargs="*"),
+    flags.either(
+        flag("-f --follow", "go on printing until the job has ended"),
+        flag("--attempt N", "which attempt, from 1 (default: the last)", type=int),
+    ),
+    flags.RUN,
+)
 
 
 def main(args: argparse.Namespace) -> int:
     if not args.follow and len(args.jobs) > 1:
         raise RunjobsError("name one job; with -f, any number")
-    reader = Reader(choosing.folder(args))
+    reader = choosing.reader(args)
     jobs = choosing.jobs(reader.run, args.jobs) if args.follow else [choosing.one_job(reader.run, *args.jobs)]
     if args.attempt is not None and not 1 <= args.attempt <= len(jobs[0].attempts):
         raise RunjobsError(f"{jobs[0].name} has {plural(len(jobs[0].attempts), 'attempt')}")
@@ -56,7 +57,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 class _Log:
-    """One job's output, from one attempt on. If it is `named`, each line begins with the job's name."""
+    """Prints one job's output, from one attempt on. If it is `named`, each line begins with its name."""
 
     def __init__(self, run: Run, job: JobState, attempt: int | None, named: bool) -> None:
         self.job = job
@@ -66,7 +67,7 @@ class _Log:
         self._lines = {stream: Follower() for stream in STREAMS if named}
 
     def executors(self, follow: bool) -> set[str]:
-        """Those whose hosts have to be asked. The logs of an attempt that has its verdict are here."""
+        """Names those whose hosts have to be asked. The logs of an attempt with a verdict are here."""
         if follow and not self.job.final:
             return {plan.executor for plan in self.job.spec.plans}
         attempts = self.job.attempts[self._index :][:1]
@@ -103,8 +104,8 @@ async def _show(reader: Reader, jobs: list[JobState], attempt: int | None, follo
     run, known = reader.run, len(reader.run.jobs)
     logs = [_Log(run, job, attempt, named=len(jobs) != 1) for job in jobs or run.jobs]
     names = {name for log in logs for name in log.executors(follow)}
-    needed = (spec for spec in run.spec.executors if spec.name in names)
-    async with logged_in(needed), Connections(run.spec.executors) as connections:
+    async with Connections(run.spec.executors) as connections:
+        await connections.log_in(spec for spec in run.spec.executors if spec.name in names)
         while True:
             runner_alive = follow and has_writer(run.folder)
             reader.catch_up()

@@ -9,27 +9,22 @@ import argparse
 import os
 from contextlib import suppress
 
-from executors.cli.commands.report import present
-from executors.cli.common import choosing
+from executors.cli.common import choosing, flags
 from executors.cli.common.again import check_environment, every_job, not_passed
-from executors.cli.common.reports import Reports, asked_for
+from executors.cli.common.flags import flag
+from executors.cli.common.reports import Reports
 from executors.cli.common.terminal import complain
 from executors.cli.running import driving
-from executors.journal.reader import Reader
 from executors.model.errors import RunjobsError
 from executors.model.states import State
 from executors.runner import naming
-from executors.runner.driver import OpenJournal
+from executors.runner.driver import Driver
 
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--failed", action="store_true", help="only what did not pass, with its dependants")
-    choosing.run_argument(parser)
-    driving.arguments(parser)
+FLAGS = (flag("--failed", "only what did not pass, with its dependants"), flags.RUN, *flags.DRIVING)
 
 
 def main(args: argparse.Namespace) -> int:
-    run = Reader(choosing.folder(args)).run
+    run = choosing.reader(args).run
     if run.ended is None or any(job.last and job.last.may_still_run for job in run.jobs):
         raise RunjobsError(
             f"jobs of the run in {run.folder} may still be running; `resume` or `cancel` it first"
@@ -37,7 +32,7 @@ def main(args: argparse.Namespace) -> int:
     jobs = not_passed(run) if args.failed else every_job(run)
     if not jobs:
         complain("every job passed or was skipped, so there is nothing to run again")
-        present(run, Reports(args))
+        Reports(args).present(run)
         return 3 if run.unwritten or run.untested else 0
     check_environment(jobs)
     with suppress(OSError):
@@ -47,9 +42,9 @@ def main(args: argparse.Namespace) -> int:
                 "to run the new ones, use `runjobs FILE --only JOB`"
             )
     first = run.spec.first or (run.spec.id, run.folder)
-    spec = naming.with_commit(naming.renamed(run.spec._replace(first=first, reports=asked_for(args))))
+    spec = naming.renewed(run.spec._replace(first=first, reports=Reports(args).for_the_journal()))
     if args.failed:
         passed = (job for job in run.jobs if job.state is State.PASSED and job.spec.is_test)
         again = {job.name for job in run.with_generated(run.by_name[job.name] for job in jobs)}
         spec = spec._replace(passed_before=run.passed_before or any(job.name not in again for job in passed))
-    return driving.drive(args, lambda: OpenJournal.create(spec, naming.folder_for(spec, None)), jobs)
+    return driving.drive(args, lambda: Driver.create(spec, naming.folder_for(spec, None)), jobs)

@@ -8,28 +8,23 @@ examples:
 
 import argparse
 
-from executors.cli.commands.report import present
-from executors.cli.common import choosing
+from executors.cli.common import choosing, flags
 from executors.cli.common.again import check_environment
 from executors.cli.common.reports import Reports
 from executors.cli.running import driving
-from executors.journal.reader import Reader
-from executors.journal.replay import Run
 from executors.model.errors import StorageError
 from executors.model.states import Reason
-from executors.runner.driver import OpenJournal
+from executors.runner.driver import Driver
 
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    choosing.run_argument(parser)
-    driving.arguments(parser)
+FLAGS = (flags.RUN, *flags.DRIVING)
 
 
 def main(args: argparse.Namespace) -> int:
-    reader = Reader(choosing.folder(args))
+    reader = choosing.reader(args)
     run = reader.run
-    if not _unfinished(run):
-        present(run, Reports(args))
+    given_up = any(job.reason is Reason.UNREACHABLE for job in run.jobs)
+    if not (run.ended is None or run.cancelling or given_up):
+        Reports(args).present(run)
         return run.exit_code
 
     if not run.cancelling:
@@ -38,17 +33,11 @@ def main(args: argparse.Namespace) -> int:
         if getattr(args, kind) is None:
             setattr(args, kind, path)
 
-    def reopen() -> OpenJournal:
-        journal = OpenJournal.reopen(reader)
+    def reopen() -> Driver:
+        driver = Driver.reopen(reader)
         if not run.jobs:
-            journal.close()
+            driver.close()
             raise StorageError(f"{run.folder}: the run ended before it had any jobs; start it again")
-        return journal
+        return driver
 
     return driving.drive(args, reopen)
-
-
-def _unfinished(run: Run) -> bool:
-    return bool(
-        run.ended is None or run.cancelling or any(job.reason is Reason.UNREACHABLE for job in run.jobs)
-    )

@@ -9,15 +9,13 @@ import argparse
 import json
 
 from executors import config
+from executors.cli.common.flags import flag
 from executors.cli.common.terminal import say
 
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kind", nargs="?", choices=("job", "site"), default="job", help="default: job")
+FLAGS = (flag("kind KIND", "job, which is the default, or site", nargs="?", choices=("job", "site")),)
 
 
 def main(args: argparse.Namespace) -> int:
-    say(
-        json.dumps(config.job_schema() if args.kind == "job" else config.site_schema(), indent=2).splitlines()
-    )
+    schema = config.site_schema() if args.kind == "site" else config.job_schema()
+    say(json.dumps(schema, indent=2).splitlines())
     return 0

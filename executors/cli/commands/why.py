@@ -11,35 +11,29 @@ from collections.abc import Sequence
 
 import anyio
 
-from executors.cli.common import choosing, reports
+from executors.cli.common import choosing, flags
+from executors.cli.common.flags import flag
 from executors.cli.common.terminal import complain, say
 from executors.journal.notes import notes_folder, own_folder, read_notes
-from executors.journal.reader import Reader
 from executors.journal.replay import JobState, Run
 from executors.model.errors import RunjobsError, Unreachable
 from executors.model.states import State
 from executors.model.submissions import NodeEvent
 from executors.model.words import plural
 from executors.report.why import TAIL_LINES, why
-from executors.runner.connections import Connections, logged_in
+from executors.runner.connections import logged_in
 
 _MOST_JOBS = 50
 _TIMEOUT = 20
-
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "jobs",
-        metavar="JOB",
-        nargs="*",
-        help="a name or a glob (default: every job that did not pass at once)",
-    )
-    choosing.run_argument(parser)
-    reports.tail_argument(parser, TAIL_LINES)
+FLAGS = (
+    flag("jobs JOB", "a name or a glob (default: every job that did not pass at once)", nargs="*"),
+    flags.RUN,
+    flags.tail(TAIL_LINES),
+)
 
 
 def main(args: argparse.Namespace) -> int:
-    run = Reader(choosing.folder(args)).run
+    run = choosing.reader(args).run
     if args.jobs:
         jobs, rest = choosing.jobs(run, args.jobs), []
     else:
@@ -75,7 +69,7 @@ async def _ask(run: Run, jobs: Sequence[JobState]) -> list[NodeEvent]:
 
     specs = [spec for spec in run.spec.executors if spec.name in nodes]
     try:
-        async with logged_in(specs), Connections(specs) as connections, anyio.create_task_group() as tasks:
+        async with logged_in(specs) as connections, anyio.create_task_group() as tasks:
             for name in nodes:
                 tasks.start_soon(ask, name)
     except Unreachable as error:

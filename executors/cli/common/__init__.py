@@ -1,1 +1,1 @@
-"""Options and output that several commands share."""
+"""These modules hold the flags, checks and output that several commands share."""

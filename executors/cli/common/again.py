@@ -1,4 +1,4 @@
-"""Which of a run's jobs a rerun takes, and what they need of the environment."""
+"""Decides which of a run's jobs a rerun takes, and checks what they need of the environment."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -26,12 +26,12 @@ def check_environment(jobs: Iterable[JobSpec]) -> None:
 
 
 def every_job(run: Run) -> list[JobSpec]:
-    """But for the generated ones, which are generated again."""
+    """Leaves out the generated jobs, since they are generated again."""
     return [job.spec for job in run.jobs if job.number not in run.generator]
 
 
 def not_passed(run: Run) -> list[JobSpec]:
-    """With the jobs that wait for them. They no longer wait for jobs that are not run again.
+    """Gives the jobs that did not pass, and those that wait for them. None waits for a job that is left out.
 
     A job that has run `after` others may be a clean-up, which undid what they need. So if one of those
     is run again, all that it needs is run again too, and so is every clean-up after any of these.
@@ -135,7 +135,7 @@ def _generators(run: Run, job: JobState) -> Iterable[JobState]:
 def _reach(
     start: Iterable[str], keys_of: Callable[[str], list[int]], lists: Mapping[int, Iterable[str]]
 ) -> set[str]:
-    """The jobs at the start, those in their lists, and so on. Each list is read once."""
+    """Finds the jobs at the start, those in their lists, and so on. Each list is read once."""
     found, unread = set(start), dict(lists)
     todo = list(found)
     while todo:

@@ -1,21 +1,15 @@
-"""Which run and which of its jobs a command is about."""
+"""Finds which run and which of its jobs a command is about."""
 
 import argparse
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
 from executors.journal.lock import was_left_open
-from executors.journal.reader import RUNS, latest
+from executors.journal.reader import RUNS, Reader, latest
 from executors.journal.replay import JobState, Run
 from executors.model.errors import RunjobsError
 from executors.report.facts import some
-
-
-def run_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--run-dir", metavar="DIR", help="the run's folder or id (default: the latest in .runjobs)"
-    )
 
 
 def folder(args: argparse.Namespace) -> str:
@@ -25,8 +19,12 @@ def folder(args: argparse.Namespace) -> str:
     return os.path.abspath(chosen)
 
 
+def reader(args: argparse.Namespace) -> Reader:
+    return Reader(folder(args))
+
+
 def others_unfinished(args: argparse.Namespace, run: Run) -> list[str]:
-    """A line about other runs that have a runner, or lost one, if it was left to us to choose."""
+    """If the user named no run, gives a line about the other runs that have a runner, or have lost one."""
     if args.run_dir:
         return []
     folders = (os.path.join(RUNS, name) for name in sorted(os.listdir(RUNS), reverse=True))
@@ -35,16 +33,9 @@ def others_unfinished(args: argparse.Namespace, run: Run) -> list[str]:
 
 
 def jobs(run: Run, names: Iterable[str]) -> list[JobState]:
-    """Each name is a job's own, a matrix's, or a glob."""
-    chosen: dict[JobState, None] = {}
+    chosen: dict[str, None] = {}
     for name in names:
-        if name in run.by_name:
-            found = [run.by_name[name]]
-        else:
-            found = [
-                job for job in run.jobs if job.name.startswith(f"{name}[") or fnmatchcase(job.name, name)
-            ]
-        if not found:
+        if not (found := matching(run.by_name, name)):
             from difflib import get_close_matches
 
             hint = "".join(
@@ -52,7 +43,14 @@ def jobs(run: Run, names: Iterable[str]) -> list[JobState]:
             )
             raise RunjobsError(f"the run in {run.folder} has no job {name}{hint}")
         chosen.update(dict.fromkeys(found))
-    return list(chosen)
+    return [run.by_name[name] for name in chosen]
+
+
+def matching(names: Collection[str], wanted: str) -> list[str]:
+    """`wanted` is a job's own name, a matrix's, or a glob."""
+    if wanted in names:
+        return [wanted]
+    return [name for name in names if name.startswith(f"{wanted}[") or fnmatchcase(name, wanted)]
 
 
 def one_job(run: Run, name: str | None = None) -> JobState:

@@ -1,76 +1,81 @@
-"""The options that `run` and `check` share, and the job file with those options applied."""
+"""Loads a job file with a command's flags applied, and warns of what is allowed but hardly meant."""
 
 import argparse
+import glob
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from executors import config
-from executors.cli.common.hints import hints, notes_on_skipping, printing_warnings
 from executors.cli.common.terminal import complain
-from executors.config.jobs.exclusion import without
+from executors.config.jobs.cautions import JobWarning
+from executors.config.jobs.exclusion import with_dependants, without
+from executors.model.jobs import JobSpec
+from executors.report.facts import some
 from executors.schedulers import TYPES
-
-
-def site_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--site", help="a site's name or file (default: RUNJOBS_SITE, or a match on the host name)"
-    )
-
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the job file")
-    option_arguments(parser)
-
-
-def option_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--executor", metavar="NAME", help="send every job to this executor")
-    arguments_for_any_job(parser)
-    add("--max-jobs", metavar="N", help="jobs in each queue at once; for local, the CPUs to use")
-    add("--only", metavar="GLOB", action="append", default=[], help="only these jobs, and what they need")
-    add("--tag", action="append", default=[], help="only jobs with this tag, and what they need")
-    add("--exclude", metavar="GLOB", action="append", default=[], help="not these jobs, nor what needs them")
-    add("--exclude-tag", metavar="TAG", action="append", default=[], help="not the jobs with this tag")
-    add("--allow-empty", action="store_true", help="exit with 0 even if no job is chosen, or all are skipped")
-    add("--fail-fast", action="store_true", help="cancel the rest when a job has failed")
-    add("--name", help="the run's name; in history, it takes the place of the path")
-    history_argument(parser)
-
-
-def history_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--history", metavar="DIR", help="the history folder (default: RUNJOBS_HISTORY, or .runjobs/history)"
-    )
-
-
-def arguments_for_any_job(parser: argparse.ArgumentParser) -> None:
-    """Those that also make sense for a single job."""
-    add = parser.add_argument
-    site_argument(parser)
-    add("--account", help="charge every job to this account")
-    add("--allocation", metavar="SIZE", help="run all jobs in one allocation: nodes=4,time=1h, or current")
-    add("--max-pend-time", metavar="TIME", help="give up on a job that has waited this long in a queue")
-    add("--poll-interval", metavar="TIME", help="the steady time between status queries")
-    add("--retries", metavar="N", help="further attempts for a job that failed")
-    add("--stacks", action="store_true", default=None, help="take stacks before a stop for time or silence")
-    add("--var", metavar="NAME=VALUE", action="append", default=[], help="set one of the file's `vars`")
-    add("--deadline", metavar="TIME", help="cancel what has not ended this long after the start")
-    add("--supersede", metavar="KEY", help="first cancel your older jobs that were run with this key")
 
 
 def options(args: argparse.Namespace) -> config.Options:
     return config.read_options(
-        **{name: getattr(args, name) for name in config.Options._fields if name in args}
+        **{key: value for key, value in vars(args).items() if key in config.Options._fields}
     )
+
+
+def site_without_file(chosen: config.Options) -> config.Site:
+    """With no job file, only the site can declare what `--var` sets."""
+    site = config.load_site(chosen, TYPES)
+    site.variables.refuse_unknown(name for name, _ in chosen.var)
+    return site
 
 
 def load(args: argparse.Namespace, only_checking: bool = False) -> tuple[config.Workflow, config.Options]:
     chosen = options(args)
     with printing_warnings():
         workflow = config.load_file(args.file, chosen, TYPES, only_checking=only_checking)
-    for hint in hints(workflow):
-        complain(f"warning: {args.file}: {hint}")
-    if getattr(args, "dry_run", False):  # it shows only what would be submitted
+    for pattern in workflow.upload if any(spec.ssh for spec in workflow.executors) else ():
+        if not glob.glob(pattern, root_dir=workflow.base, recursive=True):
+            complain(f"warning: {args.file}: upload: nothing matches {pattern} yet")
+    if getattr(args, "dry_run", False):  # It shows only what would be submitted.
         notes, skipped = notes_on_skipping(workflow.jobs)
         for note in notes:
             complain(note)
         workflow = workflow._replace(jobs=without(skipped, workflow.jobs))
     return workflow, chosen
+
+
+@contextmanager
+def printing_warnings() -> Iterator[None]:
+    """Prints the warnings of a load as `file:line: cause`, also if it fails, since one may explain why."""
+    with warnings.catch_warnings(record=True, action="always", category=JobWarning) as caught:
+        try:
+            yield
+        finally:
+            for line in dict.fromkeys(map(_line, caught or ())):
+                complain(line)
+
+
+def _line(warning: warnings.WarningMessage) -> str:
+    """A warning about an option has no line, and for its file the flag or nothing."""
+    where = f"{warning.filename}:{warning.lineno}" if warning.lineno else warning.filename
+    return f"warning: {where}: {warning.message}" if where else f"warning: {warning.message}"
+
+
+def notes_on_skipping(jobs: Sequence[JobSpec]) -> tuple[list[str], set[str]]:
+    """Returns sentences about the jobs that cannot run at this site, and their names."""
+    by_cause: dict[str, list[str]] = {}
+    for job in jobs:
+        if job.unsupported:
+            by_cause.setdefault(job.unsupported, []).append(job.name)
+    skipped = with_dependants([name for names in by_cause.values() for name in names], jobs, by_matrix=True)
+    if dependants := [job.name for job in jobs if job.name in skipped and not job.unsupported]:
+        by_cause["it needs a job that is skipped"] = dependants
+    return [f"{some(names)}: skipped, as {cause}." for cause, names in by_cause.items()], skipped
+
+
+def notes_on_generating(jobs: Sequence[JobSpec]) -> Iterator[str]:
+    """Says what cannot be known before the run."""
+    if writers := [job.name for job in jobs if job.generates and job.generates.file]:
+        yield f"{some(writers)}: the generated jobs are checked only once their file is written."
+    if listers := [job.name for job in jobs if job.generates and not job.generates.file]:
+        advice = "for a folder that is built, `runjobs ctest DIR --dry-run` shows them"
+        yield f"{some(listers)}: the tests are listed only when the job is ready; {advice}."

@@ -1,1 +1,1 @@
-"""What `doctor` and `init` find out about a site."""
+"""These modules examine a site, for `doctor` and `init`."""

@@ -1,4 +1,4 @@
-"""The checks of one executor that make no job, in the order in which they depend on each other."""
+"""Checks one executor without making a job, in the order in which the checks depend on each other."""
 
 import math
 import os
@@ -37,7 +37,7 @@ class Finding(NamedTuple):
 
 
 def schedulers_here() -> list[str]:
-    """The types whose clients are on PATH."""
+    """Lists the executor types whose clients are on PATH."""
     kinds = ((name, TYPES[name]) for name in TYPES)
     return [
         name
@@ -86,7 +86,7 @@ class Checkup:
 
     def _after_silence(self, check: str, error: Unreachable) -> str:
         if error.permanent:
-            return ""  # such a message has its own advice
+            return ""  # Such a message has its own advice.
         if check in ("version", "queue"):
             return (
                 "Run that client by hand. If it fails there too, the scheduler is down, or this host is not "
@@ -121,7 +121,7 @@ class Checkup:
         if not self._executor.surveys(request):
             queue, survey = None, survey._replace(queues=())
         elif request.options and not request.queue:
-            queue = None  # they may name another
+            queue = None  # The options may name another queue.
         asked = ", ".join(_described(request, queue.name if queue else None))
         open_ones = [each.name for each in survey.queues if each.open]
         others = f" Open queues: {some(open_ones, 12)}." if open_ones else ""
@@ -182,7 +182,7 @@ class Checkup:
 
 
 def _requests(plans: Sequence[Plan]) -> list[Request]:
-    """What would be asked for. For jobs that share an allocation, that is the allocation."""
+    """Lists what would be asked for. For jobs that share an allocation, that is the allocation."""
     needs: dict[PoolKey, set[Need]] = {}
     for plan in plans:
         if plan.allocation:

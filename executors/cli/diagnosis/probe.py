@@ -1,17 +1,18 @@
-"""The tiny real jobs of `doctor --job`. One that passes has used the run's folder from its node."""
+"""Runs the tiny real jobs of `doctor --job`. One that passes has used the run's folder from its node."""
 
 from collections.abc import Iterator, Sequence
 from shlex import join
 
 from executors.cli.diagnosis.checkup import FAILED, NOTE, OK, Finding
-from executors.cli.running.driving import catch_signals
+from executors.cli.running.driving import stopped_by_signals
 from executors.journal.replay import JobState, Run
 from executors.model import events as ev
 from executors.model.jobs import AllocationSpec, ExecutorSpec, Expect, JobSpec, Plan, RunSpec
 from executors.model.states import Reason, State
 from executors.report.advice import advice
 from executors.report.facts import outcome
-from executors.runner.driver import Driver, OpenJournal
+from executors.runner.connections import Connections
+from executors.runner.driver import Driver
 
 _TIME = 120.0
 _SCRIPT = 'test -d "$RUNJOBS_RUN_DIR" && echo "seen from $(uname -n)"'
@@ -28,9 +29,9 @@ _MENDS = {
 
 
 async def send(
-    spec: RunSpec, folder: str, plans: Sequence[Plan], wait: float
+    spec: RunSpec, folder: str, plans: Sequence[Plan], wait: float, logins: Connections
 ) -> tuple[list[Finding], int | None]:
-    """One job for each plan, all at once. Also gives the signal that stopped them, if one did."""
+    """Runs one job for each plan, all at once. It also gives the signal that stopped them, if one did."""
     spec = spec._replace(executors=tuple(map(_impatient, spec.executors)), deadline=wait + 2 * _TIME)
     notes: list[Finding] = []
 
@@ -38,12 +39,13 @@ async def send(
         if isinstance(event, ev.Notice):
             notes.append(Finding(NOTE, "", event.text))
 
-    driver = Driver(OpenJournal.create(spec, folder))
-    catch_signals(driver)
+    driver = Driver.create(spec, folder)
+    driver.connections.share_logins_of(logins)
     driver.log.listeners.append(heard)
     jobs = driver.engine.add([JobSpec(plan.executor, _SCRIPT, (_tiny(plan, wait),)) for plan in plans])
     driver.engine.close()
-    await driver.drive()
+    async with stopped_by_signals(driver):
+        await driver.drive()
     if driver.log.failure:
         raise driver.log.failure
     return [*_findings(driver.run, jobs), *notes], driver.signal

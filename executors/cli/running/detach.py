@@ -1,14 +1,15 @@
-"""`--detach`: the run goes on in a process of its own, once it is on record."""
+"""Implements `--detach`: the run goes on in a process of its own, once it is on record."""
 
 import os
 from collections.abc import Callable
 from shlex import quote
 
-from executors.cli.common.reports import Reports
+from executors.cli.common.reports import Reports, complain_of
 from executors.journal.reader import Reader
 from executors.report.outlet import Outlet
 from executors.report.summary import nearby
 from executors.report.text import inert
+from executors.runner.reporting import write_reports
 
 LOG = "runner.log"
 
@@ -25,7 +26,7 @@ def fork(files: Reports) -> int | Callable[[str], None]:
             folder = os.fsdecode(pipe.read())
         if not folder:
             return abs(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-        files.write(Reader(folder).run, files.to_stdout)
+        complain_of(write_reports(Reader(folder).run, files.to_stdout))
         where = quote(nearby(folder))
         line = f"Detached as process {child}. To see how it goes: runjobs status --run-dir {where}"
         Outlet(files.stream).lines([inert(line)])

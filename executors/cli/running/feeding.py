@@ -54,7 +54,7 @@ class Feeding:
                 if any(spec.ssh for spec in self._driver.run.spec.executors):
                     tasks.start_soon(self._send)
         finally:
-            if not self._ended:  # a `rerun` has to know whether this input was all that the job needed
+            if not self._ended:  # A `rerun` has to know whether this input was all that the job needed.
                 enough = any(job.state in (State.PASSED, State.FAILED) for job in self._driver.run.jobs)
                 with anyio.move_on_after(1, shield=True), suppress(Unreachable):
                     await self._here.write([_news(self._path, b"." if enough else b"!")])
@@ -73,7 +73,7 @@ class Feeding:
     async def _await_room(self) -> None:
         pause = _PAUSE
         while self._size > _MOST_AHEAD:
-            with suppress(Unreachable, ValueError):  # the job may be rewriting the file
+            with suppress(Unreachable, ValueError):  # The job may be rewriting the file.
                 transport, path = await self._place()
                 if self._size <= int(await transport.read(f"{path}.taken", 0, 64)) + _MOST_AHEAD:
                     return
@@ -86,7 +86,7 @@ class Feeding:
                 transport, path = await self._place()
                 if transport.remote:
                     await self._bring_up_to_date(transport, path)
-            except Unreachable as error:  # the engine reports an outage, and waits it out
+            except Unreachable as error:  # The engine reports an outage, and waits it out.
                 if error.permanent:
                     return self._give_up(error)
                 await anyio.sleep(2)
@@ -110,7 +110,7 @@ class Feeding:
         self._sent[transport, path] = sent
 
     async def _place(self) -> tuple[Transport, str]:
-        """Where the job's latest attempt reads its input."""
+        """Finds where the job's latest attempt reads its input."""
         run = self._driver.run
         if not (run.jobs and (last := run.jobs[0].last)):
             return self._here, self._path

@@ -1,4 +1,4 @@
-"""`--follow`: hands the display each attempt's output as it grows."""
+"""Hands the display each attempt's output as it grows, for `--follow` and `exec`."""
 
 import time
 from contextlib import suppress
@@ -62,7 +62,7 @@ class Following:
                 ended = attempt.verdict is not None
                 if (only_ended and not ended) or attempt.may_still_run:
                     continue
-                with suppress(Unreachable):  # the engine reports outages
+                with suppress(Unreachable):  # The engine reports outages.
                     async for stream, data in output.more(self._driver.connections):
                         self._show(output, stream, data)
                         # The rest stays in its file until our own reader has caught up.

@@ -14,7 +14,7 @@ _DIFFERS = b"runjobs: stdout holds an earlier attempt's output; this attempt's d
 
 
 class OneAttempt:
-    """Each attempt is named by the path of its log. Runs in the output's thread."""
+    """Each attempt is named by the path of its log. This runs in the output's thread."""
 
     def __init__(self, write: Callable[[int, bytes], None]) -> None:
         self._write = write
@@ -33,7 +33,7 @@ class OneAttempt:
 
     @property
     def is_wrong(self) -> bool:
-        """Whether a program that reads our stdout has got something else than the last attempt's output."""
+        """It is wrong if a program that reads our stdout has got anything but the last attempt's output."""
         return self._diverted and not self._is_log
 
     def add(self, log: str, data: bytes) -> None:

@@ -1,10 +1,8 @@
-"""What `exec` shows: its job's output, byte for byte, and a few lines of our own on stderr."""
+"""Shows the output of the job of `exec`, byte for byte, and a few lines of our own on stderr."""
 
-import asyncio
 import os
 import select
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from shlex import quote
@@ -25,28 +23,13 @@ from executors.report.tails import STREAMS
 from executors.runner.driver import Driver
 
 TIMED_OUT, NO_VERDICT = 124, 125
-_SHORT_WAIT = 5.0  # a wait in the queue gets a line only after this long
-
-
-def exit_code(run: Run) -> int:
-    [job] = run.jobs
-    # Our reader may leave when the job has already ended.
-    if run.signal and (run.signal != signal.SIGPIPE or job.state is State.CANCELLED):
-        return 128 + run.signal
-    if job.reason in (Reason.TIMEOUT, Reason.SILENCE):
-        return TIMED_OUT
-    if job.state is State.FAILED:
-        return job.returncode or 1
-    if job.state is State.PASSED or job.reason is Reason.BY_JOB:
-        return job.returncode or 0
-    return NO_VERDICT
+_SHORT_WAIT = 5.0  # A wait in the queue gets a line only after this long.
 
 
 class Passthrough:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._run = driver.run
-        self._loop = asyncio.get_running_loop()
         self._lines: list[str] = []
         self._unread = 0  # attempts that have started, and whose output is not all shown
         self._mid_line = False  # the job's stderr has not ended its line
@@ -79,7 +62,7 @@ class Passthrough:
         assert Background.current
         if stream_name == "stderr":
             self._to_stderr(data)
-        elif attempt.serial >= self._latest:  # an attempt that we had lost sight of may come back
+        elif attempt.serial >= self._latest:  # An attempt that we had lost sight of may come back.
             self._latest = attempt.serial
             log = self._run.files(self._run.jobs[0], attempt) + STREAMS["stdout"]
             Background.current.put(lambda: self._stdout.add(log, data), len(data) + 1)
@@ -93,6 +76,8 @@ class Passthrough:
         Background.current.put(lambda: self._write(2, data), len(data))
 
     def tick(self, now: float) -> None:
+        if any(isinstance(error, BrokenPipeError) for error in list(self._broken.values())):
+            self._driver.interrupt(signal.SIGPIPE)
         [job] = self._run.jobs
         if job.state in (State.WAITING, State.PENDING):
             self._said_waiting = self._said_waiting or now
@@ -118,10 +103,20 @@ class Passthrough:
             self._lines.append(facts.outcome(job.state, job.reason, job.detail) + more)
         self._flush()
 
-    def exit_code(self, whole: bool) -> int:
-        """A job that passed, but whose output or report was lost, must not look like a success."""
+    def exit_code(self) -> int:
+        run, [job] = self._run, self._run.jobs
+        # Our reader may leave when the job has already ended.
+        if run.signal and (run.signal != signal.SIGPIPE or job.state is State.CANCELLED):
+            return 128 + run.signal
+        if job.reason in (Reason.TIMEOUT, Reason.SILENCE):
+            return TIMED_OUT
+        if job.state is State.FAILED:
+            return job.returncode or 1
+        if job.state is not State.PASSED and job.reason is not Reason.BY_JOB:
+            return NO_VERDICT
+        # A job that passed, but whose output or report was lost, must not look like a success.
         lost = any(not isinstance(error, BrokenPipeError) for error in self._broken.values())
-        return exit_code(self._run) or (0 if whole and not (lost or self._stdout.is_wrong) else NO_VERDICT)
+        return job.returncode or (NO_VERDICT if lost or run.unwritten or self._stdout.is_wrong else 0)
 
     def _flush(self) -> None:
         if self._lines and self._mid_line:
@@ -131,26 +126,23 @@ class Passthrough:
         self._lines = []
 
     def _write(self, fd: int, data: bytes) -> None:
-        """Runs in the output's thread. When the reader has left, the job is stopped, as by SIGPIPE."""
+        """Runs in the output's thread. When the reader has left, `tick` stops the job, as SIGPIPE would."""
         rest = memoryview(data)
         while rest and fd not in self._broken:
             try:
                 rest = rest[os.write(fd, rest) :]
             except BlockingIOError:
                 select.select([], [fd], [])
-            except BrokenPipeError as error:
-                self._broken[fd] = error
-                with suppress(RuntimeError):  # the loop has ended
-                    self._loop.call_soon_threadsafe(self._driver.interrupt, signal.SIGPIPE)
             except OSError as error:
                 self._broken[fd] = error
-                with suppress(OSError):
-                    text = f"runjobs: cannot write the output ({error.strerror}); `runjobs logs` has it\n"
-                    os.write(sys.stderr.fileno(), text.encode())
+                if not isinstance(error, BrokenPipeError):
+                    with suppress(OSError):
+                        text = f"runjobs: cannot write the output ({error.strerror}); `runjobs logs` has it\n"
+                        os.write(2, text.encode())
 
 
 def _evidence(run: Run, job: JobState, attempt: Attempt) -> Iterator[str]:
-    """What the job's own output does not show: its stacks, and where its artifacts are."""
+    """Adds what the job's own output does not show: its stacks, and where its artifacts are."""
     stacks = (clue for clue in clues.clues(run, job, attempt, {}, searched=0) if clue.path.endswith(STACKS))
     for heading, lines, path in (*stacks, *clues.kept(run, job, attempt)):
         yield f"{heading}, {nearby(path)}"
