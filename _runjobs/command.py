@@ -1,4 +1,4 @@
-"""The `runjobs` command, which finds its own code whatever `PYTHONPATH` holds for the jobs."""
+"""Starts the `runjobs` command, which finds its own code whatever `PYTHONPATH` holds for the jobs."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from importlib.util import module_from_spec
 
 def main() -> int:
     projects = _project_folders()
-    sys.path.sort(key=projects.__contains__)  # they go last, so a project's `yaml.py` is not taken for PyYAML
+    sys.path.sort(key=projects.__contains__)  # They go last, so a project's `yaml.py` cannot hide PyYAML.
     spec = PathFinder.find_spec("executors", [os.path.dirname(os.path.dirname(__file__))])
     if spec and spec.loader:
         sys.modules[spec.name] = package = module_from_spec(spec)
@@ -20,7 +20,7 @@ def main() -> int:
 
 
 def _project_folders() -> set[str]:
-    """The folders of `PYTHONPATH`, less those that hold installed packages, as Spack's and a module's do."""
+    """Lists the folders of `PYTHONPATH`, less those that hold installed packages, as Spack's do."""
     path = os.environ.get("PYTHONPATH")
     folders = map(os.path.abspath, path.split(os.pathsep) if path else ())
     return {folder for folder in folders if not _holds_installations(folder)}

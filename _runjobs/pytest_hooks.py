@@ -1,4 +1,4 @@
-"""What every pytest session loads: the options, the marker and the fixtures.
+"""Declares the options, the marker and the fixtures. Every pytest session loads this module.
 
 It has to work in any release of pytest. The rest is loaded only for a suite that uses runjobs.
 """
@@ -44,7 +44,7 @@ def runjobs(pytestconfig: pytest.Config) -> Harness:
 
 @pytest.fixture
 def job_result(request: pytest.FixtureRequest) -> Result:
-    """The `Result` of the job that the test's `runjobs` marker describes."""
+    """Gives the `Result` of the job that the test's `runjobs` marker describes."""
     if not request.node.get_closest_marker("runjobs"):
         pytest.fail("job_result needs a job: mark the test with @pytest.mark.runjobs(run=...)", pytrace=False)
     return _hooks(request.config).marked.result(request.node)
@@ -52,7 +52,7 @@ def job_result(request: pytest.FixtureRequest) -> Result:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Before any is deselected, since a selected test may need another's job."""
+    """This runs before any test is deselected, since a selected test may need another's job."""
     marked = [item for item in items if item.get_closest_marker("runjobs")]
     if marked or any("runjobs" in getattr(item, "fixturenames", ()) for item in items):
         _hooks(config).collected(marked)
@@ -68,14 +68,14 @@ def pytest_runtestloop(session: pytest.Session) -> bool | None:
         return None
     if not hasattr(config, "workerinput"):
         pytest.exit(mistake, pytest.ExitCode.USAGE_ERROR)
-    session.shouldstop = mistake  # which every release of pytest-xdist passes on from a worker
+    session.shouldstop = mistake  # Every release of pytest-xdist passes this on from a worker.
     return True
 
 
 def _unused_option(session: pytest.Session) -> str | None:
     """A plain suite would run here, and pass, though it was meant for the cluster."""
     config = session.config
-    if not session.items or getattr(config.option, "lf", False):  # with --lf, few files are collected
+    if not session.items or getattr(config.option, "lf", False):  # With --lf, few files are collected.
         return None
     # A project that sets an option for its whole suite may still run one of its plain files.
     standing = " ".join(config.getini("addopts")) if config.option.file_or_dir else ""

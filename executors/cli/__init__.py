@@ -5,7 +5,7 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise, takewhile
 from types import ModuleType
 
@@ -64,8 +64,7 @@ def _dispatch(args: list[str]) -> int:
         return 0
     no_verdict = terminal.no_verdict(is_exec=args[0] == "exec")
     try:
-        command, known = _parse_and_clear_reports(args)
-        return int(command.main(known))
+        return _run(args)
     except RunjobsError as error:
         complain(str(error))
         return no_verdict if isinstance(error, Unreachable) or terminal.is_a_limit(error) else 2
@@ -76,31 +75,25 @@ def _dispatch(args: list[str]) -> int:
         return 130
 
 
-def _parse_and_clear_reports(args: list[str]) -> tuple[ModuleType, argparse.Namespace]:
-    """However the command ends from here on, no earlier report is left under a name that it was given."""
+def _run(args: list[str]) -> int:
+    """However the command ends, no earlier report is left under a name that it was given."""
     try:
         command, known = _parse(list(args))
     except (RunjobsError, SystemExit) as error:
-        if not (isinstance(error, SystemExit) and error.code == 0):  # It is 0 after --help.
-            _clear_reports(_paths_in(args))
+        if getattr(error, "code", None) != 0:  # It is 0 after --help.
+            ours = takewhile(lambda word: word not in ("--", "--script"), args)
+            words = (part for word in ours for part in (word.split("=", 1) if word[:2] == "--" else [word]))
+            _clear_reports(pairwise(words))
         raise
     if not getattr(known, "dry_run", False):
-        _clear_reports(getattr(known, flag[2:], None) for flag in _REPORT_FLAGS)
-    return command, known
+        _clear_reports((f"--{name}", value) for name, value in vars(known).items())
+    return int(command.main(known))
 
 
-def _paths_in(args: list[str]) -> Iterator[str]:
-    """Finds the reports' paths in arguments that the parser has refused."""
-    ours = takewhile(lambda word: word not in ("--", "--script"), args)
-    for word, following in pairwise([*ours, ""]):
-        flag, equals, value = word.partition("=")
-        if flag in _REPORT_FLAGS:
-            yield value if equals else following
-
-
-def _clear_reports(paths: Iterable[str | None]) -> None:
-    for path in filter(None, paths):
-        stale.clear(path, only_a_report=True)
+def _clear_reports(flags: Iterable[tuple[str, str | None]]) -> None:
+    for flag, path in flags:
+        if flag in _REPORT_FLAGS and path:
+            stale.clear(path, only_a_report=True)
 
 
 def _parse(args: list[str]) -> tuple[ModuleType, argparse.Namespace]:

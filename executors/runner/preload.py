@@ -3,26 +3,30 @@
 While a run waits for hours, its installation may be upgraded or removed.
 """
 
+import os
 from contextlib import suppress
+from glob import glob
 from importlib import import_module
-from pathlib import Path
 
+import executors
 from executors.jobscript import source
 from executors.model.errors import ConfigError
 from executors.model.jobs import RunSpec
 from executors.schedulers import TYPES
 
-_PACKAGE = Path(__file__).parent.parent
 # A run has loaded all that it needs of these by the time that it has started, and they are slow to import.
-_LEFT_OUT = {"cli", "pytest_plugin", "testing", "runner", "schedulers", "transport"}
+_LEFT_OUT = ("cli/", "pytest_plugin/", "testing/", "runner/", "schedulers/", "transport/")
 
 
 def load_the_rest(spec: RunSpec) -> None:
     """What cannot be loaded is reported only if it is needed."""
+    [package] = executors.__path__
     with suppress(ImportError, OSError, ConfigError):
-        for file in _PACKAGE.glob("*/**/*.py"):
-            if (parts := file.relative_to(_PACKAGE).with_suffix("").parts)[0] not in _LEFT_OUT:
-                import_module(".".join(("executors", *parts)).removesuffix(".__init__"))
-        of_executors = filter(None, (TYPES[each.type].abilities.allocation_file for each in spec.executors))
-        for file in (*_PACKAGE.rglob("*.sh"), *map(Path, of_executors)):
-            source(file.name, str(file.parent))
+        for file in glob("*/**/*.*", root_dir=package, recursive=True):
+            if file.endswith(".sh"):
+                source(os.path.basename(file), os.path.join(package, os.path.dirname(file)))
+            elif file.endswith(".py") and not file.startswith(_LEFT_OUT):
+                import_module("executors." + file[:-3].removesuffix("/__init__").replace("/", "."))
+        for executor in spec.executors:
+            if path := TYPES[executor.type].abilities.allocation_file:
+                source(os.path.basename(path), os.path.dirname(path))

@@ -1,4 +1,4 @@
-"""A user's folder, in which a test runs the real command against a cluster."""
+"""Makes a user's folder, in which a test runs the real command against a cluster."""
 
 import json
 import os
@@ -15,7 +15,7 @@ Json = dict[str, Any]
 PATIENCE = 90.0  # seconds; a scheduler can take a minute to notice that a node has died
 RUNJOBS = (sys.executable, "-m", "executors")
 
-# Shell text for jobs: count this run of the job, and wait until the test lets it go on.
+# With this shell text, a job counts its run, and waits until the test lets it go on.
 COUNT = 'echo "$RUNJOBS_JOB" >>"$SHARED/ran"'
 HOLD = f'{COUNT}; until [ -e "$SHARED/go" ]; do [ -d "$SHARED" ]; sleep 0.1; done'
 FIRST_TIME_HOLDS = f'[ "$RUNJOBS_ATTEMPT" = 2 ] || {{ {HOLD}; }}'
@@ -104,6 +104,13 @@ class Project:
         self._started.append(runner)
         return runner
 
+    def kill_runner(self, after_runs: int, *words: str) -> None:
+        """Starts a run, and kills its runner once this many jobs have started."""
+        runner = self.start(*words)
+        self.await_runs(after_runs)
+        runner.kill()
+        runner.wait()
+
     def finish(self, runner: subprocess.Popen[bytes], code: int = 0) -> dict[str, Json]:
         runner.wait(2 * PATIENCE)
         self.said = (self.folder / "said").read_text(errors="replace")
@@ -121,13 +128,12 @@ class Project:
         )
 
     def await_attempt(self, name: str, state: str) -> Json:
-        """The job's last attempt, once it is in this state and the scheduler's id for it is known."""
-
+        """Returns the job's last attempt, once it is in this state and its id at the scheduler is known."""
         sizes = [-1]
 
         def look() -> Json | None:
             sizes.append(sum(path.stat().st_size for path in self.folder.glob(".runjobs/*/journal.jsonl")))
-            if sizes[-1] == sizes[-2]:  # the answer would be the same, and the command is slow to start
+            if sizes[-1] == sizes[-2]:  # The answer would be the same, and the command is slow to start.
                 return None
             status = self.command("status", "--json", "-", code=None)
             jobs = json.loads(status.stdout)["jobs"] if status.returncode == 0 else []
@@ -137,7 +143,7 @@ class Project:
         return eventually(look, f"{name} is {state}")
 
     def ran(self) -> list[str]:
-        """A job's name for each time that it ran COUNT or HOLD, sorted."""
+        """Lists a job's name for each time that it ran COUNT or HOLD, sorted."""
         path = self.shared / "ran"
         return sorted(path.read_text(encoding="utf-8").splitlines()) if path.exists() else []
 

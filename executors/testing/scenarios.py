@@ -1,4 +1,4 @@
-"""What has to hold on every executor. Each scenario runs the real command, and leaves the queue empty."""
+"""Tests what has to hold on every executor. Each scenario runs the real command, and empties the queue."""
 
 import json
 import os
@@ -190,10 +190,7 @@ class Scenarios:
                 "b": {"run": COUNT, "needs": "a"},
             }
         )
-        runner = project.start()
-        project.await_runs(2)
-        runner.kill()
-        runner.wait()
+        project.kill_runner(2)
         project.release()
         project.await_empty_queue()
         jobs = project.run("resume", code=1)
@@ -203,10 +200,7 @@ class Scenarios:
 
     def test_resume_finds_a_job_whose_id_was_never_recorded(self, project: Project) -> None:
         project.jobs({"a": {"run": HOLD}})
-        runner = project.start()
-        project.await_runs(1)
-        runner.kill()
-        runner.wait()
+        project.kill_runner(1)
         lines = project.journal().read_text().splitlines(keepends=True)
         upto = next(place for place, line in enumerate(lines) if '"submitting"' in line)
         project.journal().write_text("".join(lines[: upto + 1]) + '{"event":"que')
@@ -252,20 +246,14 @@ class Scenarios:
 
     def test_cancel_cleans_up_after_a_kill(self, project: Project) -> None:
         project.jobs({"a": {"run": HOLD, "matrix": matrix(6)}})
-        runner = project.start()
-        project.await_runs(2)
-        runner.kill()
-        runner.wait()
+        project.kill_runner(2)
         project.command("cancel")
         assert not project.cluster.queued()
         assert {job["reason"] for job in project.run("resume", code=3).values()} == {"user"}
 
     def test_supersede_cancels_what_a_wiped_run_left(self, project: Project) -> None:
         project.jobs({"old": {"run": HOLD}})
-        runner = project.start("jobs.yaml", "--supersede", ODD)
-        project.await_runs(1)
-        runner.kill()
-        runner.wait()
+        project.kill_runner(1, "jobs.yaml", "--supersede", ODD)
         project.journal().unlink()
         project.jobs({"new": {"run": COUNT}})
         project.run("jobs.yaml", "--supersede", ODD)
