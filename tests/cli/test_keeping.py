@@ -21,8 +21,8 @@ RELEASED = Path(__file__).parents[1] / "stored/format-1/run"
 class Folder:
     """Has copies of a run of an earlier release, and runs commands in this process."""
 
-    def __init__(self, capsys):
-        self._capsys = capsys
+    def __init__(self, capfd):
+        self._capfd = capfd
 
     def add(self, day, ended=True, first=None, extra=None):
         folder = Path(f".runjobs/202001{day:02}-000000-abc")
@@ -37,17 +37,17 @@ class Folder:
 
     def command(self, line, code=0):
         assert cli.main(line.split()) == code
-        return "".join(self._capsys.readouterr())
+        return "".join(self._capfd.readouterr())
 
     def days(self):
         return sorted(int(path.name[6:8]) for path in Path(".runjobs").glob("2020*"))
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch, capsys):
+def folder(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("RUNJOBS_HISTORY", raising=False)
-    return Folder(capsys)
+    return Folder(capfd)
 
 
 def test_old_runs_go_away(folder):

@@ -50,7 +50,7 @@ class Reports:
                     write(kind, stream)
             except OSError as error:
                 complain(f"--{kind}: cannot write {path}: {error.strerror}")
-                code = 3
+                code = code if isinstance(error, BrokenPipeError) else 3  # A reader may leave when it likes.
         return code
 
     def present(self, run: Run) -> None:
