@@ -29,7 +29,6 @@ from executors.model.generated import Generated
 from executors.model.jobs import JobSpec, RunSpec
 from executors.model.states import Reason, Verdict
 from executors.model.words import signal_name
-from executors.report.files import writer
 from executors.runner.connections import Connections
 from executors.runner.preload import load_the_rest
 from executors.runner.reporting import write_last_reports
@@ -55,8 +54,6 @@ class Driver:
         self._journal = journal
         self._enclosing = next((spec.name for spec in run.spec.executors if spec.current), None)
         self._terminated = anyio.Event()
-        for kind, _ in run.spec.reports:
-            writer(kind)  # It is loaded now, so that the report is written even if the installation goes.
         self._history = Recall(run)
         self.engine = Engine(
             self.log,
@@ -153,7 +150,6 @@ class Driver:
         try:
             async with self.connections, anyio.create_task_group() as tasks:
                 tasks.start_soon(self._keep_house)
-                tasks.start_soon(self._load_the_rest)
                 if self._enclosing:
                     tasks.start_soon(self._stop_when_terminated, self._enclosing)
                 await self.engine.run()
@@ -191,16 +187,14 @@ class Driver:
                 os.rmdir(os.path.join(self.run.folder, layout.REQUESTS))
                 os.rmdir(self.run.folder)
 
-    async def _load_the_rest(self) -> None:
+    async def _keep_house(self) -> None:
         await anyio.sleep(_SHORT_RUN)
         load_the_rest(self.run.spec)
-
-    async def _keep_house(self) -> None:
         while True:
-            await anyio.sleep(_LOOK_FOR_REQUESTS)
             self.lock.beat()
             await self.log.commit(sync=False)  # This notices a folder that was removed in a quiet time.
             self._serve_requests()
+            await anyio.sleep(_LOOK_FOR_REQUESTS)
 
     def _serve_requests(self) -> None:
         for jobs in take_requests(self.run.folder):
