@@ -12,12 +12,12 @@ from collections.abc import Iterator
 
 import anyio
 
-from executors.cli.common import choosing
+from executors.cli.common import choosing, flags
+from executors.cli.common.flags import flag
 from executors.core.filling import batching
 from executors.core.jobs import retry
 from executors.jobscript import repro
 from executors.jobscript.paths import encode
-from executors.journal.reader import Reader
 from executors.journal.replay import JobState, Run
 from executors.model.attempts import AttemptSpec
 from executors.model.errors import RunjobsError
@@ -25,18 +25,15 @@ from executors.model.jobs import Plan
 from executors.model.submissions import Submission
 from executors.report.facts import outcome, some
 from executors.report.text import printable
-from executors.runner.connections import Connections, logged_in
+from executors.runner.connections import Connections
 from executors.runtime.run_directory import paths_for
 from executors.schedulers.base import Executor
 
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("job", metavar="JOB", nargs="?", help="not needed if the run has only one")
-    choosing.run_argument(parser)
+FLAGS = (flag("job JOB", "not needed if the run has only one", nargs="?"), flags.RUN)
 
 
 def main(args: argparse.Namespace) -> int:
-    run = Reader(choosing.folder(args)).run
+    run = choosing.reader(args).run
     job = choosing.one_job(run, args.job)
     if cause := job.spec.unsupported or job.spec.disabled:
         raise RunjobsError(f"{job.name} has nothing to repeat: {cause}")
@@ -56,7 +53,8 @@ async def _script(run: Run, job: JobState) -> str:
     [spec] = (each._replace(current=False) for each in run.spec.executors if each.name == plan.executor)
     # Only the host knows where its home folder is.
     from_home = spec.ssh and (not (spec.workdir or "").startswith("/") or plan.cwd.startswith("~"))
-    async with logged_in([spec] if from_home else []), Connections([spec]) as connections:
+    async with Connections([spec]) as connections:
+        await connections.log_in([spec] if from_home else [])
         executor = connections.executor(spec.name)
         home = (await (executor.transport if from_home else connections.here).host()).home
     paths = paths_for(run.spec, run.folder, spec, executor.abilities, home, bool(spec.ssh))

@@ -46,9 +46,9 @@ def _without_passed_jobs(spec: RunSpec, jobs: Sequence[JobSpec]) -> tuple[RunSpe
     if not store.has_runs_named(spec.name, spec.site):
         at_site = f" at the site {spec.site}" if spec.site else ""
         raise ConfigError(f"--failed: {store.folder} has no finished run of {spec.name}{at_site}")
-    for configuration in set(map(configurations.of, jobs)):
+    for configuration in {each for job in jobs for each in configurations.each(job)}:
         open_suite(store, spec, jobs, configuration)
-    chosen = without_passes(jobs, last_results(store, spec), configurations.of)
+    chosen = without_passes(jobs, last_results(store, spec), configurations.each)
     plans = (plan for job in chosen for plan in (*job.plans, *(job.generates.plans if job.generates else ())))
     used = {plan.executor for plan in plans}
     executors = tuple(each for each in spec.executors if each.name in used or not each.ssh)
