@@ -24,6 +24,8 @@ class ExecutorInfo(NamedTuple):
     # Executors that reach the same scheduler in the same way share a connection, named after one of them.
     connection: str
     cancel_command: Callable[[Sequence[str]], list[str]]  # for a user who has to cancel ids by hand
+    most_at_once: int | None = None  # these two are as in `Executor`
+    inside_allocation: bool = False
 
 
 class Batch(NamedTuple):

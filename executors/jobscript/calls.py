@@ -51,7 +51,7 @@ def attempt_call(
 ) -> Call:
     """`environ` is the submitter's. `extra` are further variables, which the job's own outrank."""
     plan, abilities = task.plan, paths.abilities
-    guarded = bool(abilities.guarded_clients)
+    guarded = bool(abilities.own_view.guarded_clients)
     launch = _launch(plan, paths.folder, evidence.trap_options(task.spec.run, plan), guarded)
     text = text_to_run(task.spec.run, plan)
     script = _shared(paths.folder, text + "\n" * (not text.endswith("\n")))
@@ -94,8 +94,8 @@ def _our_variables(task: AttemptSpec, paths: RunPaths, packed: bool) -> Iterable
         yield abilities.origin_variable, paths.base if plan.cwd_from_script else working_folder(plan, paths)
     if abilities.name_variable:
         yield abilities.name_variable, plan.scheduler_name or task.spec.name
-    counts = dict(abilities.restart_variables(plan.request, task.number - 1))
-    counts |= abilities.own_size(plan.request) if packed else {}
+    counts = dict(abilities.own_view.restart_variables(plan.request, task.number - 1))
+    counts |= abilities.own_view.size_variables(plan.request) if packed else {}
     yield from ((name, str(count)) for name, count in counts.items())
 
 

@@ -57,8 +57,8 @@ def mpirun(task: AttemptSpec, paths: RunPaths, packed: bool, beside_others: bool
         )
     elif tasks == 1 and not abilities.queued:
         return ""  # one task needs no launcher, and this machine may have none
-    elif (shares or beside_others) and abilities.per_share:
-        command = f"{abilities.mpirun} {tasks}{abilities.per_share(request, shares)}"
+    elif (shares or beside_others) and abilities.own_view.per_share:
+        command = f"{abilities.mpirun} {tasks}{abilities.own_view.per_share(request, shares)}"
     else:
         command = f"{abilities.mpirun} {tasks}{abilities.per_task(request)}"
         # In a pack, a step would otherwise take the whole allocation's nodes.

@@ -80,7 +80,7 @@ def _our_variables(task: AttemptSpec, paths: RunPaths) -> Iterator[tuple[str, st
 
 def _input(plan: Plan, paths: RunPaths) -> str:
     if plan.streams.input:
-        return paths.abilities.stream_file(plan.streams.input, "input", "", quote)
+        return paths.abilities.raw_options.stream_file(plan.streams.input, "input", "", quote)
     return quote(streams.fed_input(paths)) if plan.streams.fed else "/dev/null"
 
 

@@ -27,7 +27,8 @@ def clients(paths: RunPaths) -> list[File]:
     """The scripts that stand in front of the scheduler's clients."""
     text = encode(f"#!{paths.bash}\n{OWN_OPTIONS}{source('clients.sh')}")
     folder = _clients_folder(paths)
-    return [File(f"{folder}/{name}", text, 0o555, shared=True) for name in paths.abilities.guarded_clients]
+    names = paths.abilities.own_view.guarded_clients
+    return [File(f"{folder}/{name}", text, 0o555, shared=True) for name in names]
 
 
 def _clients_folder(paths: RunPaths) -> str:

@@ -16,7 +16,7 @@ def fed_input(paths: RunPaths) -> str:
 
 
 def steps(task: AttemptSpec, paths: RunPaths, packed: bool, quoted: Callable[[str], str]) -> Iterator[str]:
-    streams, name = task.plan.streams, paths.abilities.stream_file
+    streams, name = task.plan.streams, paths.abilities.raw_options.stream_file
     if streams.input:
         yield f"rj_input_from {name(streams.input, 'input', '', quoted)}"
     elif streams.fed:

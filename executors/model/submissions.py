@@ -1,6 +1,7 @@
 """What passes between the engine and an executor."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from types import MappingProxyType
 from typing import NamedTuple
@@ -12,95 +13,94 @@ from executors.model.states import Reason
 CLAIM_TAKEN = 199  # the exit code of a wrapper that finds its attempt claimed
 # Its exit codes when the job's end record or output cannot be written, by whether the job exited with 0.
 FAILED_UNRECORDED, PASSED_UNRECORDED = 198, 197
+# A refusal ends like this if the submit command is missing, and so cannot have made a job.
+NO_CLIENT = "was not found; put it on PATH, or name its folder as `bin` in the site file"
+
+
+class RawOptions(NamedTuple):
+    """Says what a job's raw options mean to runjobs. Only the built-in executors set this."""
+
+    unpackable: str = r"(?!)"  # A job with an option that matches is not packed.
+    memory: str = r"(?!)"  # An option that matches asks for memory, and so replaces a weaker `memory`.
+    # Gives the name that a script's text and raw options ask for.
+    asked_name: Callable[[str, Sequence[str]], str] = lambda script, options: ""
+    # Gives the files for the job's input and output, its folder, and the other options.
+    take_streams: Callable[[Sequence[str]], tuple[Streams, str, tuple[str, ...]]] | None = None
+    # Gives a word of shell for such a file. The tag goes after the job's id, and `quote` quotes text.
+    stream_file: Callable[[str, str, str, Callable[[str], str]], str] = lambda name, stream, tag, quote: (
+        quote(name)
+    )
+
+
+class OwnView(NamedTuple):
+    """Makes a shared scheduler job look like each job's own. Only the built-in executors set this."""
+
+    # jobscript/clients.sh stands in for these clients, because a job's id also names other jobs.
+    guarded_clients: tuple[str, ...] = ()
+    # Gives the variables that tell a job in a pack its own size, in place of the pack's.
+    size_variables: Callable[[Request], Mapping[str, int]] = lambda request: {}
+    # Gives the variables that tell a job how often it has run before.
+    restart_variables: Callable[[Request, int], Mapping[str, int]] = lambda request, earlier: {}
+    # Takes the place of `per_task` for a job that runs beside others. In a pack its shares are not known.
+    per_share: Callable[[Request, Sequence[Share]], str] | None = None
 
 
 class Abilities(NamedTuple):
-    """What an executor can do. The engine asks this, and never which scheduler it is."""
+    """Says what an executor can do. The engine asks this, and never which scheduler it has.
 
-    # The Request fields that it can express. The others are reported once.
-    understands: frozenset[str]
-    # Shell text for the wrapper's start record: the job's id, its nodes, how often it was requeued.
-    # Of the nodes' text, only the first word counts.
+    docs/writing-an-executor.md describes each public field in full.
+    """
+
+    understands: frozenset[str]  # the fields of Request that it can express
+
+    # This shell text lets a job find out about itself.
     id_text: str
-    nodes_text: str = ""
-    restarts_text: str = "0"
-    # The most elements in an array, and the shell text that gives an element its number, from 0.
-    array_size: int = 1
-    element_text: str = ""
-    # A command that starts {lanes} copies of the rest of its line across a pack's nodes.
-    spread: str = ""
+    nodes_text: str = ""  # Only its first word counts.
+    restarts_text: str = "0"  # how often it was requeued
+    element_text: str = ""  # its number in an array, from 0
+
+    # These say how jobs are submitted.
+    queued: bool = True  # If not, jobs start at once on the transport's host, with no shared storage between.
+    array_size: int = 1  # the most elements in an array
+    labels_tokens: bool = False  # A token may begin with its job's name and a dot.
+    safe_path: str = r"[A-Za-z0-9_./+-]+"  # Paths that do not match go through a link.
+
+    # These say what a job finds in its environment.
+    inherits_env: bool = False  # It gets the environment of the submit command.
+    origin_variable: str = ""  # holds the folder that it was submitted from
+    name_variable: str = ""  # holds its name
+
+    # These say how tasks are started on a job's nodes.
+    mpirun: str = "mpiexec -n"  # the default RUNJOBS_MPIRUN, before the task count
+    per_task: Callable[[Request], str] = lambda request: ""  # the options after that count
+    spread: str = ""  # a command that starts {lanes} copies of the rest of its line across a pack's nodes
+    allocation_file: str = ""  # the shell file that starts a shared allocation's agents on all its nodes
+
+    # These say how a job ends, and how the cause is told.
+    kills: bool = False  # The scheduler follows a TERM with KILL. If not, the wrapper does.
+    grace_text: str = "3"  # shell text for the seconds between the two, which our own limits also give
+    reports_cancels: bool = False  # Its final status names every cancel, so any other TERM was a warning.
+    word_lag: float = 0  # the seconds that each job which leaves the queue adds to the wait for a status
+    launcher_fault: str = ""  # matches the launcher's line that the site kept it from starting
+    stderr_causes: tuple[tuple[str, Reason], ...] = ()  # patterns and their causes, the strongest first
+
+    # The other fields are for the built-in executors, and may change in any release.
+    raw_options: RawOptions = RawOptions()
+    own_view: OwnView = OwnView()
     # Shell text run first in a pack whose jobs start their own parallel steps side by side.
     side_by_side: str = ""
-    # The default RUNJOBS_MPIRUN, before the task count; and its options for what each task gets.
-    mpirun: str = "mpiexec -n"
-    per_task: Callable[[Request], str] = lambda request: ""
-    # A regular expression for the line with which that launcher says that the site kept it from starting.
-    launcher_fault: str = ""
-    # The variable in which batch scripts expect the folder that they were submitted from.
-    origin_variable: str = ""
-    # Whether a job gets the environment of the submit command.
-    inherits_env: bool = False
-    # A regular expression for the paths that the scheduler handles. Others go through a link.
-    safe_path: str = r"[A-Za-z0-9_./+-]+"
-    # Seconds that each job which leaves the queue may add to the wait for a final status.
-    word_lag: float = 0
-    # False if jobs start at once on the transport's own host: no queue to be polite to,
-    # no shared storage in between, no nodes to tell apart.
-    queued: bool = True
-    # The clients for which jobscript/clients.sh stands in, where a job's id also names other jobs.
-    guarded_clients: tuple[str, ...] = ()
-    # Variables that give a job in a pack its own size, in place of the pack's.
-    own_size: Callable[[Request], Mapping[str, int]] = lambda request: {}
     # Shell text that removes, from a job's environment, the traces of our array, and those of our pack.
     hide_array: str = ""
     hide_pack: str = ""
-    # The variable that holds a job's name, and the name that a script's text or raw options ask for.
-    name_variable: str = ""
-    asked_name: Callable[[str, Sequence[str]], str] = lambda script, options: ""
-    # Variables that tell a job how often it has run before, from its request and that number.
-    restart_variables: Callable[[Request, int], Mapping[str, int]] = lambda request, earlier: {}
     # Shell text that is not empty in a job from which the submitter's environment was withheld.
     env_withheld_text: str = ""
-    # Whether it follows a TERM with KILL. If not, the wrapper does.
-    kills: bool = False
-    # Shell text for the seconds between the two, which a job also gets at the limits that we keep.
-    grace_text: str = "3"
-    # Whether its final status names every cancel and limit, so that any other TERM was a warning.
-    reports_cancels: bool = False
     # A launcher's program that answers TERM by killing its tasks, and a command that sends them TERM.
     impatient_launcher: tuple[str, str] = ("", ":")
-    # A regular expression for the raw options that make no sense in a pack. Such jobs are not packed.
-    unpackable: str = ""
-    # A regular expression for the raw options that ask for memory, and so replace a weaker `memory`.
-    memory_options: str = ""
-    # Regular expressions for lines of a job that work otherwise here, each with the warning to give.
-    cautions: tuple[tuple[str, str], ...] = ()
-    # Regular expressions for lines in a failed job's stderr, each with the cause that it shows:
-    # OUT_OF_MEMORY, or SIGNAL with a group `signal` for the signal's description. Earlier ones outrank later.
-    stderr_causes: tuple[tuple[str, Reason], ...] = ()
-    # The path of a shell file that starts a shared allocation's agents, and narrows the scheduler's
-    # variables to one job. Without it, only an allocation's first node is used.
-    allocation_file: str = ""
-    # In place of `per_task`, for a job that runs beside others. In a pack its shares are not known.
-    per_share: Callable[[Request, Sequence[Share]], str] | None = None
-    # Set by runjobs, when it runs inside an allocation itself and this executor would submit from there.
-    inside_allocation: bool = False
     # Shell text that runs `"$@" NODE` on each node in $rj_others, beside the job's own tasks, and waits.
     # $rj_all has all the nodes of the scheduler job. Without it, only the first node's stacks are taken.
     on_nodes: str = ""
-    # Whether a token may begin with its job's name and a dot. `find` then has to look past that.
-    labels_tokens: bool = False
-    # From raw options: the files for the job's input and output, its folder, and the other options.
-    take_streams: Callable[[Sequence[str]], tuple[Streams, str, tuple[str, ...]]] | None = None
-    # A word of shell for such a file, from its pattern, its stream, a tag to put after the job's id, and
-    # a function that quotes text.
-    stream_file: Callable[[str, str, str, Callable[[str], str]], str] = lambda pattern, stream, tag, quoted: (
-        quoted(pattern)
-    )
     # Shell text that corrects RUNJOBS_MPIRUN for what only the job's environment tells.
     adapt_launcher: str = ""
-    # With no queue: how many jobs can run at once within the host's limits on open files and processes.
-    most_at_once: int | None = None
 
 
 class Submission(NamedTuple):
@@ -117,56 +117,43 @@ class Submission(NamedTuple):
     shared: bool = False  # an allocation that runs agents; it should outlive the death of one of its nodes
 
 
-class _Outcome:
-    """Not a named tuple, which would make a refusal equal to a full queue, nor a slow-loading dataclass."""
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
-    def __hash__(self) -> int:
-        return hash(tuple(vars(self).values()))
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, vars(self).values()))})"
+@dataclass(frozen=True, slots=True)
+class Accepted:
+    ids: tuple[str, ...]  # one for each element
 
 
-class Accepted(_Outcome):
-    def __init__(self, ids: tuple[str, ...]) -> None:
-        self.ids = ids  # one for each element
-
-
-class Refused(_Outcome):
+@dataclass(frozen=True, slots=True)
+class Refused:
     """No job was made, and the same request would be refused again."""
 
-    def __init__(self, message: str) -> None:
-        self.message = message
+    message: str
 
 
-class QueueFull(_Outcome):
+@dataclass(frozen=True, slots=True)
+class QueueFull:
     """No job was made, but there may be room later."""
 
-    def __init__(self, message: str, closed: bool = False) -> None:
-        self.message = message
-        self.closed = closed  # the queue takes no jobs for now, however few it holds
+    message: str
+    closed: bool = False  # The queue takes no jobs for now, however few it holds.
 
     @property
     def explanation(self) -> str:
         return f"the queue {'takes no jobs for now' if self.closed else 'is full'} ({self.message})"
 
 
-class Unclear(_Outcome):
+@dataclass(frozen=True, slots=True)
+class Unclear:
     """A job may have been made. Only its token can tell."""
 
-    def __init__(self, message: str) -> None:
-        self.message = message
+    message: str
 
 
-class Unavailable(_Outcome):
+@dataclass(frozen=True, slots=True)
+class Unavailable:
     """No job was made, because the scheduler could not be reached."""
 
-    def __init__(self, message: str, permanent: bool = False) -> None:
-        self.message = message
-        self.permanent = permanent
+    message: str
+    permanent: bool = False
 
 
 Outcome = Accepted | Refused | QueueFull | Unclear | Unavailable

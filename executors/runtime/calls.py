@@ -299,7 +299,7 @@ class Calls:
     async def _shortage(self, name: str, attempt: AttemptSpec) -> str | None:
         if trouble := await self._why_not_writable(name, attempt):
             return f"it could not write in the run's folder ({trouble})"
-        runs_here = self._infos[name].abilities.most_at_once is not None
+        runs_here = self._infos[name].most_at_once is not None
         if runs_here and limits.free_processes(limits.FEW_PROCESSES) < limits.FEW_PROCESSES:
             return "it failed while the limit on processes (`ulimit -u`, or a cgroup's) was nearly reached"
         return None
@@ -342,8 +342,9 @@ class Descriptions:
         executor = self._executor_for(name)
         connection = self._connections.setdefault(_connection_key(executor.spec), name)
         abilities = batching.within(executor.abilities, executor.spec)
+        host = executor.most_at_once, executor.inside_allocation
         return m.ExecutorInfo(
-            executor.spec, abilities, executor.transport.remote, connection, executor.cancel_command
+            executor.spec, abilities, executor.transport.remote, connection, executor.cancel_command, *host
         )
 
 

@@ -54,6 +54,6 @@ def executor_for(spec: ExecutorSpec, transport: Transport) -> Executor:
         from executors.schedulers.current import CurrentExecutor
 
         return CurrentExecutor(executor)
-    if enclosing.scheduler_of(os.environ) and executor.abilities.queued and not transport.remote:
-        executor.abilities = executor.abilities._replace(inside_allocation=True)  # type: ignore[misc]
+    submits_from_here = executor.abilities.queued and not transport.remote
+    executor.inside_allocation = submits_from_here and bool(enclosing.scheduler_of(os.environ))
     return executor

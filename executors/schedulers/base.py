@@ -35,6 +35,9 @@ SUBMIT_TIMEOUT = 150  # sbatch retries by itself for 120 s when the controller's
 
 class Executor(ABC):
     abilities: ClassVar[Abilities]
+    # With no queue, so many jobs can run at once within this host's limits on open files and processes.
+    most_at_once: int | None = None
+    inside_allocation = False  # runjobs runs in an allocation itself, and this would submit from there.
 
     def __init__(self, spec: ExecutorSpec, transport: Transport) -> None:
         self.spec = spec

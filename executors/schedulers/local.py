@@ -74,8 +74,7 @@ class LocalExecutor(Executor):
     def __init__(self, spec: ExecutorSpec, transport: Transport) -> None:
         super().__init__(spec, transport)
         if isinstance(transport, LocalTransport):
-            most = room_for_jobs(spec.max_jobs or os.cpu_count() or 1)
-            self.abilities = self.abilities._replace(most_at_once=most)  # type: ignore[misc]
+            self.most_at_once = room_for_jobs(spec.max_jobs or os.cpu_count() or 1)
         # By token, for the shells that are our own children.
         self._running: dict[str, Process] = {}
         self._statuses: dict[str, int] = {}

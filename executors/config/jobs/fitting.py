@@ -21,7 +21,7 @@ def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: 
     """Returns the plan as it will run. With `allocation: current`, that decides its executor."""
     abilities = recipe.scheduler.abilities
     options = plan.request.options if "options" in abilities.understands else ()
-    unpackable = [word for word in options if abilities.unpackable and re.search(abilities.unpackable, word)]
+    unpackable = [word for word in options if re.search(abilities.raw_options.unpackable, word)]
     for word in unpackable if plan.pack else ():
         sentence = f"a job with {word} is not packed, so that this is its own"
         cautions.warn(recipe.settings["options"].node, sentence)

@@ -69,7 +69,7 @@ class Recipe:
 
     def with_streams(self, plan: Plan) -> Plan:
         """The job opens its own files and enters its own folder, so the scheduler is not told of them."""
-        if not (plan.request.options and (take := self.scheduler.abilities.take_streams)):
+        if not (plan.request.options and (take := self.scheduler.abilities.raw_options.take_streams)):
             return plan
         streams, cwd, rest = take(plan.request.options)
         if cwd and (plan.cwd_from_script or not plan.cwd):
@@ -79,7 +79,7 @@ class Recipe:
     def _name(self, options: tuple[str, ...]) -> dict[str, str]:
         """Returns the name that the job finds in its scheduler's variable."""
         abilities = self.scheduler.abilities
-        asked = abilities.asked_name(self._text, options) or os.path.basename(self._path)
+        asked = abilities.raw_options.asked_name(self._text, options) or os.path.basename(self._path)
         return {"scheduler_name": asked} if abilities.name_variable else {}
 
     def _fields(
@@ -113,13 +113,13 @@ class Recipe:
 
     def _options_less_memory(self, options: tuple[str, ...]) -> tuple[str, ...]:
         """Raises ValueError for options that the scheduler's executor refuses."""
-        abilities = self.scheduler.abilities
+        rules = self.scheduler.abilities.raw_options
         self.scheduler.check_options(options)
-        if abilities.take_streams:
-            abilities.take_streams(options)
+        if rules.take_streams:
+            rules.take_streams(options)
         kept, rest = [], iter(options)
         for word in rest:
-            if not (abilities.memory_options and re.search(abilities.memory_options, word)):
+            if not re.search(rules.memory, word):
                 kept.append(word)
             elif "=" not in word:
                 next(rest, None)

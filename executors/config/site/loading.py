@@ -3,7 +3,7 @@
 import os
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from executors.config.options import Options
 from executors.config.site import search
@@ -17,7 +17,9 @@ from executors.model import enclosing
 from executors.model.errors import ConfigError
 from executors.model.jobs import BUILT_IN, ExecutorSpec
 from executors.model.offers import Offer
-from executors.model.submissions import Abilities
+
+if TYPE_CHECKING:  # It loads `dataclasses`, which is slow, and which reading a site does not need.
+    from executors.model.submissions import Abilities
 
 NO_SITE = "none"
 DEFAULT_WORKDIR = ".runjobs"
@@ -30,7 +32,7 @@ class ExecutorType(Protocol):
     """This is what is asked of an executor's class."""
 
     @property
-    def abilities(self) -> Abilities: ...
+    def abilities(self) -> "Abilities": ...
 
     def check_options(self, options: Sequence[str]) -> None: ...
 

@@ -27,17 +27,13 @@ def within(abilities: Abilities, spec: ExecutorSpec) -> Abilities:
 
 def key_of(plan: Plan, memory: int | None, avoid: tuple[str, ...], abilities: Abilities) -> BatchKey:
     request = plan.request._replace(memory=memory) if memory else plan.request
-    unpackable = plan.alone or any(_matches(abilities.unpackable, option) for option in request.options)
-    if (pack := None if unpackable else plan.pack) is None:
+    unpackable = any(re.search(abilities.raw_options.unpackable, option) for option in request.options)
+    if (pack := None if plan.alone or unpackable else plan.pack) is None:
         request = in_whole_minutes(request)
     return BatchKey(request, pack, avoid if "exclude_nodes" in abilities.understands else (), plan.alone)
 
 
 @lru_cache(maxsize=256)
-def _matches(pattern: str, text: str) -> bool:
-    return bool(pattern and re.search(pattern, text))
-
-
 def allocation_size(key: BatchKey, jobs: int, abilities: Abilities) -> AllocationSize:
     """What to ask for: room for `at_once` of a pack's jobs, for as long as all of them may take."""
     one = key.request

@@ -37,7 +37,7 @@ class Machine(Filler):
         return bool(self._waiting) and any(map(self._has_room, self._nodes.by_name.values()))
 
     def _has_room(self, node: Node) -> bool:
-        return node.cpus > 0 and len(self._held) < (self._info.abilities.most_at_once or math.inf)
+        return node.cpus > 0 and len(self._held) < (self._info.most_at_once or math.inf)
 
     def describe(self, host: NodeCapacity, with_details: bool) -> None:
         self._host, self._has_details, self._nodes = host, with_details, None

@@ -74,7 +74,7 @@ class Submitter:
         self._prepared = False
         self._true_refusals = 0
         self._last_plan: Plan | None = None
-        if info.abilities.inside_allocation:
+        if info.inside_allocation:
             context.notice_once(
                 "runjobs was started inside an allocation, and submits new jobs, which may have to wait "
                 "for it to end. `--allocation current` runs them in this one."

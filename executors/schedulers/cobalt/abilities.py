@@ -2,7 +2,7 @@
 
 import os
 
-from executors.model.submissions import Abilities
+from executors.model.submissions import Abilities, OwnView, RawOptions
 from executors.schedulers.cobalt.options import stream_file, take_streams
 
 ABILITIES = Abilities(
@@ -12,10 +12,9 @@ ABILITIES = Abilities(
     nodes_text='$(rj_nodes_in "${COBALT_NODEFILE-}" | grep . || echo "${COBALT_PARTNAME-}")',
     word_lag=1,
     kills=True,
-    guarded_clients=("qdel",),
-    take_streams=take_streams,
-    stream_file=stream_file,
     labels_tokens=True,
     allocation_file=f"{os.path.dirname(__file__)}/allocation.sh",
     on_nodes='for rj_node in $rj_others; do ssh -o BatchMode=yes "$rj_node" "$@" "$rj_node" & done; wait',
+    raw_options=RawOptions(take_streams=take_streams, stream_file=stream_file),
+    own_view=OwnView(guarded_clients=("qdel",)),
 )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from executors.model.attempts import Share
 from executors.model.jobs import Request
-from executors.model.submissions import Abilities
+from executors.model.submissions import Abilities, OwnView, RawOptions
 from executors.schedulers.flux.options import stream_file, take_streams
 from executors.schedulers.flux.parsing import STDERR_CAUSES
 
@@ -46,15 +46,16 @@ ABILITIES = Abilities(
     hide_pack="unset RUNJOBS_FLUX_PACK RUNJOBS_FLUX_LANE",
     kills=True,
     reports_cancels=True,
-    unpackable=r"^--sig",  # the warning would come before the pack's time limit
-    guarded_clients=("flux",),
-    take_streams=take_streams,
-    stream_file=stream_file,
     inherits_env=True,
     safe_path=r"[^{}\n\ud800-\udfff]+",
     stderr_causes=STDERR_CAUSES,
     labels_tokens=True,
     allocation_file=f"{os.path.dirname(__file__)}/allocation.sh",
-    per_share=_per_share,
     on_nodes=_ON_NODES,
+    raw_options=RawOptions(
+        unpackable=r"^--sig",  # the warning would come before the pack's time limit
+        take_streams=take_streams,
+        stream_file=stream_file,
+    ),
+    own_view=OwnView(guarded_clients=("flux",), per_share=_per_share),
 )

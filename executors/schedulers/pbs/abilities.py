@@ -3,7 +3,7 @@
 import os
 
 from executors.model.jobs import Request
-from executors.model.submissions import Abilities
+from executors.model.submissions import Abilities, OwnView, RawOptions
 from executors.schedulers.pbs.options import asked_name, stream_file, take_streams
 from executors.schedulers.pbs.parsing import STDERR_CAUSES
 
@@ -25,14 +25,12 @@ ABILITIES = Abilities(
     origin_variable="PBS_O_WORKDIR",
     hide_array="unset PBS_ARRAY_INDEX PBS_ARRAY_ID PBS_ARRAYID",
     name_variable="PBS_JOBNAME",
-    asked_name=asked_name,
     kills=True,
     grace_text="10",  # a queue's default kill_delay
-    guarded_clients=("qdel",),
-    take_streams=take_streams,
-    stream_file=stream_file,
     stderr_causes=STDERR_CAUSES,
     labels_tokens=True,
     allocation_file=f"{os.path.dirname(__file__)}/allocation.sh",
     on_nodes=_ON_NODES,
+    raw_options=RawOptions(asked_name=asked_name, take_streams=take_streams, stream_file=stream_file),
+    own_view=OwnView(guarded_clients=("qdel",)),
 )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from executors.model.jobs import Request
-from executors.model.submissions import Abilities
+from executors.model.submissions import Abilities, OwnView, RawOptions
 from executors.schedulers.slurm.messages import STDERR_CAUSES
 from executors.schedulers.slurm.options import KEYS, MEMORY_OPTIONS, asked_name, stream_file, take_streams
 
@@ -49,18 +49,6 @@ srun --job-name=runjobs-stacks --overlap --whole --mem=0 --nodes=$rj_count --nta
 --export=ALL --input=none /bin/sh -c 'exec "$@" "$SLURMD_NODENAME"' sh "$@"
 """
 
-_CAUTIONS = (
-    (
-        r"^[^#\n]*\bscontrol\s+requeue",
-        "a job can be requeued only if it asks for `--requeue`, and each time uses one of its "
-        "`infra_retries`; or let it `exit 75` for another try",
-    ),
-    (
-        r"^[^#\n]*\bslurm-\$\{?SLURM_JOB_?ID\}?\.out",
-        "slurm-ID.out is written only if the job asks for it, with `--output=slurm-%j.out`",
-    ),
-)
-
 
 def drop_env(environ: Mapping[str, str]) -> tuple[str, ...]:
     """The variables that the clients must not get. Outside a job, SLURM_* and SRUN_* are the user's own."""
@@ -88,11 +76,7 @@ ABILITIES = Abilities(
     restarts_text="${SLURM_RESTART_COUNT:-0}",
     array_size=1000,
     element_text="$SLURM_ARRAY_TASK_ID",
-    guarded_clients=("scancel", "scontrol", "sbatch"),
-    take_streams=take_streams,
-    stream_file=stream_file,
     adapt_launcher=_EXPORT_TO_RANKS,
-    own_size=_own_size,
     # With SLURM_OVERLAP, a job in a worker can start a step of its own.
     spread="env SLURM_OVERLAP=1 RUNJOBS_SLURM_WORKER=1 RUNJOBS_SLURM_CPUS=${{SLURM_CPUS_PER_TASK-}}"
     " srun --ntasks={lanes} --cpus-per-task=${{SLURM_CPUS_PER_TASK:-1}}"
@@ -111,23 +95,30 @@ ABILITIES = Abilities(
     " SLURM_ARRAY_TASK_MIN SLURM_ARRAY_TASK_MAX SLURM_ARRAY_TASK_STEP",
     hide_pack=_HIDE_WORKER_STEP,
     name_variable="SLURM_JOB_NAME",
-    asked_name=asked_name,
-    restart_variables=_restart_variables,
     env_withheld_text="${SLURM_EXPORT_ENV:+${SLURM_EXPORT_ENV##ALL*}}",
     kills=True,
     grace_text="$(scontrol show config | sed -n 's/^KillWait *= *\\([0-9]*\\).*/\\1/p')",
     reports_cancels=True,
     impatient_launcher=("srun", 'scancel --signal=TERM "$rj_id"'),
-    # A warning would come before the pack's time limit, and a requeue would take the whole pack.
-    unpackable=r"^--(sig|req)",
-    memory_options=MEMORY_OPTIONS,
-    cautions=_CAUTIONS,
     inherits_env=True,
     safe_path=r"[^\\\n]+",
     stderr_causes=STDERR_CAUSES,
     labels_tokens=True,
     allocation_file=f"{os.path.dirname(__file__)}/allocation.sh",
-    # The host file places its tasks. With -c, overlapping steps would be confined to the same CPUs.
-    per_share=lambda request, shares: "",
     on_nodes=_ON_NODES,
+    raw_options=RawOptions(
+        # A warning would come before the pack's time limit, and a requeue would take the whole pack.
+        unpackable=r"^--(sig|req)",
+        memory=MEMORY_OPTIONS,
+        asked_name=asked_name,
+        take_streams=take_streams,
+        stream_file=stream_file,
+    ),
+    own_view=OwnView(
+        guarded_clients=("scancel", "scontrol", "sbatch"),
+        size_variables=_own_size,
+        restart_variables=_restart_variables,
+        # The host file places its tasks. With -c, overlapping steps would be confined to the same CPUs.
+        per_share=lambda request, shares: "",
+    ),
 )
