@@ -13,8 +13,6 @@ from executors.model.states import Reason
 CLAIM_TAKEN = 199  # the exit code of a wrapper that finds its attempt claimed
 # Its exit codes when the job's end record or output cannot be written, by whether the job exited with 0.
 FAILED_UNRECORDED, PASSED_UNRECORDED = 198, 197
-# A refusal ends like this if the submit command is missing, and so cannot have made a job.
-NO_CLIENT = "was not found; put it on PATH, or name its folder as `bin` in the site file"
 
 
 class RawOptions(NamedTuple):

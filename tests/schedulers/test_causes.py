@@ -302,6 +302,13 @@ async def test_a_job_with_no_id_is_looked_for_on_the_server_of_its_queue():
     assert [row.id for row in await pbs.poll([TICKET._replace(id=None, queue="long@pbs1")])] == ["7.pbs1"]
 
 
+async def test_a_second_job_with_our_token_is_found_on_the_server_of_its_queue():
+    both = pbs_job() + pbs_job().replace("7.pbs1", "8.pbs1")
+    pbs = executor("pbs", {"-q @pbs1": "7.pbs1\n8.pbs1\n", "qselect": "", "8.pbs1": both, "qstat": pbs_job()})
+    rows = await pbs.poll([TICKET._replace(id="7.pbs1", queue="long@pbs1")])
+    assert [row.id for row in rows] == ["7.pbs1", "8.pbs1"]
+
+
 # Flux
 
 
