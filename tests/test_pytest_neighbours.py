@@ -136,9 +136,10 @@ def test_the_clock_stands_still_while_no_job_runs(monkeypatch):
 
     from pytest_timeout import Settings
 
+    from executors import State
     from executors.pytest_plugin import clock as module
 
-    now, running, timers = [0.0], [False], []
+    now, job, timers = [0.0], Fake(state=State.PENDING), []
     monkeypatch.setattr(module, "time", Fake(monotonic=lambda: now[0]))
     hooks = Fake(
         pytest_timeout_cancel_timer=lambda item: timers.append(None),
@@ -147,8 +148,8 @@ def test_the_clock_stands_still_while_no_job_runs(monkeypatch):
     clock = module.Clock()
     clock.pytest_timeout_set_timer(Fake(ihook=hooks), Settings(10, "signal", False, False))
     now[0] = 3
-    with clock.waiting(lambda: running[0]):
-        now[0], running[0] = 1003, True
+    with clock.waiting([job]):
+        now[0], job.state = 1003, State.RUNNING
         clock.look()
         now[0] = 1005
     assert timers == [None, pytest.approx(7, abs=0.02)]
