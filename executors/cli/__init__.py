@@ -6,8 +6,10 @@ import gc
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import pairwise, takewhile
 from types import ModuleType
+from typing import NoReturn
 
 from executors.cli.commands import COMMANDS, load
 from executors.cli.common import terminal
@@ -38,18 +40,28 @@ exit codes: 0 all passed; 1 a job failed; 2 bad input, nothing submitted;
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """With no `argv`, the process is the command's, and is expected to exit with the code that this gives."""
+    code: int | None = None
     if argv is None:
         _use_utf8()
+        atexit.register(lambda: code is None or _leave(code))  # It is the first, so it runs last.
     gc.set_threshold(50_000)  # Imports and jobs are long-lived, and looking through them slows the start.
-    atexit.register(gc.freeze)  # It would slow the exit too.
     _fill_standard_streams()
     if "_ARGCOMPLETE" in os.environ:
         from executors.cli.commands.completion import complete
 
         complete()
     Outlet.stdout_failed = False
-    code = _dispatch(list(sys.argv[1:] if argv is None else argv))
-    return code or (3 if Outlet.stdout_failed else 0)
+    code = _dispatch(list(sys.argv[1:] if argv is None else argv)) or (3 if Outlet.stdout_failed else 0)
+    return code
+
+
+def _leave(code: int) -> NoReturn:
+    """Ends the process before Python frees every module and job, which takes a twentieth of a short run."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+    os._exit(code)
 
 
 def _dispatch(args: list[str]) -> int:

@@ -13,6 +13,7 @@ from executors.cli.common import flags, loading
 from executors.cli.running.starting import start
 from executors.runner import naming
 
+USAGE = "%(prog)s FILE [options]"
 FLAGS = (flags.FILE, *flags.FOR_A_SUITE)
 
 
