@@ -1,4 +1,4 @@
-"""The loop: the core handles the inputs in the inbox, and a task makes the call for each effect."""
+"""Runs the loop in which the core handles the inputs in the inbox, and a task makes each effect's call."""
 
 import math
 from collections import deque
@@ -13,14 +13,15 @@ from executors.journal.replay import JobState
 from executors.model.jobs import JobSpec
 from executors.model.past import NO_PAST, Past
 from executors.model.states import Reason, Verdict
-from executors.runtime.calls import Calls, Generate
+from executors.runtime.calls import Calls
+from executors.runtime.inspection import Generate
 from executors.runtime.recorder import Recorder
 from executors.schedulers.base import Executor
 from executors.transport.base import Transport
 
 
 class Engine:
-    """Made inside the event loop. What its owner asks for is in the run by the time that the call returns."""
+    """It is made inside the event loop. What its owner asks for is in the run when the call returns."""
 
     def __init__(
         self,
@@ -39,13 +40,12 @@ class Engine:
         self._core = Core(log.run, log.emit, self._calls.describe, random, past=past, only_cancel=only_cancel)
         self.quarantines = self._core.quarantines
         self._inbox: list[m.Input] = []
-        self._effects: list[m.Effect] = []
-        self._handed_out: deque[m.Effect] = deque()
-        self._idle: list[anyio.Event] = []  # wakes a task that has no call to make
+        self._effects: deque[m.Effect] = deque()
+        self._idle: list[anyio.Event] = []  # Each of these wakes a task that has no call to make.
         self._waiting = anyio.CancelScope()
         self._news = anyio.Event()
         self._handling = False
-        self.told = self._core.reported  # the owner adds the jobs whose results it has handed out
+        self.told = self._core.reported  # The owner adds the jobs whose results it has handed out.
         log.on_failure = lambda error: self.stop(Verdict(Reason.USER, f"the run was stopped: {error}"))
 
     def add(self, specs: Sequence[JobSpec]) -> list[JobState]:
@@ -69,75 +69,76 @@ class Engine:
 
     async def run(self) -> None:
         """Returns after `close`, once every job has ended."""
-        core = self._core
+        core, calls = self._core, self._calls
         async with anyio.create_task_group() as journalling:
             journalling.start_soon(self._log.keep_flushing)
             journalling.start_soon(self._log.keep_syncing)
             async with anyio.create_task_group() as self._tasks:
+                self._tasks.start_soon(calls.job_folders.keep_removing)
                 self._handle()
                 while not core.finished:
                     self._hand_out()
                     await self._wait()
                 self._tasks.cancel_scope.cancel()
-            if not (self._log.run.live or self._log.run.cancelling):
-                with anyio.move_on_after(0.3 if core.stopping else 5):
-                    await self._calls.tidy()
+            with anyio.move_on_after(0.3 if core.stopping else 5):
+                if not (self._log.run.live or self._log.run.cancelling):
+                    await calls.tidy()
+                await calls.job_folders.remove()
             while not core.closed:
                 await self._wait()
             journalling.cancel_scope.cancel()
 
     async def _wait(self) -> None:
-        """Handles the next inputs, or nothing once the core's next timer is due."""
+        """Waits for the core's next timer, or for an input that no idle task was there to take."""
         with anyio.CancelScope(deadline=self._next_timer()) as self._waiting:
             await self._news.wait()
         self._news = anyio.Event()
         self._handle()
 
     def _next_timer(self) -> float:
-        """A little late, so that rounding never wakes us just before the time."""
+        """It is a little late, so that rounding never wakes us just before the time."""
         at = self._core.wake_at
         return math.inf if at is None or self._core.finished else at + 1e-4
 
     def _hand_out(self) -> None:
-        """Gives each effect a task. Tasks are used again, as starting one costs as much as a quick call."""
-        for _ in self._effects:
-            if self._idle:
-                self._idle.pop().set()
-            else:
-                self._tasks.start_soon(self._make_calls)
-        self._handed_out += self._effects
-        self._effects.clear()
+        """Has a task take the next effect. Tasks are used again, as starting one costs as much as a call."""
+        if self._effects and self._idle:
+            self._idle.pop().set()
+        elif self._effects:
+            self._tasks.start_soon(self._make_calls)
 
     async def _make_calls(self) -> None:
+        """Goes from an input to its call, and on from the answer, with no turn of the event loop between."""
         while True:
-            effect: m.Effect | None = self._handed_out.popleft()
-            while effect:
+            if self._inbox:
+                self._handle()
+            if self._core.finished:
+                self._news.set()
+                return
+            if (at := self._next_timer()) < self._waiting.deadline:
+                self._waiting.deadline = at
+            if self._effects:
+                effect = self._effects.popleft()
+                self._hand_out()
                 answer = await self._calls.make(effect)
                 self._inbox.append(answer)
-                self._handle()
-                effect = self._effects.pop(0) if self._effects else None
-                self._hand_out()
-                if self._core.finished:
-                    self._news.set()
-                elif self._next_timer() < self._waiting.deadline:
-                    self._waiting.deadline = self._next_timer()
-            self._idle.append(more := anyio.Event())
-            await more.wait()
+            else:
+                self._idle.append(more := anyio.Event())
+                await more.wait()
 
     def _post(self, message: m.Input) -> None:
         self._inbox.append(message)
-        self._news.set()
+        (self._idle.pop() if self._idle and not self._core.finished else self._news).set()
 
     def _ask(self, message: m.Input) -> None:
         self._post(message)
-        if not self._handling:  # as when one of the journal's listeners asks
+        if not self._handling:  # One of the journal's listeners may ask while the core is at work.
             self._handle()
 
     def _handle(self) -> None:
         inputs, self._inbox = self._inbox, []
-        if self._core.finished:  # the answers to calls that were cut short
-            inputs = [each for each in inputs if not isinstance(each, m.Reply | m.CallFailed | m.Notified)]
-            self._effects.clear()
+        if self._core.finished:  # The answers to calls that were cut short are of no use.
+            inputs = [each for each in inputs if not isinstance(each, m.Answer | m.Notified)]
         self._handling = True
         try:
             self._effects += self._core.handle(inputs, anyio.current_time(), self._log.now())

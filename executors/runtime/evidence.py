@@ -1,65 +1,85 @@
-"""Attempts' own folders and artifacts on one executor's host: made, copied, fetched, or removed if unused."""
+"""Looks after attempts' own folders and artifacts, which are made, copied, fetched, or removed if unused."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import anyio
 
 from executors.jobscript import evidence
 from executors.jobscript.paths import RunPaths
 from executors.model.attempts import AttemptSpec
+from executors.model.errors import Unreachable
 from executors.model.evidence import COMMAND, COPIES, JOB_DIR, NOTES, STACKS
 from executors.transport.base import File, Transport
 
 _TIMEOUT = 300
 _MOST_ARGUMENTS = 200
+_REMOVE_AFTER = 0.1
 
 
-class Keeper:
-    """The runner makes and removes each RUNJOBS_JOB_DIR, since that would cost a shell two programs."""
+class JobFolders:
+    """The runner makes and removes each RUNJOBS_JOB_DIR, since that would cost a shell two programs.
 
-    def __init__(self, paths: RunPaths, transport: Transport) -> None:
-        self._paths = paths
-        self._transport = transport
-        self._in_use: dict[str, str] = {}  # by the name of the attempt's records
+    Removing a folder may wait for the disk. So that no job waits too, they are removed later, in batches.
+    """
 
-    def folders(self, tasks: Iterable[AttemptSpec]) -> list[File]:
-        """To be written before these attempts start."""
-        made = []
-        for task in tasks:
-            folder = self._stem(task) + JOB_DIR
-            made.append(File(f"{folder}/", b""))
-            if not task.plan.keep_processes:  # which may still write there
-                self._in_use[task.records] = folder
-        return made
+    def __init__(self) -> None:
+        self._in_use: dict[str, str] = {}  # The key is the name of the attempt's records.
+        self._unused: defaultdict[Transport, set[str]] = defaultdict(set)
+        self._released = anyio.Event()
 
-    async def release(self, records: Iterable[str], fetched_later: bool) -> None:
-        """These attempts are over. A folder that is fetched later is removed then, to save a round trip."""
-        folders = [folder for name in records if (folder := self._in_use.pop(name, None))]
-        if folders and not fetched_later:
-            await self._transport.remove_empty(folders, quick=not self._paths.abilities.queued)
+    def folder(self, attempt: AttemptSpec, paths: RunPaths) -> File:
+        """Gives the folder that is to be made before the attempt starts."""
+        folder = f"{paths.folder}/{attempt.files}{JOB_DIR}"
+        if not attempt.plan.keep_processes:  # Such processes may still write there.
+            self._in_use[attempt.records] = folder
+        return File(f"{folder}/", b"")
 
-    async def keep(self, tasks: Sequence[AttemptSpec]) -> None:
-        """Copies the artifacts of those whose wrappers did not live to do it."""
-        wanted = {self._stem(task) + NOTES: task for task in tasks if task.plan.artifacts}
-        done = await self._transport.collect(wanted) if wanted else {}
-        for task in (task for path, task in wanted.items() if path not in done):
-            await self._run(evidence.keeping(task.plan, self._paths), [task])
+    def release(self, records: Iterable[str], transport: Transport | None) -> None:
+        """These attempts are over. With no transport, their folders are left for `to_fetch` to remove."""
+        for name in records:
+            if (folder := self._in_use.pop(name, None)) and transport:
+                self._unused[transport].add(folder)
+                self._released.set()
 
-    async def to_fetch(self, tasks: Sequence[AttemptSpec]) -> list[str]:
-        """The names of all that may be kept with these attempts on a remote host, within the limits."""
-        names = [task.files + ending for task in tasks for ending in (COMMAND, STACKS, COPIES, NOTES)]
-        folders = {self._stem(task) + JOB_DIR: task for task in tasks}
-        left = await self._transport.remove_empty(
-            [folder for folder, task in folders.items() if not task.plan.keep_processes]
-        )
-        used = [task for folder, task in folders.items() if folder in left or task.plan.keep_processes]
-        for first in range(0, len(used), _MOST_ARGUMENTS):
-            some = used[first : first + _MOST_ARGUMENTS]
-            small = (await self._run(evidence.offering(), some)).split()
-            names += (task.files + JOB_DIR for number, task in enumerate(some) if str(number) in small)
-        return names
+    async def keep_removing(self) -> None:
+        while True:
+            await self._released.wait()
+            await anyio.sleep(_REMOVE_AFTER)
+            self._released = anyio.Event()
+            await self.remove()
 
-    async def _run(self, program: str, tasks: Iterable[AttemptSpec]) -> str:
-        argv = ["/bin/sh", "-c", program, "sh", *map(self._stem, tasks)]
-        return (await self._transport.run(argv, timeout=_TIMEOUT)).stdout
+    async def remove(self) -> None:
+        for transport, folders in list(self._unused.items()):
+            if batch := list(folders):
+                with suppress(Unreachable):
+                    await transport.remove_empty(batch)
+                folders.difference_update(batch)
 
-    def _stem(self, task: AttemptSpec) -> str:
-        return f"{self._paths.folder}/{task.files}"
+
+async def keep_artifacts(transport: Transport, paths: RunPaths, attempts: Sequence[AttemptSpec]) -> None:
+    """Copies the artifacts of those whose wrappers did not live to do it."""
+    wanted = {f"{paths.folder}/{each.files}": each.plan for each in attempts if each.plan.artifacts}
+    done = await transport.collect([stem + NOTES for stem in wanted]) if wanted else {}
+    for stem, plan in wanted.items():
+        if stem + NOTES not in done:
+            await transport.run(
+                ["/bin/sh", "-c", evidence.keeping(plan, paths), "sh", stem], timeout=_TIMEOUT
+            )
+
+
+async def to_fetch(transport: Transport, paths: RunPaths, attempts: Sequence[AttemptSpec]) -> list[str]:
+    """Names all that may be kept with these attempts on a remote host, within the limits."""
+    names = [each.files + ending for each in attempts for ending in (COMMAND, STACKS, COPIES, NOTES)]
+    folders = {f"{paths.folder}/{each.files}{JOB_DIR}": each for each in attempts}
+    left = await transport.remove_empty(
+        [path for path, each in folders.items() if not each.plan.keep_processes]
+    )
+    used = [each.files for path, each in folders.items() if path in left or each.plan.keep_processes]
+    for first in range(0, len(used), _MOST_ARGUMENTS):
+        some = used[first : first + _MOST_ARGUMENTS]
+        argv = ["/bin/sh", "-c", evidence.offering(), "sh", *(f"{paths.folder}/{each}" for each in some)]
+        small = (await transport.run(argv, timeout=_TIMEOUT)).stdout.split()
+        names += (files + JOB_DIR for number, files in enumerate(some) if str(number) in small)
+    return names

@@ -1,22 +1,25 @@
-"""Checks an output file against `expect`, without ever holding up the loop."""
+"""Searches an attempt's logs for its `expect` patterns, CTest rules and `metrics`, off the event loop."""
 
 import atexit
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import anyio
 import anyio.lowlevel
 
+from executors.core.messages import Findings, Matches
 from executors.ctest.patterns import for_python
 from executors.model.errors import Unreachable
+from executors.model.jobs import Plan
 from executors.model.words import duration, one_line
 from executors.runtime import automaton, log_text, matcher, windows
 from executors.runtime.windows import Outcome
@@ -26,9 +29,10 @@ from executors.transport.base import Transport
 T = TypeVar("T")
 
 SMALL = 1 << 16
-CPU_SECONDS = 120.0  # time that a search spends waiting for a busy machine does not count
-_NO_ANSWER = 1800.0  # after this, the file system is taken to hang
+CPU_SECONDS = 120.0  # Time that a search spends waiting for a busy machine does not count.
+_NO_ANSWER = 1800.0  # After this, the file system is taken to hang.
 _MOST_WORKERS = 4
+_PLAIN_TEXT = re.compile(r"(?:[^.^$*+?{}[\]\\|()]|\\\W)*")
 # A worker is sent its source, so it starts quickly and needs no file of ours.
 _MODULES = [
     (each.__name__, Path(str(each.__file__)).read_text("utf-8"))
@@ -43,48 +47,34 @@ module.serve()
 """
 
 
-class _TooCostly(Exception):
-    """The search used up its CPU time."""
-
-
 class _Worker:
     """A process that runs `matcher.py`. It serves many searches, and ends when its input closes."""
 
     def __init__(self) -> None:
         self._unsent: list[object] = [_MODULES]
-        self._process = subprocess.Popen(
+        self.process = subprocess.Popen(
             [sys.executable, "-ISc", _START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,  # so that Ctrl-C at the terminal does not reach it
+            start_new_session=True,  # Ctrl-C at the terminal must not reach it.
         )
 
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
-
-    def ask(self, request: Sequence[object]) -> object:
-        """Blocks, so it is called in a thread."""
-        assert self._process.stdin and self._process.stdout
+    def ask(self, request: Sequence[object]) -> list[Any] | str | None:
+        """Blocks until it has the results, the text of an error, or None for want of CPU time."""
+        assert self.process.stdin and self.process.stdout
         with suppress(OSError, ValueError):
             lines, self._unsent = [*self._unsent, request], []
-            self._process.stdin.writelines(json.dumps(each).encode() + b"\n" for each in lines)
-            self._process.stdin.flush()
-            reply: object = json.loads(self._process.stdout.readline())
-            return reply
+            self.process.stdin.writelines(json.dumps(each).encode() + b"\n" for each in lines)
+            self.process.stdin.flush()
+            return cast(list[Any] | str, json.loads(self.process.stdout.readline()))
         self.close()
-        if self._process.returncode == -signal.SIGPROF:
-            raise _TooCostly
-        raise OSError(f"the searching process ended with status {self._process.returncode}")
-
-    def kill(self) -> None:
-        self._process.kill()
+        status = self.process.returncode
+        return None if status == -signal.SIGPROF else f"the searching process ended with status {status}"
 
     def close(self) -> None:
-        self.kill()
-        with suppress(OSError), self._process:  # closes its pipes, and waits for it
-            pass
+        with suppress(OSError), self.process:  # Leaving this closes its pipes, and waits for it.
+            self.process.kill()
 
 
 _idle: list[_Worker] = []
@@ -98,13 +88,38 @@ def _close_idle() -> None:
         _idle.pop().close()
 
 
+async def search_output(here: Transport, files: str, plan: Plan, findings: Findings) -> Findings:
+    """Adds what the logs show of the plan's patterns. Raises Unreachable for trouble of our own."""
+    wanted, out, err = plan.expect, f"{files}.out", f"{files}.err"
+    if rules := wanted.ctest:
+        found = await as_ctest_finds(here, out, (rules.passing, rules.failing, rules.skipping))
+        if isinstance(found, str):
+            return findings._replace(unmet=f"its output {found}")
+        findings = findings._replace(matches=Matches(*found))
+    for name, path, needed, forbidden in (
+        ("stdout", out, wanted.stdout, wanted.not_stdout),
+        ("stderr", err, wanted.stderr, wanted.not_stderr),
+    ):
+        if wrong := await unmet(here, path, needed, forbidden):
+            complete = findings.complete and bool(await here.collect([path]))
+            return findings._replace(complete=complete, unmet=f"{name} {wrong}")
+    if not plan.metrics:
+        return findings
+    figures = await _ask(here, out, matcher.last_of_each, [metric.match for metric in plan.metrics])
+    if isinstance(figures, str):
+        return findings._replace(unmet=f"stdout {figures}")
+    arrived = any(figures) or bool(await here.collect([out]))
+    return findings._replace(complete=findings.complete and arrived, figures=figures)
+
+
 async def unmet(
     here: Transport, path: str, needed: Sequence[str], forbidden: Sequence[str] = ()
 ) -> str | None:
-    """What is wrong with the output, as the end of a sentence. Raises Unreachable for our own trouble."""
+    """Says what is wrong with the output, as the end of a sentence."""
     patterns = [*forbidden, *needed]
-    if isinstance(found := await _find(here, path, matcher.find_each, patterns, patterns), str):
-        return found
+    if isinstance(reply := await _ask(here, path, matcher.find_each, patterns), str):
+        return reply
+    found = dict(zip(patterns, starmap(Outcome, reply), strict=True))
     for pattern in forbidden:
         if (line := found[pattern].line) is not None:
             return f"matches {_quoted(pattern, line)}"
@@ -113,38 +128,16 @@ async def unmet(
 
 
 async def as_ctest_finds(here: Transport, path: str, lists: Sequence[Sequence[str]]) -> list[str] | str:
-    """For each list of CMake's patterns, the first that is found, with its line; or why none can be."""
+    """Quotes the first pattern of each list that is found, with its line, or says why that is unknown."""
     patterns = list(chain.from_iterable(lists))
     translated = [for_python(each).decode("latin-1") for each in patterns]
-    if isinstance(found := await _find(here, path, matcher.find_each_as_ctest, translated, patterns), str):
-        return found
+    if isinstance(reply := await _ask(here, path, matcher.find_each_as_ctest, translated), str):
+        return reply
+    found = dict(zip(patterns, starmap(Outcome, reply), strict=True))
     return _in_doubt(found) or [
         next((_quoted(each, line) for each in some if (line := found[each].line) is not None), "")
         for some in lists
     ]
-
-
-async def figures(here: Transport, path: str, patterns: Sequence[str]) -> list[str | None] | str:
-    """What each pattern takes from the last line that it matches; or why that cannot be found."""
-    try:
-        return await _ask(here, path, matcher.last_of_each, patterns, patterns)
-    except _TooCostly:
-        return _too_costly()
-
-
-async def _find(
-    here: Transport,
-    path: str,
-    search: Callable[[Any, bytes], list[Outcome]],
-    for_python: Sequence[str],
-    patterns: Sequence[str],
-) -> dict[str, Outcome] | str:
-    """By the patterns as they were written; or why they cannot be searched for."""
-    try:
-        found = await _ask(here, path, search, for_python, patterns) if patterns else []
-    except _TooCostly:
-        return _too_costly()
-    return {pattern: Outcome(*each) for pattern, each in zip(patterns, found, strict=True)}
 
 
 def _in_doubt(found: dict[str, Outcome]) -> str | None:
@@ -161,27 +154,26 @@ def _quoted(pattern: str, line: str) -> str:
     return f"`{pattern}`: {one_line(line, 200)}"
 
 
-def _too_costly() -> str:
-    limit = f"{duration(CPU_SECONDS)} for each {matcher.MEGABYTES} MB"
-    return f"could not be searched within {limit}; simplify the pattern"
-
-
 async def _ask(
-    here: Transport, path: str, search: Callable[[Any, bytes], T], argument: object, patterns: Sequence[str]
-) -> T:
-    """Only plain text in a small file is searched for in this process."""
-    head = await here.read(path, 0, SMALL)
+    here: Transport, path: str, search: Callable[[list[str], bytes], list[T]], patterns: list[str]
+) -> list[T] | str:
+    """Gives a result for each pattern, or says that the search used up its CPU time."""
+    head = await here.read(path, 0, SMALL) if patterns else b""
     whole = len(head) < SMALL
-    if whole and all(map(matcher.is_literal, patterns)):
-        return search(argument, head)
+    if whole and all(map(_PLAIN_TEXT.fullmatch, patterns)):  # This is sure to be quick.
+        return search(patterns, head)
     content = head.decode("latin-1") if whole else None
     try:
-        return cast(T, await _search([search.__name__, argument, path, content, CPU_SECONDS]))
-    except (OSError, RuntimeError) as error:  # the second, if no thread can be started
+        reply = await _search([search.__name__, patterns, path, content, CPU_SECONDS])
+    except (OSError, RuntimeError) as error:  # The second is raised if no thread can be started.
         raise Unreachable(f"{path} could not be searched: {str(error) or 'it took too long'}") from error
+    if reply is None:
+        limit = f"{duration(CPU_SECONDS)} for each {matcher.MEGABYTES} MB"
+        return f"could not be searched within {limit}; simplify the pattern"
+    return reply
 
 
-async def _search(request: Sequence[object]) -> object:
+async def _search(request: Sequence[object]) -> list[Any] | None:
     if (limiter := _limiter.get(None)) is None:
         _limiter.set(limiter := anyio.CapacityLimiter(_MOST_WORKERS))
     async with limiter:
@@ -190,7 +182,7 @@ async def _search(request: Sequence[object]) -> object:
             with anyio.fail_after(_NO_ANSWER):
                 reply = await in_thread(worker.ask, request)
         except BaseException:
-            worker.kill()
+            worker.process.kill()
             raise
         _idle.append(worker)
     if isinstance(reply, str):
@@ -200,7 +192,7 @@ async def _search(request: Sequence[object]) -> object:
 
 def _take_worker() -> _Worker:
     with suppress(IndexError):
-        while not (worker := _idle.pop()).alive:
+        while (worker := _idle.pop()).process.poll() is not None:
             worker.close()
         return worker
     return _Worker()

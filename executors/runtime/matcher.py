@@ -22,10 +22,6 @@ _NUMBER = re.compile(
 )
 
 
-def is_literal(pattern: str) -> bool:
-    return pattern.isascii() and set(pattern).isdisjoint(".^$*+?{}[]\\|()")
-
-
 def find_each(patterns: list[str], log: Log) -> list[Outcome]:
     """A pattern that asks for a CR or an escape is also tried on the text that still has them."""
     found = search(patterns, lambda: as_shown(log))

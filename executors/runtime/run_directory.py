@@ -1,4 +1,4 @@
-"""A run's files on one executor's host: scripts out, records and logs back. All through a transport."""
+"""Writes a run's scripts on one executor's host, and reads its records and logs back, through a transport."""
 
 import os
 import re
@@ -8,21 +8,23 @@ from contextlib import suppress
 from zlib import crc32
 
 from executors import privacy
-from executors.jobscript import agent_files, own_nodes, scripts
+from executors.core.messages import Records
+from executors.jobscript import agent_files, own_nodes, records, scripts
 from executors.jobscript.calls import attempt_call, forwards
 from executors.jobscript.paths import RunPaths, encode, under
-from executors.jobscript.records import WITHDRAWN
 from executors.journal.replay import Run
 from executors.model import layout
 from executors.model.attempts import AllocationSize, AttemptSpec
 from executors.model.errors import Unreachable
 from executors.model.evidence import NOTES
 from executors.model.jobs import ExecutorSpec, RunSpec
-from executors.model.submissions import Abilities, Submission
+from executors.model.submissions import Abilities, Submission, Ticket
 from executors.model.words import one_line
-from executors.runtime.evidence import Keeper
+from executors.runtime import evidence
 from executors.runtime.transfers import marks
-from executors.transport.base import TAIL, File, Host, Transport
+from executors.schedulers.base import Executor
+from executors.transport.base import TAIL, File, Transport
+from executors.transport.environment import for_children
 
 DEFAULT_WORKDIR = "~/.runjobs"
 
@@ -42,7 +44,7 @@ def paths_for(
 
 
 def plain_folder(paths: RunPaths) -> str:
-    """Our folder by a name that the scheduler can handle: its own, or that of a link in the home folder."""
+    """Names our folder in a way that the scheduler can handle, if need be by a link in the home folder."""
     if re.fullmatch(paths.abilities.safe_path, paths.folder):
         return paths.folder
     # The name leaves out the wrapper's version, so that a resumed run finds the link that it made.
@@ -58,7 +60,7 @@ def build(
     packed: bool,
     environ: Mapping[str, str],
 ) -> tuple[Submission, list[File]]:
-    """A submission, and every file that it needs. Pure."""
+    """Gives a submission, and every file that it needs. It writes nothing."""
     beside = packed and scripts.shares_nodes(paths, room.workers, room.spread)
     calls = [attempt_call(task, paths, environ, packed, beside_others=beside) for task in tasks]
     files = list({file.path: file for call in calls for file in call.files}.values())
@@ -95,28 +97,28 @@ def build(
 
 class RunDirectory:
     def __init__(
-        self, paths: RunPaths, host: Host, transport: Transport, here: Transport, folder: str
+        self, run: Run, paths: RunPaths, executor: Executor, here: Transport, job_folders: evidence.JobFolders
     ) -> None:
+        self.run = run
         self.paths = paths
-        self.host = host
-        self.keeper = Keeper(paths, transport)
-        self._transport = transport
-        self._here = here
-        self._folder = folder  # the run's own, on this machine
+        self.executor = executor
+        self.transport = executor.transport
+        self.here = here
+        self._job_folders = job_folders
         self._quick = not paths.abilities.queued
         self._plain = plain_folder(paths)
         self._shards: set[int] = set()
-        self._written: set[str] = set()  # the shared files
+        self._written: set[str] = set()  # These are the shared files.
         self._withheld = 0
 
-    async def prepare(self, run: Run) -> None:
-        """Before the first submit."""
-        paths, transport = self.paths, self._transport
+    async def prepare(self) -> None:
+        """Writes what has to be there before the first submit."""
+        run, paths, transport = self.run, self.paths, self.transport
         files = [scripts.wrapper(paths), *scripts.clients(paths)]
         if transport.remote:
             await self._restrict(privacy.withheld(run.spec.base) | privacy.withheld(run.folder))
             if run.spec.upload:
-                from executors.runtime.transfers import uploads  # most runs move no files
+                from executors.runtime.transfers import uploads  # Most runs move no files.
 
                 await uploads.send(transport, paths, run)
             if not any(attempt.executor == paths.spec.name for job in run.jobs for attempt in job.attempts):
@@ -137,78 +139,103 @@ class RunDirectory:
         if bits & ~self._withheld:
             change = 'mkdir -p "$1" && chmod "$2" "$1"'
             who = "go-rwx" if bits & stat.S_IRWXG else "o-rwx"
-            reply = await self._transport.run(
+            reply = await self.transport.run(
                 ["/bin/sh", "-c", change, "sh", self.paths.base, who], timeout=60
             )
             if reply.code:
                 raise Unreachable(one_line(reply.stderr), permanent=True)
             self._withheld |= bits
 
-    async def withheld(self, path: str) -> int:
-        """From whom a file that a job wrote is hidden. On a remote host, only its own mode is looked at."""
-        if not self._transport.remote:
-            return privacy.withheld(path)
-        found = (await self._transport.list_files("/", (), [path])).get(path)
-        return privacy.withheld_by(found.mode) if found else 0
-
     async def tidy(self) -> None:
         if self._plain != self.paths.folder:
             with suppress(Unreachable):
-                await self._transport.remove([self._plain])
+                await self.transport.remove([self._plain])
 
     def batch_folder(self, token: str) -> str:
         return f"{self.paths.folder}/{layout.batch_folder(token)}"
 
-    def record(self, task: AttemptSpec, kind: str) -> str:
-        return f"{self.paths.folder}/{task.records}.{kind}"
+    def with_folders(self, tickets: Sequence[Ticket]) -> list[Ticket]:
+        folders = {token: self.batch_folder(token) for token in {ticket.token for ticket in tickets}}
+        return [ticket._replace(folder=folders[ticket.token]) for ticket in tickets]
 
-    async def stage(self, files: list[File], tasks: Sequence[AttemptSpec]) -> None:
+    def environment_for(self, attempts: Iterable[AttemptSpec]) -> Mapping[str, str]:
+        """Copying the environment is slow, so it is empty if none of these attempts forwards any of it."""
+        return for_children() if any(forwards(each.plan, self.paths) for each in attempts) else {}
+
+    async def stage(self, files: list[File], attempts: Sequence[AttemptSpec]) -> None:
+        """Writes the files that these attempts need before they start."""
         # A file in each folder of records and of output makes the folder, which would cost a wrapper an exec.
-        shards = {task.job // 100: task for task in tasks if task.job // 100 not in self._shards}
-        folders = (os.path.dirname(stem) for task in shards.values() for stem in (task.records, task.files))
-        keep = [File(f"{self.paths.folder}/{folder}/.keep", b"") for folder in folders]
-        keep += self.keeper.folders(tasks)
-        if self._transport.remote:
-            await self._restrict(privacy.strictest(task.spec.withheld for task in tasks))
-            keep += (File(marks.submitted(self.paths, task), b"") for task in tasks if task.plan.download)
+        shards = {each.job // 100: each for each in attempts if each.job // 100 not in self._shards}
+        folders = [os.path.dirname(stem) for each in shards.values() for stem in (each.records, each.files)]
+        first = [File(f"{self.paths.folder}/{folder}/.keep", b"") for folder in folders]
+        first += [self._job_folders.folder(each, self.paths) for each in attempts]
+        if self.transport.remote:
+            await self._restrict(privacy.strictest(each.spec.withheld for each in attempts))
+            first += [File(marks.submitted(self.paths, each), b"") for each in attempts if each.plan.download]
         new = {file.path: file for file in files if file.path not in self._written}
-        if keep or new:
-            await self._transport.write([*keep, *new.values()], quick=self._quick)
+        if first or new:
+            await self.transport.write([*first, *new.values()], quick=self._quick)
         self._shards.update(shards)
         self._written.update(path for path, file in new.items() if file.shared)
 
-    async def look(self, paths: Sequence[str]) -> dict[str, bytes]:
-        return await self._transport.collect(paths, quick=self._quick)
-
-    async def claim(self, paths: Sequence[str]) -> set[str]:
-        return await self._transport.create(paths, WITHDRAWN)
-
-    async def halt(self, tasks: Iterable[AttemptSpec]) -> None:
-        await self._transport.write([File(self.record(task, "cancel"), b"") for task in tasks])
-
-    def holds_secrets(self, task: AttemptSpec) -> bool:
-        return forwards(task.plan, self.paths)
-
-    async def forget_secrets(self, tasks: Iterable[AttemptSpec]) -> None:
+    async def remove_secrets(self, attempts: Iterable[AttemptSpec]) -> None:
         """A job that gets going removes its forwarded variables itself."""
-        if secrets := [f"{self.paths.folder}/{task.files}.env" for task in tasks if self.holds_secrets(task)]:
-            await self._transport.remove(secrets)
+        paths = self.paths
+        if secrets := [f"{paths.folder}/{each.files}.env" for each in attempts if forwards(each.plan, paths)]:
+            await self.transport.remove(secrets)
 
-    async def bring_logs(self, tasks: Sequence[AttemptSpec], batches: Iterable[str]) -> dict[str, list[str]]:
-        """With their artifacts. Returns the notes on those that were not kept, by the attempts' files."""
-        await self.keeper.keep(tasks)
-        noted = [task for task in tasks if task.plan.artifacts]
-        if self._transport.remote:
-            names = [f"{task.files}.{kind}" for task in tasks for kind in ("out", "err")]
-            names += await self.keeper.to_fetch(tasks)
-            came = set(await self._transport.download(self.paths.folder, [*names, *batches], self._folder))
-            noted = [task for task in tasks if task.files + NOTES in came]
-        notes = {task.files: await self.read(task, NOTES[1:], 0, TAIL) for task in noted}
+    # Records
+
+    def record(self, name: str, kind: str) -> str:
+        return f"{self.paths.folder}/{name}.{kind}"
+
+    async def look(self, paths: Sequence[str]) -> dict[str, bytes]:
+        return await self.transport.collect(paths, quick=self._quick) if paths else {}
+
+    async def check_reachable(self) -> None:
+        await self.look([self.paths.wrapper])
+
+    async def scan(self, starts: Sequence[str], ends: Sequence[str]) -> dict[str, Records]:
+        root = f"{self.paths.folder}/"
+        found = await self.look(
+            [f"{root}{name}.end" for name in ends] + [f"{root}{name}.start" for name in starts]
+        )
+        names = {path[len(root) :].rpartition(".")[0]: None for path in found}
+        if more := names.keys() - ends:
+            found |= await self.look([f"{root}{name}.end" for name in names if name in more])
+        result, needs_start = {}, set(starts)
+        for name in names:
+            start_data, end_data = found.get(f"{root}{name}.start"), found.get(f"{root}{name}.end", b"")
+            start = records.parse_start(start_data) if start_data else None
+            end = records.parse_end(end_data)
+            if end and not start and name in needs_start:  # An end record repeats the start record.
+                start = records.parse_start(end_data)
+            if start and start.id:
+                start = start._replace(id=self.executor.canonical_id(start.id))
+            result[name] = Records(start, end)
+        # A remote folder is removed when the logs are fetched, which saves a round trip.
+        ended = [name for name, each in result.items() if each.end]
+        self._job_folders.release(ended, None if self.transport.remote else self.transport)
+        return result
+
+    async def claim(self, names: Sequence[str]) -> set[str]:
+        paths = {self.record(name, "start"): name for name in names}
+        taken = {paths[path] for path in await self.transport.create(paths, records.WITHDRAWN)}
+        self._job_folders.release(taken, self.transport)
+        return taken
+
+    async def bring_logs(
+        self, attempts: Sequence[AttemptSpec], tokens: Iterable[str]
+    ) -> dict[str, list[str]]:
+        """Brings their artifacts too, and gives the notes on those that were not kept, by attempt."""
+        transport, folder = self.transport, self.run.folder
+        await evidence.keep_artifacts(transport, self.paths, attempts)
+        noted = [each.files for each in attempts if each.plan.artifacts]
+        if transport.remote:
+            names = [f"{each.files}.{kind}" for each in attempts for kind in ("out", "err")]
+            names += await evidence.to_fetch(transport, self.paths, attempts)
+            names += map(layout.batch_folder, tokens)
+            came = set(await transport.download(self.paths.folder, names, folder))
+            noted = [each.files for each in attempts if each.files + NOTES in came]
+        notes = {files: await self.here.read(f"{folder}/{files}{NOTES}", 0, TAIL) for files in noted}
         return {files: text.decode(errors="replace").splitlines() for files, text in notes.items()}
-
-    async def has_all(self, task: AttemptSpec, kind: str, size: int) -> bool:
-        """Whether our copy of an output file is as long as the wrapper saw it."""
-        return not size or bool(await self.read(task, kind, size - 1, 1))
-
-    async def read(self, task: AttemptSpec, kind: str, offset: int, limit: int) -> bytes:
-        return await self._here.read(f"{self._folder}/{task.files}.{kind}", offset, limit)
