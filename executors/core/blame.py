@@ -112,7 +112,7 @@ class Blame:
     def release_settled(self) -> None:
         """Lets go of the held jobs whose failures nothing more could excuse."""
         context = self._context
-        if self._awaiting_proof or any(each.open for each in self._trials.values()):
+        if self._awaiting_proof or (self._trials and any(each.open for each in self._trials.values())):
             self._review_trials()
         if not (self._held and context.due(self._review_at)):
             return

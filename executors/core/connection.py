@@ -26,7 +26,7 @@ MAX_JOBS = 2000  # We queue at most so many, unless the site says. Slurm's defau
 SUPERSEDE_WAIT = 30.0
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False, repr=False)
 class NodeDown(News):
     connection: str
     event: NodeEvent

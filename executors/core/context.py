@@ -7,6 +7,7 @@ A part calls the parts below it directly. It tells those above it what has happe
 import heapq
 from collections import deque
 from collections.abc import Callable
+from enum import Enum
 from itertools import count
 from random import Random
 from typing import TypeVarTuple
@@ -17,6 +18,12 @@ from executors.model import events as ev
 from executors.model.past import Expected
 
 About = TypeVarTuple("About")
+
+
+class Symbol(Enum):
+    """A stage or a trigger in a transition table. A plain Enum is several times slower to look up."""
+
+    __hash__ = object.__hash__
 
 
 class News:

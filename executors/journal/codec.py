@@ -52,7 +52,7 @@ def encode(event: ev.Event, to: Writing | None = None) -> str:
     if kind is ev.RunStarted:  # The first line states the format, so no shared value may come before it.
         fields["format"], to = FORMAT, None
     for (name, default, write), value in zip(_writers(kind), event, strict=True):
-        if default is _REQUIRED or value != default:
+        if value != default:
             fields[name] = write(value, to or Writing()) if write and value else value
     return _dumps(fields) + "\n"
 

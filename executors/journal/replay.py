@@ -147,7 +147,6 @@ class JobState:
     detail: str = ""
     attempts: tuple[Attempt, ...] = ()
     cancel: Verdict | None = None  # This is set once a cancel has been asked for.
-    serial: int = 1  # The job's next attempt gets this serial.
     harmless: bool = False  # The job was skipped, and that leaves the exit code at 0.
 
     @property
@@ -230,6 +229,7 @@ class Run:
         self.failed_launches: dict[int, int] = {}  # It counts a job's launches in a row that never started.
         self.found: set[tuple[str, str]] = set()  # Generated jobs have matched these `--only` and `--tag`.
         self.passed_before = self.spec.passed_before
+        self._dropped: Counter[int] = Counter()  # By job, so many dropped attempts have used up a serial.
         self._shared: dict[Any, Any] = {}  # Attempts share one copy of each index and list of nodes.
 
     @property
@@ -327,8 +327,8 @@ class Run:
         self.submissions += event.token not in self.allocations
         for index, number in enumerate(event.jobs):
             job = self.jobs[number]
-            job.attempts += (Attempt(event, self._share(index), job.serial),)
-            job.serial += 1
+            serial = len(job.attempts) + self._dropped.get(number, 0) + 1
+            job.attempts += (Attempt(event, self._share(index), serial),)
             self._move(job, State.PENDING)
 
     def _allocation_requested(self, event: ev.AllocationRequested) -> None:
@@ -365,10 +365,10 @@ class Run:
         for number in event.jobs:
             job = self.jobs[number]
             job.attempts = job.attempts[:-1]
-            if not event.claimed:
-                job.serial -= 1
-            elif (count := self.failed_launches.pop(number, 0)) or event.failed_launch:
-                self.failed_launches[number] = count + 1 if event.failed_launch else 0
+            if event.claimed:
+                self._dropped[number] += 1
+                if (count := self.failed_launches.pop(number, 0)) or event.failed_launch:
+                    self.failed_launches[number] = count + 1 if event.failed_launch else 0
             self._move(job, State.WAITING, event.why)
 
     def _started(self, event: ev.Started) -> None:
@@ -451,6 +451,7 @@ class Run:
                 state = last.state
             else:
                 job.attempts = job.attempts[:-1]
+                self._dropped[job.number] += 1
         self._move(job, state)
 
     def _abandoned(self, event: ev.Abandoned) -> None:

@@ -205,13 +205,15 @@ class RunDirectory:
             found |= await self.look([f"{root}{name}.end" for name in names if name in more])
         result, needs_start = {}, set(starts)
         for name in names:
-            start_data, end_data = found.get(f"{root}{name}.start"), found.get(f"{root}{name}.end", b"")
+            start_data, end_data = found.get(f"{root}{name}.start"), found.get(f"{root}{name}.end")
             start = records.parse_start(start_data) if start_data else None
-            end = records.parse_end(end_data)
-            if end and not start and name in needs_start:  # An end record repeats the start record.
+            end = records.parse_end(end_data) if end_data else None
+            if (
+                end and end_data and not start and name in needs_start
+            ):  # An end record repeats the start record.
                 start = records.parse_start(end_data)
-            if start and start.id:
-                start = start._replace(id=self.executor.canonical_id(start.id))
+            if start and start.id and (id := self.executor.canonical_id(start.id)) != start.id:
+                start = start._replace(id=id)
             result[name] = Records(start, end)
         # A remote folder is removed when the logs are fetched, which saves a round trip.
         ended = [name for name, each in result.items() if each.end]

@@ -12,6 +12,7 @@ as a record that was read. The others come from `checks.py`, which looks at the 
 from enum import Enum, auto
 from typing import NamedTuple
 
+from executors.core.context import Symbol
 from executors.core.queue.scheduler_job import SchedulerJob
 from executors.jobscript.records import EndRecord, StartRecord
 from executors.journal.replay import JobState
@@ -20,7 +21,7 @@ from executors.model.jobs import ExecutorSpec
 from executors.model.states import Verdict
 
 
-class Stage(Enum):
+class Stage(Symbol):
     QUEUED = auto()  # It is submitted, or being submitted, and has no start record.
     CLAIMING = auto()  # We have given up waiting, and are taking its claim.
     WITHDRAWN = auto()  # We hold its claim.
@@ -32,7 +33,7 @@ class Stage(Enum):
     DONE = auto()
 
 
-class Trigger(Enum):
+class Trigger(Symbol):
     # These are facts that arrive. A stage with no transition for one of them ignores it.
     STARTED = auto()  # Its start record exists.
     ENDED = auto()  # Its end record was read.

@@ -52,7 +52,7 @@ class Ending:
         self.metrics: Mapping[str, float] = {}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False, repr=False)
 class AttemptOver(News):
     """An attempt has its verdict, which is yet to be journalled."""
 

@@ -36,21 +36,21 @@ _WORTH_SAYING = 5.0  # After so many seconds, the user is told that we wait for 
 _MAY_HAVE_NEWS = (Stage.QUEUED, Stage.CLAIMING, Stage.RUNNING, Stage.STOPPING, Stage.AWAITING_RECORD)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False, repr=False)
 class AttemptExited(News):
     """An attempt in an allocation has an end record, so its share is free before it has a verdict."""
 
     attempt: ActiveAttempt
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False, repr=False)
 class AttemptLeft(News):
     """An attempt is no longer a member of its scheduler job."""
 
     attempt: ActiveAttempt
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Requeued(News):
     """These attempts of one submission never ran. Their jobs go again, at no cost in retries."""
 
@@ -159,7 +159,8 @@ class Tracker:
 
     def _check(self) -> None:
         """Moves each attempt that has news as far as it can go."""
-        context, requeued = self._context, dict[tuple[str, Step], list[ActiveAttempt]]()
+        context = self._context
+        requeued: dict[tuple[str, Step], list[ActiveAttempt]] = {}
         attempts, self._to_check = self._to_check, {}
         for attempt in attempts:
             while isinstance(step := checks.check(attempt, self._timing, context.now), Step):
@@ -279,14 +280,15 @@ class Tracker:
         if not self._outages.may_call(Service.FILES):
             return
         context, name = self._context, self._info.connection
-        self._to_claim = [each for each in self._to_claim if each.stage is Stage.CLAIMING]
+        if self._to_claim:
+            self._to_claim = [each for each in self._to_claim if each.stage is Stage.CLAIMING]
         if claims := self._to_claim[:]:
             self._calls.make(TakeClaims(name, [each.records for each in claims]), self._claims_taken, claims)
         elif files := self.cancel_files[:]:
             attempts = filter(None, (self.active.get(each.job) for each in files))
             stopping = [each for each in attempts if each.stage is Stage.STOPPING]
             self._calls.make(WriteCancelFiles(name, files), self._cancel_files_written, stopping, len(files))
-        elif context.due(earliest(self._scan_wanted_at, self._next_scan())):
+        elif context.due(self._scan_wanted_at) or context.due(self._next_scan()):
             self._scan()
 
     def _next_scan(self) -> float:

@@ -25,7 +25,7 @@ from executors.model.states import Verdict
 from executors.model.submissions import QueueFull
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False, repr=False)
 class NotSubmitted(News):
     """These jobs' attempts have got their verdicts without a submit."""
 

@@ -34,7 +34,8 @@ class Machine(Filler):
     def has_work(self) -> bool:
         if self._unsorted or self._nodes is None:
             return bool(self)
-        return bool(self._waiting) and any(map(self._has_room, self._nodes.by_name.values()))
+        [node] = self._nodes.by_name.values()
+        return self._has_room(node) and bool(self._waiting)
 
     def _has_room(self, node: Node) -> bool:
         return node.cpus > 0 and len(self._held) < (self._info.most_at_once or math.inf)

@@ -43,12 +43,12 @@ class JobStage(Enum):
     DONE = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False, repr=False)
 class JobReady(News):
     ready: Ready
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False, repr=False)
 class JobFailed(News):
     """A job that is not allowed to fail has failed for good."""
 

@@ -18,7 +18,7 @@ class Service(Enum):
     FILES = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False, repr=False)
 class GaveUp(News):
     """An outage has lasted for `outage_limit`, or cannot end."""
 

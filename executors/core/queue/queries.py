@@ -21,7 +21,7 @@ from executors.model.submissions import Observation, Phase
 _WAITS = (Phase.PENDING, Phase.STARVED, Phase.SUSPENDED, Phase.UNKNOWN)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False, repr=False)
 class SchedulerAnswered(News):
     """A listing or the accounting has told something of these jobs, or has been silent on them."""
 

@@ -13,12 +13,13 @@ The stage says what we are doing about the job. What the scheduler has said of i
 from enum import Enum, auto
 from typing import NamedTuple
 
+from executors.core.context import Symbol
 from executors.journal.replay import Attempt
 from executors.model.jobs import Request
 from executors.model.submissions import Observation, Phase, Ticket
 
 
-class Stage(Enum):
+class Stage(Symbol):
     SUBMITTING = auto()  # The submit command has not returned.
     UNCONFIRMED = auto()  # It may not exist: the submit was unclear, or an earlier runner made it.
     QUEUED = auto()  # The scheduler has it, and nothing has started in it.
@@ -28,7 +29,7 @@ class Stage(Enum):
     GONE = auto()  # We no longer follow it.
 
 
-class Trigger(Enum):
+class Trigger(Symbol):
     """A stage that has no transition for a trigger ignores it."""
 
     IDENTIFIED = auto()  # The submit command gave its id, or a listing shows it under our token.
@@ -149,6 +150,7 @@ class SchedulerJob:
         self._ticket = ticket
         self.request = request  # This is not known of a job that an earlier runner submitted.
         self.role = role
+        self.is_allocation = role is Role.ALLOCATION
 
         self.stage = Stage.SUBMITTING
         self.stage_since = 0.0
@@ -164,16 +166,12 @@ class SchedulerJob:
         self.members: dict[int, Attempt] = {}  # by the number of the attempt's job
         self.claimed_by: dict[int, str] = {}  # for each member that has started, the id in its start record
         self.size = 0  # how many members it has had
-        self.kept = role is Role.ALLOCATION  # It stays when it has no member, until its pool releases it.
+        self.kept = self.is_allocation  # It stays when it has no member, until its pool releases it.
         self.has_unfollowed = False  # An attempt may run on in it, for `resume` to take up.
 
     @property
     def ticket(self) -> Ticket:
         return self._ticket._replace(id=self.id)
-
-    @property
-    def is_allocation(self) -> bool:
-        return self.role is Role.ALLOCATION
 
     @property
     def is_pack(self) -> bool:
