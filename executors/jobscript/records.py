@@ -1,6 +1,7 @@
 """The start and end records that wrapper.sh writes. One that is not whole reads as None."""
 
 import math
+from itertools import repeat
 from typing import NamedTuple
 
 from executors.model import hostlist
@@ -82,7 +83,7 @@ def parse_end(data: bytes) -> EndRecord | None:
 def fields_of(line: str) -> dict[str, str] | None:
     if not line.endswith(" ."):
         return None
-    return {key: value for key, _, value in (word.partition("=") for word in line[:-2].split())}
+    return {key: value for key, _, value in map(str.partition, line[:-2].split(), repeat("="))}
 
 
 def _time(text: str) -> float:

@@ -74,7 +74,8 @@ def test_reopening(reason, adrift, state, attempts):
     run = fold(*OPENING, judged(reason, adrift=adrift), ev.Finished(9, 0, reason, ""), ev.Reopened(9, 0))
     job = run.jobs[0]
     assert (job.state, job.reason, len(job.attempts), job.in_flight) == (state, None, attempts, adrift)
-    assert job.serial == 2
+    run.apply(ev.Submitting(9, "rj-0-1", "debug", [0], [0]))
+    assert job.attempts[-1].serial == 2
 
 
 def test_strays_stay_until_they_are_cleared():
