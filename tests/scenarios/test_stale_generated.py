@@ -48,3 +48,15 @@ def test_what_a_failed_attempt_wrote_does_not_count_for_its_retry(project):
     run = f'[ "$RUNJOBS_ATTEMPT" = 2 ] || {{ {WRITE}; exit 1; }}'
     project.jobs({"g": {"generates": "cases.yaml", "run": run, "retries": 1}})
     assert project.run(code=1)["g"]["reason"] == "expectation"
+
+
+def test_jobs_that_generate_the_same_file_take_turns(project):
+    (project.folder / "link").symlink_to(".")
+    run = """echo "jobs: {$n: {run: 'true'}}" >cases.yaml"""
+    cells = {"run": run, "generates": "cases.yaml", "matrix": {"n": ["a", "b"]}}
+    other = {"run": run, "generates": "./cases.yaml", "cwd": "link", "env": {"n": "c"}}
+    project.jobs({"g": cells, "h": other})
+    added = {name for name in project.run("jobs.yaml", "--max-jobs", "3") if "/" in name}
+    assert added == {"g[n=a]/a", "g[n=b]/b", "h/c"}
+    [journal] = project.folder.glob(".runjobs/2*/journal.jsonl")
+    assert journal.read_text().count("another job holds one of its locks") == 2

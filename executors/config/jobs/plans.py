@@ -92,7 +92,8 @@ class JobPlanner:
         if "ctest" in job:
             spec = _listing_tests(spec, *filled(job["ctest"].value, variables))
         elif "generates" in job:
-            spec = spec._replace(generates=self._generates(variables, names))
+            rule = self._generates(variables, names)
+            spec = spec._replace(generates=rule, plans=tuple(self._locking(rule.file, p) for p in plans))
         mistake = "" if self._named else self._all.login_node.mistake(first, job, script)
         spec, too_large = self._within_limits(spec)
         return spec, mistake or self._cut_short(plans, script) or too_large
@@ -168,6 +169,11 @@ class JobPlanner:
             node = next(chain(asking, self._job.values())).node
             why = str(node.error_here(f"the job is outside the `limits` of its executors: {why}"))
         return spec._replace(plans=plans, generates=rule), why
+
+    def _locking(self, file: str, plan: Plan) -> Plan:
+        """Jobs that generate the same file take turns, so that each is read before the next is written."""
+        path = os.path.join(self._all.base, os.path.expanduser(plan.cwd), os.path.expanduser(file))
+        return plan._replace(locks=(*plan.locks, os.path.realpath(path)))
 
     def _generates(self, variables: Given, names: list[str]) -> Generates:
         """Its jobs may use any executor that needs no further login, and that the job's keys suit."""
