@@ -315,3 +315,15 @@ signal.raise_signal(signal.SIGTERM)
 """
     done = subprocess.run([sys.executable, "-c", ENDING + code], capture_output=True, text=True, timeout=100)
     assert (done.returncode, done.stdout) == (-signal.SIGTERM, "-15 passed\nhandled\n")
+
+
+async def test_a_handle_stands_for_the_jobs_that_its_job_adds():
+    def adding(name, text):
+        return Job(name, run=f"echo 'jobs: {{a: {{run: {text}}}}}' >{name}.yaml", generates=f"{name}.yaml")
+
+    async with Runner() as runner:
+        result = await (await runner.submit(adding("bad", "exit 3")))
+        assert (result.state, result.reason, result.detail) == ("failed", "exit_code", "bad/a: exit code 3")
+        slow = await runner.submit(adding("slow", "echo $$ >forever.pid; exec sleep 600"))
+        await asyncio.to_thread(eventually, Path("forever.pid").exists, "it runs")
+        assert (await slow.cancel()).state == "cancelled"

@@ -377,3 +377,42 @@ def test_with_an_allocation_markers_and_the_fixtures_calls_share_it(project, clu
     ids = [job["attempts"][0]["scheduler_id"] for job in project.run("status").values()]
     assert len(ids) == 34
     assert len(set(ids)) == 1 or not cluster.submit
+
+
+@pytest.mark.parametrize("words", [(), ("--runjobs-allocation", "cpus=2")])
+def test_a_test_passes_only_if_the_jobs_that_it_stands_for_do(project, words):
+    write(
+        project,
+        """
+        def adding(job):
+            return {"run": f"echo 'jobs: {{{job}}}' >g.yaml", "generates": "g.yaml"}
+
+        @pytest.mark.runjobs(**adding("a: {run: exit 1}"))
+        def test_marked(): pass
+
+        @pytest.mark.runjobs(**adding("a: {run: exit 0}"))
+        def test_passes(): pass
+
+        @pytest.mark.runjobs(**adding("a: {run: exit 7, skip_codes: 7}"))
+        def test_skips(): pass
+
+        @pytest.mark.parametrize("n", [pytest.param(1, marks=pytest.mark.runjobs(run="false"))])
+        @pytest.mark.runjobs(run="true")
+        def test_param(n): pass
+
+        def test_call(runjobs):
+            runjobs.run(Job("g", **adding("a: {run: exit 1}")))
+
+        def test_only_built(runjobs):
+            runjobs.run([Job("build", run="true"), Job("t", run="false", needs="build", requires="gpu")])
+        """,
+    )
+    run(project, *PLAIN, *words, code=1)
+    assert cases(project) == [
+        ("test_marked", "failure"),
+        ("test_passes",),
+        ("test_skips", "skipped"),
+        ("test_param[1]", "failure"),
+        ("test_call", "failure"),
+        ("test_only_built", "skipped"),
+    ]

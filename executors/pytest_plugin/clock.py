@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ class Clock:
     """It stands still while the test waits for jobs, none of which is running."""
 
     def __init__(self) -> None:
-        self._waits: dict[int, Sequence[JobState]] = {}
+        self._waits: dict[int, Callable[[], Iterable[JobState]]] = {}
         self._stopped_at: float | None = None
         self._correction = 0.0
         self._timer: tuple[pytest.Item, Any] | None = None  # with pytest-timeout's settings
@@ -33,8 +33,8 @@ class Clock:
         self._timer = None
 
     @contextmanager
-    def waiting(self, jobs: Sequence[JobState]) -> Iterator[None]:
-        """The test waits for these jobs during the block, which has to call `look` often."""
+    def waiting(self, jobs: Callable[[], Iterable[JobState]]) -> Iterator[None]:
+        """The test waits for the jobs that `jobs` gives during the block, which has to call `look` often."""
         self._waits[id(jobs)] = jobs
         try:
             self.look()
@@ -47,7 +47,7 @@ class Clock:
         if threading.current_thread() is not threading.main_thread():  # The test itself may be going on.
             return
         now, waits = time.monotonic(), list(self._waits.values())
-        queued = bool(waits) and not any(job.state is State.RUNNING for jobs in waits for job in jobs)
+        queued = bool(waits) and not any(job.state is State.RUNNING for jobs in waits for job in jobs())
         if queued and self._stopped_at is None:
             self._stopped_at = now
             if timer := self._timer:

@@ -12,21 +12,22 @@ from executors.report.clues import as_lines, clues
 from executors.report.facts import mistake, outcome, some
 from executors.report.tails import tails
 from executors.report.text import inert
-from executors.runner.results import Result
+from executors.runner.results import Result, all_skipped, not_passed
 
 _MOST_JOBS = 10
 _LINES, _SIZE = 30, 4000
 
 
 def raise_unless_passed(run: Run, among: Iterable[JobState], results: dict[str, Result]) -> None:
-    """As in the command's exit code, a failure outranks a missing verdict."""
+    """The jobs that these have added count too."""
     __tracebackhide__ = True
-    jobs = [job for job in among if not (job.state is State.PASSED or job.spec.allow_failure or job.harmless)]
-    if not jobs:
-        if results and all(result.state is State.SKIPPED for result in results.values()):
-            pytest.skip(next(iter(results.values())).detail)
+    among = list(run.with_generated(among))
+    if not (jobs := not_passed(among)):
+        if skipped := all_skipped(among):
+            pytest.skip(skipped[0].detail)
+        if among and all(job.spec.generates for job in among):
+            pytest.skip(f"{among[0].name} added no job to run")
         return
-    jobs.sort(key=lambda job: (job.state is not State.FAILED, job.state is State.SKIPPED))
     lines = [line for job in jobs[:_MOST_JOBS] for line in _describe(run, job)]
     if rest := [job.name for job in jobs[_MOST_JOBS:]]:
         lines.append(f"Also not passed: {some(rest)}")

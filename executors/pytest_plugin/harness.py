@@ -65,6 +65,9 @@ class _Call:
         finally:
             self.over.set()
 
+    def all_jobs(self) -> Iterable[JobState]:
+        return self._run.live.run.with_generated(self.jobs) if self.jobs else ()
+
     def answer(self, check: bool) -> Result | dict[str, Result]:
         __tracebackhide__ = True
         try:
@@ -72,8 +75,7 @@ class _Call:
         except ConfigError as mistake:
             raise mistake.with_traceback(None) from None  # It names the line that made the job.
         if check:
-            run = self._run.live.run
-            raise_unless_passed(run, self.jobs if self._joins else run.jobs, results)
+            raise_unless_passed(self._run.live.run, self.jobs, results)
         return next(iter(results.values())) if self._is_single else results
 
 
@@ -107,7 +109,7 @@ class Harness:
         __tracebackhide__ = True
         call = _Call(self._portal, self._shared, jobs, options)
         try:
-            with self._clock.waiting(call.jobs):
+            with self._clock.waiting(call.all_jobs):
                 while not call.over.wait(LOOK_EVERY):
                     self._clock.look()
             return call.answer(check)
@@ -128,7 +130,7 @@ class Harness:
         __tracebackhide__ = True
         call = _Call(self._portal, self._shared, jobs, options)
         try:
-            with self._clock.waiting(call.jobs):
+            with self._clock.waiting(call.all_jobs):
                 while not call.over.is_set():
                     await anyio.sleep(LOOK_EVERY)
                     self._clock.look()

@@ -80,7 +80,7 @@ class MarkedTests:
             self._renew(item)
             job = self._jobs[item]
             future = self._portal.start_task_soon(self._shared.result, job, markers.job_name(item))
-            with self._clock.waiting([job]):
+            with self._clock.waiting(lambda: self._shared.live.run.with_generated([job])):
                 while not wait([future], LOOK_EVERY).done:
                     self._clock.look()
         result = self._results[item] = future.result()

@@ -1,5 +1,6 @@
 """Turns the `runjobs` markers of collected tests into jobs."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -18,10 +19,10 @@ _OURS = ("name", "check")  # the marker's keys that are not a job's
 
 
 def keys_of(item: pytest.Item) -> dict[str, Any]:
-    """A marker on a class or a module gives defaults."""
-    return {
-        key: value for mark in reversed(list(item.iter_markers(MARKER))) for key, value in mark.kwargs.items()
-    }
+    """A marker on a class or a module gives defaults. One on a `pytest.param` outranks the function's."""
+    of_parameters = getattr(getattr(item, "callspec", None), "marks", ())
+    marks = [*reversed(list(item.iter_markers(MARKER))), *of_parameters]
+    return {key: value for mark in marks if mark.name == MARKER for key, value in mark.kwargs.items()}
 
 
 def job_name(item: pytest.Item) -> str:
@@ -61,11 +62,16 @@ def _named(item: pytest.Item, key: str, by_name: Mapping[str, pytest.Item]) -> l
     return [by_name[name] for name in names if name in by_name]
 
 
+def _generated_name(item: pytest.Item) -> str:
+    return PurePath(str(keys_of(item).get("generates") or "")).name
+
+
 def linked(by_name: Mapping[str, pytest.Item]) -> set[pytest.Item]:
     """Finds the tests whose jobs have to be in one run with others."""
     found: set[pytest.Item] = set()
+    writers = Counter(filter(None, map(_generated_name, by_name.values())))
     for item in by_name.values():
-        if any(map(keys_of(item).get, ("needs", "after", "locks"))):
+        if any(map(keys_of(item).get, ("needs", "after", "locks"))) or writers[_generated_name(item)] > 1:
             found.update([item], _named(item, "needs", by_name), _named(item, "after", by_name))
     return found
 
@@ -81,7 +87,7 @@ def why_not_on_one_worker(config: pytest.Config, linked: Sequence[pytest.Item]) 
     else:
         return None
     return (
-        f"{job_name(linked[0])} and other marked tests are tied by `needs`, `after` or `locks`, "
+        f"{job_name(linked[0])} and other marked tests are tied by `needs`, `after`, `locks` or `generates`, "
         f"which hold only within one worker of pytest-xdist; {remedy}"
     )
 

@@ -17,7 +17,7 @@ from executors.model.states import Reason, Verdict
 from executors.report import stale
 from executors.runner import termination
 from executors.runner.driver import Driver
-from executors.runner.results import Event, Result, events_of, result_of
+from executors.runner.results import Event, Result, events_of, result_with_generated
 
 _BY_CALLER = Verdict(Reason.USER, "cancelled by the program that submitted it")
 _GUARD = "runjobs guard"
@@ -109,15 +109,17 @@ class Live:
         return self._driver.engine.add(specs)
 
     def cancel(self, jobs: Sequence[JobState]) -> None:
-        if unfinished := [job for job in jobs if not job.final]:
+        if unfinished := [job for job in self.run.with_generated(jobs) if not job.final]:
             self._driver.engine.cancel(unfinished, _BY_CALLER)
 
     async def result(self, job: JobState) -> Result:
-        while not job.final:
-            self.check_open()
-            await self._ends.setdefault(job.number, anyio.Event()).wait()
-        self._driver.engine.told.add(job.number)
-        return result_of(self.run, job)
+        """Also waits for the jobs that it adds."""
+        for each in self.run.with_generated([job]):
+            while not each.final:
+                self.check_open()
+                await self._ends.setdefault(each.number, anyio.Event()).wait()
+            self._driver.engine.told.add(each.number)
+        return result_with_generated(self.run, job)
 
     def events(self, until_closed: bool) -> AsyncIterator[Event]:
         async def read(feed: _Feed) -> AsyncIterator[Event]:

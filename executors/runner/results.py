@@ -1,7 +1,7 @@
 """Makes what the library hands out: snapshots of a job, which later events do not change."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -106,6 +106,31 @@ def result_of(run: replay.Run, job: replay.JobState) -> Result:
         dict(job.metrics),
         change and change.label,
     )
+
+
+def result_with_generated(run: replay.Run, job: replay.JobState) -> Result:
+    """A job that has added others has passed only if they have."""
+    result = result_of(run, job)
+    if job.state is State.PASSED and job.spec.generates:
+        jobs = list(run.with_generated([job]))
+        for cause in not_passed(jobs) or all_skipped(jobs):
+            detail = f"{cause.name}: {cause.detail}"
+            return replace(result, state=cause.state, reason=cause.reason, detail=detail)
+    return result
+
+
+def not_passed(jobs: Iterable[replay.JobState]) -> list[replay.JobState]:
+    """Lists the jobs that count against a pass. As in the command's exit code, a failure comes first."""
+    found = (job for job in jobs if not (job.state is State.PASSED or job.spec.allow_failure or job.harmless))
+    return sorted(found, key=lambda job: (job.state is not State.FAILED, job.state is State.SKIPPED))
+
+
+def all_skipped(jobs: Sequence[replay.JobState]) -> list[replay.JobState]:
+    """Lists the skipped jobs, if the others only prepared for them, as a build or a listing of tests does."""
+    needed = {name for job in jobs for name in job.spec.needs}
+    if any(job.state is not State.SKIPPED and job.spec.is_test and job.name not in needed for job in jobs):
+        return []
+    return [job for job in jobs if job.state is State.SKIPPED]
 
 
 def _attempt(attempt: replay.Attempt, files: str) -> Attempt:
