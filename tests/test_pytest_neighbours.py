@@ -148,7 +148,7 @@ def test_the_clock_stands_still_while_no_job_runs(monkeypatch):
     clock = module.Clock()
     clock.pytest_timeout_set_timer(Fake(ihook=hooks), Settings(10, "signal", False, False))
     now[0] = 3
-    with clock.waiting([job]):
+    with clock.waiting(lambda: [job]):
         now[0], job.state = 1003, State.RUNNING
         clock.look()
         now[0] = 1005
