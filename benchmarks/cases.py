@@ -23,6 +23,7 @@ from benchmarks.tools import BareArray, Library, Parallel, Runjobs, Tool, Xargs,
 # Two lines, of which one starts a real program. It is what every contender runs.
 JOB = f"step=1\n{shutil.which('true')} $step"
 _HERE = Runjobs(options=("--max-jobs", str(AT_ONCE)))
+_FIRST_RELEASE = "3f2b397"
 _ON_SLURM = Runjobs({"executor": "slurm"})
 _SLURM_PEERS = {
     "PSI/J": Library("psij", "slurm"),
@@ -40,7 +41,7 @@ def local(settings: Settings) -> Rows:
     HyperQueue's time includes starting its server and one worker; tuned, it keeps no output and is
     asked every 0.05 s instead of every second. The drivers of PSI/J and submitit hold them to two at once.
     Before each timed run, the contender runs three jobs that leave a mark, which warms the caches and shows
-    that its count of jobs can be trusted.
+    that its count of jobs can be trusted. The first release of runjobs is taken from git.
     """
     peers: dict[str, Tool] = {
         "GNU parallel": Parallel(),
@@ -58,13 +59,14 @@ def local(settings: Settings) -> Rows:
         expect(marks.stat().st_size, 3, "left their mark")
         return tools.run(tool, folder, settings.size(1000, 6), _script(folder, JOB))
 
-    rows = _race({"xargs -P2": Xargs(), "runjobs": _HERE, **peers}, once, settings)
+    earlier = f"runjobs at {_FIRST_RELEASE}"
+    ours = {"runjobs": _HERE, earlier: dataclasses.replace(_HERE, commit=_FIRST_RELEASE)}
+    rows = _race({"xargs -P2": Xargs(), **ours, **peers}, once, settings)
     compare(rows, WALL)
     rows["runjobs"].at_most(RATIO, 2.6)
-    ours, theirs = rows["runjobs"].median(RATIO), [rows[name].median(RATIO) for name in peers if name in rows]
-    if ours and (ran := [ratio for ratio in theirs if ratio]):
-        whom = "every peer" if len(ran) == len(peers) else "every peer that ran"
-        rows["runjobs"].targets.append((f"ahead of {whom}", ours < min(ran)))
+    rows["runjobs"].against(rows[earlier], operator.le, f"no slower than {_FIRST_RELEASE}")
+    for name in (name for name in peers if name in rows and "tuned" not in name):
+        rows["runjobs"].against(rows[name], operator.lt, f"ahead of {name}")
     return rows
 
 

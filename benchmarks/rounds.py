@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
-from benchmarks.process import Failure, Figures
+from benchmarks.process import WALL, Failure, Figures
 
 RATIO = "Ratio"
 
@@ -44,6 +44,11 @@ class Row:
         value = self.median(column)
         if value is not None:
             self.targets.append((f"{column} ≤ {limit:g}", value <= limit))
+
+    def against(self, other: "Row", holds: Callable[[float, float], bool], target: str) -> None:
+        """Sets a target for the ratio of the two rows' times within a round, if both of them ran."""
+        if ratios := [ours[WALL] / its[WALL] for ours, its in zip(self.samples, other.samples, strict=False)]:
+            self.targets.append((target, holds(median(ratios), 1)))
 
 
 Rows = dict[str, Row]

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
 from benchmarks.peers import AT_ONCE
@@ -50,13 +51,18 @@ class Runjobs:
     keys: Mapping[str, Any] = field(default_factory=dict)  # of each job
     options: tuple[str, ...] = ()
     ssh: Mapping[str, Any] | None = None
+    commit: str = ""  # This names an earlier version to run, in place of the checkout.
+
+    @property
+    def _command(self) -> tuple[str, ...]:
+        return ("env", f"PYTHONPATH={_unpacked(self.commit).name}", *RUNJOBS) if self.commit else RUNJOBS
 
     def prepare(self, folder: Path, count: int, command: str) -> list[str]:
         job = {"script": command, **self.keys}
         if count > 1:
             job["matrix"] = {"n": list(range(count))}
         (folder / "jobs.yaml").write_text(json.dumps({"jobs": {"job": job}}))
-        argv = [*RUNJOBS, "jobs.yaml", "--run-dir", "run", *self.options]
+        argv = [*self._command, "jobs.yaml", "--run-dir", "run", *self.options]
         if not self.ssh:
             return argv
         executor = {"type": "slurm", "ssh": self.ssh, "workdir": str(folder / "remote")}
@@ -64,7 +70,7 @@ class Runjobs:
         return [*argv, "--site", "./site.yaml"]
 
     def passed(self, folder: Path, env: Mapping[str, str]) -> int:
-        measure([*RUNJOBS, "status", "--run-dir", "run", "--json", "status.json"], folder)
+        measure([*self._command, "status", "--run-dir", "run", "--json", "status.json"], folder)
         return jobs_in_state(folder / "status.json", "passed")
 
 
@@ -136,6 +142,19 @@ def versions() -> dict[str, str]:
         for distribution in importlib.metadata.distributions(name=name):
             found.setdefault(name, distribution.version)
     return found
+
+
+@cache
+def _unpacked(commit: str) -> TemporaryDirectory[str]:
+    """Gives a folder with the package as it was at this commit. The folder is removed when we exit."""
+    if not shutil.which("git"):
+        raise Unavailable("git is not installed")
+    archive = subprocess.run(["git", "archive", commit, "executors"], cwd=CHECKOUT, capture_output=True)
+    if archive.returncode:
+        raise Unavailable(f"this clone lacks the commit {commit}")
+    folder = TemporaryDirectory(prefix="benchmark-")
+    subprocess.run(["tar", "-x", "-C", folder.name], input=archive.stdout, check=True)
+    return folder
 
 
 @cache

@@ -29,8 +29,10 @@ def test_local_measures_or_skips_each_contender():
     assert code == 0
     assert rows["xargs -P2"]["Ratio"] == "1"
     assert "Ratio ≤ 2.6: " in rows["runjobs"]["Target"]
-    for peer in "GNU parallel", "HyperQueue", "PSI/J", "submitit":
-        assert rows[peer]["Ratio"] or rows[peer]["Target"].startswith("skipped: ")
+    targets = {peer: f"ahead of {peer}: " for peer in ("GNU parallel", "HyperQueue", "PSI/J", "submitit")}
+    for rival, target in (targets | {"runjobs at 3f2b397": "no slower than 3f2b397: "}).items():
+        assert rows[rival]["Ratio"] or rows[rival]["Target"].startswith("skipped: ")
+        assert (target in rows["runjobs"]["Target"]) is bool(rows[rival]["Ratio"])
 
 
 def test_startup_compares_a_run_with_the_imports():
