@@ -173,7 +173,8 @@ class JobPlanner:
     def _locking(self, file: str, plan: Plan) -> Plan:
         """Jobs that generate the same file take turns, so that each is read before the next is written."""
         path = os.path.join(self._all.base, os.path.expanduser(plan.cwd), os.path.expanduser(file))
-        return plan._replace(locks=(*plan.locks, os.path.realpath(path)))
+        name = os.path.relpath(os.path.realpath(path), os.path.realpath(self._all.base))
+        return plan._replace(locks=(*plan.locks, f"the file {name}"))
 
     def _generates(self, variables: Given, names: list[str]) -> Generates:
         """Its jobs may use any executor that needs no further login, and that the job's keys suit."""
