@@ -414,10 +414,9 @@ class Run:
         self.found.update(event.found)
         self.passed_before |= event.passed_before
         if event.generated:
-            numbers = self.generated[job.number] = range(
-                len(self.jobs), len(self.jobs) + len(event.generated)
-            )
+            numbers = range(len(self.jobs), len(self.jobs) + len(event.generated))
             self._add(event.generated)
+            self.generated[job.number] = numbers  # This comes second, as pytest's thread may be reading it.
             for number in numbers:
                 self.generator[number] = job.number
                 self.jobs[number].cancel = job.cancel  # The cancel came too late for the job itself.
