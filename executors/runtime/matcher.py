@@ -66,14 +66,26 @@ def last_of_each(patterns: list[str], log: Log) -> list[str | None]:
 
 
 def _whole_number(found: re.Match[str]) -> str:
-    """The group, with the rest of a number in which the match begins or ends: not 1.5 for 1.5e+09."""
-    start, end = found.span(min(found.re.groups, 1))
+    """The group, with the rest of a number in which it begins or ends: not 1.5 for 1.5e+09, nor 5 for -5.
+
+    What the pattern spells out beside the group, such as a comma between two fields, stays out.
+    """
+    group = min(found.re.groups, 1)
+    start, end = span = found.span(group)
     if start == end:
         return ""
+
+    def matches_without(first: int, last: int) -> bool:
+        masked = found.string[:first] + "\0" * (last - first) + found.string[last:]
+        again = found.re.match(masked, found.start(), found.endpos)
+        return bool(again and again.span(group) == span)
+
     for number in _NUMBER.finditer(found.string, max(start - AROUND, 0), end + AROUND):
-        if number.start() < start < number.end() and start == found.start():
+        if number.start() < start < number.end() and (
+            start == found.start() or matches_without(number.start(), start)
+        ):
             start = number.start()
-        if number.start() < end < number.end() and end == found.end():
+        if number.start() < end < number.end() and (end == found.end() or matches_without(end, number.end())):
             end = number.end()
     return found.string[start:end]
 
