@@ -158,6 +158,18 @@ def test_only_what_changed_here_is_uploaded_again(project):
     assert output(project.run("rerun", "--failed")["c"]) == "a a b mended"
 
 
+def test_a_rerun_removes_what_was_deleted_here_unless_a_job_changed_it(project):
+    here = tree(project.folder, {"in/a/b/c [1]": b"", "in/changed": b"", "in/back": b"", "in/kept": b""})
+    (here / "in/link").symlink_to("kept")
+    project.jobs({"a": {"run": "echo >>in/changed; ls in; false"}}, upload="in")
+    project.run(code=1)
+    for name in "a", "changed", "back", "link":
+        (here / "in" / name).rename(here / name)
+    assert output(project.run("rerun", "--failed", code=1)["a"]).split() == ["changed", "kept"]
+    (here / "back").rename(here / "in/back")
+    assert output(project.run("rerun", "--failed", code=1)["a"]).split() == ["back", "changed", "kept"]
+
+
 def test_everything_travels_but_the_files_of_runs(project):
     here = tree(project.folder, {"ci/input": b"1", "vault/work/input": b"2"})
     jobs = {

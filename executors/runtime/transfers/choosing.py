@@ -30,10 +30,8 @@ def choose(one: Download) -> list[str]:
 
 
 def _is_as_uploaded(one: Download, name: str) -> bool:
-    sent, found, mark = one.uploaded.get(one.key(name)), one.listing[name], one.marks.uploaded
-    if sent is None or mark not in one.listing:
-        return False
-    return (found.size, found.modified) == sent[:2] and found.changed <= one.listing[mark].changed
+    sent = one.uploaded.get(one.key(name))
+    return sent is not None and sent.is_untouched(one.listing[name], one.listing.get(one.marks.uploaded))
 
 
 def _is_of_an_earlier_attempt(one: Download, name: str) -> bool:

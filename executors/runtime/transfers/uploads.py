@@ -1,12 +1,13 @@
 """Sends a run's `upload`, and keeps a list of what was sent in the remote folder.
 
 A rerun works in the first run's folder. By that list it sends only what has changed here, and so leaves
-alone what jobs have since written there.
+alone what jobs have since written there. It also removes what was deleted here.
 """
 
 import json
 import os
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from executors.jobscript.paths import RunPaths
@@ -15,7 +16,7 @@ from executors.journal.replay import Run
 from executors.model import layout
 from executors.runtime.transfers import marks
 from executors.runtime.transfers.ledger import Ledger, digest
-from executors.transport.base import File, Transport
+from executors.transport.base import File, Listed, Transport
 
 _FORMAT = 1
 _LONGEST_LIST = 1 << 30  # bytes
@@ -27,6 +28,10 @@ class Sent(NamedTuple):
     size: int
     modified: int
     digest: str
+
+    def is_untouched(self, found: Listed, mark: Listed | None) -> bool:
+        """`mark` is the remote list of what was sent."""
+        return bool(mark and (found.size, found.modified) == self[:2] and found.changed <= mark.changed)
 
 
 def first_id(run: Run) -> str:
@@ -76,7 +81,26 @@ async def send(transport: Transport, paths: RunPaths, run: Run) -> None:
         sent[name] = Sent(found.st_size, int(found.st_mtime), content)
         return True
 
+    await _remove_deleted(transport, paths, run, sent)
     await transport.upload(base, run.spec.upload, paths.base, is_wanted)
     listed = json.dumps({"format": _FORMAT, "files": sent}).encode()
     await transport.write([File(marks.uploaded(paths), listed, 0o600)])
     await transport.write([File(done, b"")])
+
+
+async def _remove_deleted(transport: Transport, paths: RunPaths, run: Run, sent: dict[str, Sent]) -> None:
+    """Removes the copies of files that are gone here, unless a job has changed them, and forgets them."""
+
+    def is_gone(name: str) -> bool:
+        return not os.path.lexists(os.path.join(run.spec.base, name))
+
+    if not (gone := list(filter(is_gone, sent))):
+        return
+    there = await transport.list_files(paths.base, run.spec.upload, [marks.uploaded(paths)])
+    mark = there.get(marks.uploaded(paths))
+    stale = [name for name in gone if name in there and sent[name].is_untouched(there[name], mark)]
+    await transport.remove([f"{paths.base}/{name}" for name in stale])
+    folders = filter(is_gone, {str(folder) for name in stale for folder in PurePosixPath(name).parents[:-1]})
+    await transport.remove_empty([f"{paths.base}/{name}" for name in sorted(folders, reverse=True)])
+    for name in stale:
+        del sent[name]
