@@ -44,6 +44,7 @@ def _for_the_suite(plan: Plan) -> Plan:
     plain = _plain(plan)
     return plain._replace(
         request=plain.request._replace(gpus=None, exclusive=False),
+        expect=Expect(),
         locks=(),
         retries=0,
         metrics=(),
@@ -56,7 +57,8 @@ def _plain(plan: Plan) -> Plan:
     return plan._replace(
         request=plan.request._replace(nodes=None, tasks=None, tasks_per_node=None),
         shell=plan.shell if posixpath.basename(plan.shell[0]) == "bash" else DEFAULT_SHELL,
-        expect=Expect(),
+        # A test's two streams have one log.
+        expect=Expect(not_stdout=(*plan.expect.not_stdout, *plan.expect.not_stderr)),
         tempfail_codes=(),
         skip_codes=(),
     )
@@ -129,7 +131,7 @@ class Suite:
 
     def _plans_of(self, test: Test, delegated: bool, keep_processes: bool) -> tuple[Plan, ...]:
         skip_code = test.properties.get("SKIP_RETURN_CODE")
-        expect = Expect(ctest=CTestRules() if delegated else self._rules(test))
+        rules = CTestRules() if delegated else self._rules(test)
         made = []
         for plan in self._plans:
             request, held, piped = _size(test, plan), resources.Assignment(), False
@@ -151,7 +153,7 @@ class Suite:
                     args=args,
                     piped=piped,
                     allocation=self._allocation(test, plan),
-                    expect=expect,
+                    expect=plan.expect._replace(ctest=rules),
                     skip_codes=() if skip_code is None or delegated else (skip_code,),
                     locks=tuple(dict.fromkeys((*plan.locks, *test.items("RESOURCE_LOCK"), *held.locks))),
                     keep_processes=plan.keep_processes or keep_processes,

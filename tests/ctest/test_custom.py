@@ -103,3 +103,13 @@ def test_an_allocation_is_long_enough_for_a_timeout(tmp_path, executor, allocati
     assert {
         each.name: each.plans[0].allocation.time / 60 for each in jobs_of(job, listed, "").jobs
     } == minutes
+
+
+def test_the_patterns_that_defaults_forbid_hold_for_each_test(project):
+    tests = {"out": sh("echo NaN"), "err": sh("echo leak >&2"), "fine": sh("echo 1")}
+    tests["inverted"] = sh("echo NaN; false", WILL_FAIL="ON")
+    write(project.folder / "build", tests)
+    expect = {"not_stdout": "NaN", "not_stderr": "le+ak"}
+    project.jobs({"s": {"ctest": "build"}}, defaults={"expect": expect})
+    failed = {name: job["reason"] for name, job in project.run(code=1).items() if job["state"] != "passed"}
+    assert failed == dict.fromkeys(["s/out", "s/err", "s/inverted"], "expectation")
