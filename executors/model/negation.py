@@ -1,9 +1,10 @@
 """Makes `! command` a check in shell text that runs under `set -e`. Pure.
 
-A shell goes on after a negated command that fails, and has no option or trap that changes this. So such a
-command is written as `{ ! command || false; }`. That has the same status, and `set -e` treats it as it does
-any other command. Lines keep their numbers. The text is read by the shell's grammar, so a `!` in a string, a
-comment, a here-document or a test stays as it is. So does one in a condition, or before `&&`, `||` or `&`.
+A shell goes on after a negated command that fails, and has no option or trap that changes this. `!` also turns
+a crash into a success. So such a command becomes the condition of an `if`, whose branches judge its exit
+codes and fail as any other command does. Lines keep their numbers. The text is read by the shell's grammar,
+so a `!` in a string, a comment, a here-document or a test stays as it is. So does one in a condition, or
+before `&&`, `||` or `&`.
 """
 
 import re
@@ -18,6 +19,16 @@ _QUOTING = re.compile(r"""\\\n|\\(.)|\$?'([^']*)'|\$?"([^"]*)\"""")
 _NO_PARAMETERS = re.compile(r"[ \t]*\)")
 _CASE_ENDS = (";;", ";&", ";;&", "esac")
 
+# The function takes a pipeline's exit codes. It succeeds if the last command chose to fail, and passes on the
+# code of any that was killed or never started. SIGPIPE before the last only means that its reader had enough.
+_BEFORE = (
+    "{ rj_negated() { while :; do case $#:$1 in 1:0) return 1 ;; 1:141) return 141 ;; *:141) ;; "
+    '*:12[679] | *:1[3-5]?) return "$1" ;; 1:*) return 0 ;; esac; shift; done; }; if '
+)
+_AFTER = "; then false; else rj_negated {} 2>/dev/null; fi; }}"
+_OF_A_COMMAND = '"$?"'
+_OF_A_PIPELINE = '"$?" ${BASH_VERSION:+"${PIPESTATUS[@]}"} ${ZSH_VERSION:+"${pipestatus[@]}"}'
+
 
 @lru_cache(maxsize=256)
 def checked(text: str) -> str:
@@ -28,9 +39,9 @@ def checked(text: str) -> str:
     with suppress(EOFError, RecursionError):
         parser.commands((), is_condition=False)
     pieces, done = [], 0
-    for position, addition in sorted(parser.additions):
-        pieces += [text[done:position], addition]
-        done = position
+    for start, end, replacement in sorted(parser.changes):
+        pieces += [text[done:start], replacement]
+        done = end
     return "".join(pieces) + text[done:]
 
 
@@ -40,28 +51,29 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self._text, self._at = text + "\n", 0
         self._documents: list[tuple[str, bool]] = []  # each one's last line, and whether tabs may precede it
-        self.additions: list[tuple[int, str]] = []
+        self.changes: list[tuple[int, int, str]] = []  # from where to where the text is replaced, and by what
 
     def commands(self, closers: tuple[str, ...], is_condition: bool) -> str:
         """Reads a list of commands, and returns the one of `closers` that ends it."""
         negated_at, end, previous, is_first_word = None, 0, "", True
+        codes = _OF_A_COMMAND
         while True:
-            start, token = self._token()
+            start, token = self._token(is_first_word)
             if token == "\n" and previous in ("|", "|&"):
                 continue
             closes = token in closers and (is_first_word or token[0] in ";)")
             if closes or token in ("\n", ";"):
                 if negated_at is not None and previous != "!" and not is_condition:
-                    self.additions += [(negated_at, "{ "), (end, " || false; }")]
+                    self.changes += [(negated_at, negated_at + 1, _BEFORE), (end, end, _AFTER.format(codes))]
                 if closes:
                     return token
                 negated_at, is_first_word = None, True
             elif token in ("&&", "||", "&"):
                 negated_at, is_first_word = None, True
             elif token in ("|", "|&"):
-                is_first_word = True
+                codes, is_first_word = _OF_A_PIPELINE, True
             elif token == "!" and is_first_word:
-                negated_at = start if negated_at is None else negated_at
+                negated_at, codes = start if negated_at is None else negated_at, _OF_A_COMMAND
             elif token in ("<<", "<<-"):
                 last_line = _QUOTING.sub(lambda found: "".join(found.groups("")), self._token()[1])
                 self._documents.append((last_line, token == "<<-"))
@@ -118,7 +130,7 @@ class _Parser:
         while self._token()[1] != last:
             pass
 
-    def _token(self) -> tuple[int, str]:
+    def _token(self, is_first_word: bool = False) -> tuple[int, str]:
         """The next operator or word, and where it starts."""
         blanks = _BLANKS.match(self._text, self._at)
         start = self._at = blanks.end() if blanks else self._at
@@ -127,6 +139,9 @@ class _Parser:
             if operator[0] == "\n":
                 self._skip_documents()
             return start, operator[0]
+        if is_first_word and self._text.startswith("!(", start):  # Elsewhere that begins a pattern.
+            self._at += 1
+            return start, "!"
         while True:
             character = self._next()
             if character in "<>" and self._text.startswith("(", self._at + 1):
