@@ -26,7 +26,7 @@ _SH_FAMILY = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _NEVER_FORWARDED = ("RUNJOBS_ID", "SHELLOPTS", "BASHOPTS")
 _SETUP_SHELL = ["bash", "-e", "-o", "pipefail"]
-_READY = 'echo ready >>"$rj_start_record"; unset rj_start_record'
+_READY = 'echo ready >>"$rj_start_record"; set +a; rj_record=$rj_start_record; unset rj_start_record'
 _LONGEST_INLINE = 400
 # A profile or `setup` may have put the scheduler's clients in front of those of clients.sh.
 _GUARD_CLIENTS_AGAIN = (
@@ -138,6 +138,8 @@ def _launch(plan: Plan, folder: str, trap_options: str | None, guarded: bool) ->
         env.append(f"export {' '.join(REFERENCED + name for name in plan.referenced)}")
     # Each level of `setup` is run by the job's own shell or, if that is another language, by bash.
     first += setup.steps([quote(stored(negation.checked(text))) for text in plan.setup], _READY)
+    if plan.setup and in_shell:
+        first.append(f"{{ . {quote(stored(setup.NOTE_EXIT))}; }} 2>/dev/null")
     if guarded and (login or plan.setup):
         first.append(_GUARD_CLIENTS_AGAIN)
     prepare = ""

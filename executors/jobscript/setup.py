@@ -15,6 +15,24 @@ _RESTORE = (
     'eval "$rj_options" || :; case $rj_flags in *e*) set -e; esac; unset rj_flags rj_options rj_status'
 )
 
+# An EXIT trap can change the shell's exit code. So one that `setup` has left first notes the job's own code,
+# for the wrapper. `trap` lists EXIT first, and only bash lists its traps inside `$( )`.
+NOTE_EXIT = """\
+if [ -n "${BASH_VERSION-}" ]; then
+    rj_traps=$(trap -p EXIT)
+else
+    trap >|"$rj_record.traps" && rj_traps=$(command -p cat "$rj_record.traps")
+    command -p rm -f "$rj_record.traps"
+fi
+rj_trap=''
+rj_take_trap() { [ "$4" != EXIT ] || rj_trap=$3; }
+rj_note_exit() { echo "exited=$1" >>"$rj_record"; return "$1"; }
+case $rj_traps in 'trap -- '*) eval "rj_take_trap $rj_traps" ;; esac
+[ -z "$rj_trap" ] || trap '{ rj_note_exit "$?" && :; } 2>/dev/null
+'"$rj_trap" EXIT
+unset -f rj_take_trap
+unset rj_trap rj_traps"""
+
 
 def steps(files: Sequence[str], when_ready: str = ":") -> Iterator[str]:
     """`files` are the levels' paths, as shell words. `when_ready` runs once all of them have succeeded."""

@@ -50,12 +50,13 @@ rj_nodes_in() {
 
 # Reads what the timer, the job's process and this shell have added to the start record.
 rj_read_start() {
-    rj_ready='' rj_notice=''
+    rj_ready='' rj_notice='' rj_exited=''
     while IFS= read -r rj_line; do
         case $rj_line in
         *' .' | '') ;;
         stop=*) rj_stop=${rj_stop:-${rj_line#stop=}} ;;
         ready) rj_ready=1 ;;
+        exited=*) rj_exited=${rj_line#exited=} ;;
         *) rj_notice=1 ;;
         esac
     done <"$rj_records.start"
@@ -314,6 +315,8 @@ rj_measure_output() {
 rj_find_cause() {
     rj_read_start
     [ -z "$rj_has_setup" ] || [ -n "$rj_ready" ] || rj_unready=1
+    # The job's code from before the EXIT trap of its `setup`. A shell that is killed runs that trap too.
+    [ $rj_code -gt 128 ] || rj_code=${rj_exited:-$rj_code}
     [ $rj_code -le 128 ] || ! rj_was_killed || rj_killed=1
     [ ! -s "$rj_files.command" ] || rj_read_pipeline
 }

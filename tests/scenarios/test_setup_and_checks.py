@@ -53,6 +53,23 @@ def test_setup_cannot_make_a_failing_line_pass_and_may_still_clean_up(wrapper, s
     assert (wrapper.end().unready, wrapper.output()) == (False, "cleaned\n")
 
 
+@pytest.mark.parametrize("shell", ["bash -e", "bash --posix -eu", "dash -e", "zsh -e"])
+@pytest.mark.parametrize(
+    ("ending", "text", "code"),
+    [("exit 0", "false", 1), ("exit 0", "exit 3", 3), ("false", ":", 0), ("wait $!; exit 4", ":", 0)],
+)
+def test_the_exit_trap_of_setup_runs_and_the_jobs_code_stands(wrapper, shell, ending, text, code):
+    setup = f"trap : USR1; true &\ntrap 'echo \"it saw\" $? $1\n{ending}' EXIT"
+    assert wrapper.start(text, shell=words(shell), setup=(setup,), args=("a",)).wait() == code
+    assert (wrapper.end().code, wrapper.output()) == (code, f"it saw {code} a\n")
+
+
+@pytest.mark.parametrize("text", ["kill -TERM $$; :", "set -u; : $unset", "if"])
+@pytest.mark.parametrize("shell", ["bash -e", "dash -e", "zsh -e"])
+def test_nor_does_that_trap_hide_a_shell_that_was_killed_or_gave_up(wrapper, text, shell):
+    assert wrapper.start(text, shell=words(shell), setup=("trap 'exit 0' EXIT",)).wait() != 0
+
+
 CHECKS = [
     "! true",
     "  ! echo a | grep -q a # it's a comment",
@@ -65,6 +82,9 @@ CHECKS = [
     "! ((1 << 2))",
     "! { true; } 2>&1",
     "! (! false)",
+    "!(true)",
+    "! yes | grep -q y",
+    "! { yes || exit 1; } 2>&- | grep -q y",
     '! test "$(echo ")" | tr ")" a)" = ${unset:-"a"}',
     "! grep -q a <(echo a)",
     "f() { ! true; :; }; f",
@@ -89,6 +109,7 @@ NO_CHECKS = [
     "[ ! -e none ]; [[\n! -e none ]]; ((\n! 0))",
     ": # ; ! true",
     "case ! in\n! ) :;; esac",
+    "shopt -s extglob\n: !(a)",
 ]
 
 
@@ -110,6 +131,18 @@ def test_any_other_exclamation_mark_is_left_alone(text):
 @pytest.mark.parametrize("text", ["! false", "set +e; ! true; [ $? = 1 ] || exit", "f() { ! true; }; f || :"])
 def test_it_ends_nothing_where_another_command_would_not(text):
     assert code_of(checked(text)) == 0
+
+
+@pytest.mark.parametrize("shell", ["bash -eu -o pipefail", "bash -e", "zsh -eu -o pipefail", "dash -eu"])
+def test_it_holds_only_if_the_last_command_chose_to_fail(shell):
+    killed = "sh -c 'kill -KILL $$'"
+    wanted = {"false": 0, "(exit 255)": 0, "yes | false": 0, "false | false": 0, "false | true": 1}
+    wanted |= {"yes | grep -q y": 1, "./never-built": 127, "/etc/passwd": 126, killed: 137}
+    wanted |= {"true | ./never-built": 127, "(exit 141)": 141, "! true": 0}
+    if "dash" not in shell:  # which keeps only the last code of a pipeline
+        wanted |= {"./never-built | grep x": 127, f"{killed} | grep x": 137}
+    found = {text: subprocess.call([*words(shell), "-c", checked(f"! {text}\n:")]) for text in wanted}
+    assert found == wanted
 
 
 def test_no_part_of_a_text_stops_the_parser():
