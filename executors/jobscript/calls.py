@@ -90,6 +90,8 @@ def _our_variables(task: AttemptSpec, paths: RunPaths, packed: bool) -> Iterable
     plan, abilities = task.plan, paths.abilities
     yield "RUNJOBS_JOB", task.spec.name
     yield "RUNJOBS_ATTEMPT", str(task.number)
+    if _may_fail(plan):
+        yield "SLURM_EXIT_ERROR", "126"  # what srun exits with for an error of its own, in place of 1
     if abilities.origin_variable:
         yield abilities.origin_variable, paths.base if plan.cwd_from_script else working_folder(plan, paths)
     if abilities.name_variable:
@@ -97,6 +99,10 @@ def _our_variables(task: AttemptSpec, paths: RunPaths, packed: bool) -> Iterable
     counts = dict(abilities.own_view.restart_variables(plan.request, task.number - 1))
     counts |= abilities.own_view.size_variables(plan.request) if packed else {}
     yield from ((name, str(count)) for name, count in counts.items())
+
+
+def _may_fail(plan: Plan) -> bool:
+    return plan.expect.nonzero or any(plan.expect.returncode)
 
 
 class _Launch(NamedTuple):
@@ -161,6 +167,12 @@ def _launch(plan: Plan, folder: str, trap_options: str | None, guarded: bool) ->
     if (in_shell or first) and any(name == "PATH" for name, _ in plan.env):
         program, find_shell = '"$rj_shell"', f"rj_shell=$(command -v {program}) || rj_shell={program}"
     words = [program, *map(_word, shell[1:]), '"$rj_script"', *map(_word, plan.args)]
+    # A syntax error ends a shell with a code that a program may choose too. `zsh -n` fails for sound texts.
+    named = plan.shell[: 1 + (posixpath.basename(plan.shell[0]) == "env")]
+    if in_shell and _may_fail(plan) and not named[-1].endswith("zsh"):
+        check = " ".join(words[: len(named)])
+        check += " -O extglob" * named[-1].endswith("bash")  # which the text may turn on
+        prepare = f'[ ! -r "$rj_script" ] || {check} -n "$rj_script" || rj_cannot_start syntax; {prepare}'
     command = f"{prepare}rj_exec {' '.join(words)}"
     return _Launch(find_shell, env, command if len(command) < 4000 else step(command), files)
 

@@ -1,6 +1,6 @@
 """Makes `! command` a check in shell text that runs under `set -e`. Pure.
 
-A shell goes on after a negated command that fails, and has no option or trap that changes this. `!` also turns
+A shell goes on after a negated command that fails, and no option or trap changes this. `!` also turns
 a crash into a success. So such a command becomes the condition of an `if`, whose branches judge its exit
 codes and fail as any other command does. Lines keep their numbers. The text is read by the shell's grammar,
 so a `!` in a string, a comment, a here-document or a test stays as it is. So does one in a condition, or

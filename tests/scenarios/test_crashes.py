@@ -41,15 +41,22 @@ def test_under_nonzero_only_a_failure_of_the_programs_choice_passes(outcomes, sh
         "exec 2>/dev/null; ./killed; :": "signal",
         "./never-built": "not_run",
         "/etc/passwd": "not_run",
+        "if true; then ./refuse": "not_run",
     }
     if "pipefail" in shell:
         wanted |= {"./crash | grep -q x": "signal", "./never-built | grep -q x": "not_run"}
+        wanted |= {"shopt -s extglob\n./refuse @(a|b)": None}
     assert outcomes(wanted, shell=shell, expect=NONZERO) == wanted
 
 
 def test_a_code_that_is_named_passes_but_hides_no_crash(outcomes):
     wanted = {"./crash": None, "./never-built": None, "./killed | grep x": "signal"}
     assert outcomes(wanted, expect={"returncode": [1, 127, 139]}) == wanted
+
+
+def test_a_named_code_is_not_met_by_a_syntax_error_or_by_an_error_of_srun(outcomes):
+    wanted = {"./refuse": None, "./refuse\nfi": "not_run", "exit ${SLURM_EXIT_ERROR-2}": "exit_code"}
+    assert outcomes(wanted, setup=":", expect={"returncode": 2}) == wanted
 
 
 def test_a_crash_is_called_one_where_no_shell_announces_it(outcomes):
@@ -94,8 +101,19 @@ OTHERS_ENDED = "srun: error: n1: task 0: Terminated\n"
         ),
         ("[mpiexec@n1] main: process manager error waiting for completion\n", 255, Reason.LAUNCH_FAILED),
         ("", 143, Reason.SIGNAL),
+        ("srun: unrecognized option '--x'\nTry \"srun --help\" for more information\n", 255, Reason.NOT_RUN),
+        ('srun: error: Invalid numeric value "x" for --ntasks.\n', 1, Reason.NOT_RUN),
     ],
 )
-def test_the_first_task_to_fail_speaks_for_an_srun(tail, code, reason):
-    found = stderr.unexpected(Verdict(Reason.EXIT_CODE, "", code), tail, SlurmExecutor.abilities)
+@pytest.mark.parametrize("in_stdout", [False, True])
+def test_the_first_task_to_fail_speaks_for_an_srun(tail, code, reason, in_stdout):
+    errors, stdout = ("", tail) if in_stdout else (tail, "")
+    found = stderr.unexpected(Verdict(Reason.EXIT_CODE, "", code), errors, SlurmExecutor.abilities, stdout)
     assert (found and found.reason) == reason
+
+
+def test_an_srun_that_cannot_reach_slurm_is_the_sites_fault_under_the_code_that_we_give_it():
+    verdict, abilities = Verdict(Reason.NOT_RUN, "", 126), SlurmExecutor.abilities
+    tail = "srun: error: Unable to confirm allocation for job 7: Unable to contact slurm controller\n"
+    assert stderr.may_explain(verdict, abilities)
+    assert stderr.explained(verdict, tail, abilities, nonzero=True).reason is Reason.LAUNCH_FAILED

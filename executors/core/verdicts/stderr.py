@@ -38,6 +38,9 @@ _NOT_STARTED = re.compile(
     r"error: execve\(\): |\bexecvp error on file "
     r"| was unable to ((launch|start) the specified application|find the specified executable)"
 )
+# srun names the tasks that fail. So an error of its own, with no task named, means that none ran.
+_SRUN_GAVE_UP = re.compile(r'srun: (error|fatal): |Try "srun --help"')
+_SRUN_NAMES_TASK = re.compile(r"srun: error: \S+ tasks? \d")
 # MPICH's and Intel MPI's launcher exits with the bare number of a rank's signal, and names it on stdout.
 _RANK_KILLED = re.compile(
     r"(?m)^(?:YOUR APPLICATION TERMINATED WITH THE EXIT STRING: .* \(signal|= +KILLED BY SIGNAL:) (\d+)\b.*"
@@ -51,7 +54,7 @@ def may_explain(verdict: Verdict, abilities: Abilities) -> bool:
     """Whether it is worth reading the end of the output of an attempt with this verdict."""
     if verdict.reason is Reason.TIMEOUT:
         return bool(abilities.stderr_causes)
-    return verdict.reason in (Reason.EXIT_CODE, Reason.SIGNAL)
+    return verdict.reason in (Reason.EXIT_CODE, Reason.SIGNAL, Reason.NOT_RUN)
 
 
 def explained(
@@ -66,18 +69,21 @@ def explained(
 
 def unexpected(failure: Verdict, tail: str, abilities: Abilities, stdout: str = "") -> Verdict | None:
     """For a job that was expected to fail: the verdict, if its program did not choose to."""
-    found = _by_launcher(failure, tail, abilities, stdout)
-    if found:
-        return None if found.reason is Reason.EXIT_CODE else found
-    if failure.returncode == 255 and _LAUNCHER_BROKE in "".join(tail.splitlines()[-_TAIL_LINES:]):
-        detail = f"its launcher failed before it told how the program ended ({_LAUNCHER_BROKE})"
-        return failure._replace(reason=Reason.LAUNCH_FAILED, detail=detail)
+    for text in (tail, stdout):  # `2>&1 | tee log` sends the launcher's errors to stdout.
+        if found := _by_launcher(failure, text, abilities, stdout):
+            return None if found.reason is Reason.EXIT_CODE else found
+        lines = text.splitlines()[-_TAIL_LINES:]
+        if failure.returncode == 255 and _LAUNCHER_BROKE in "".join(lines):
+            detail = f"its launcher failed before it told how the program ended ({_LAUNCHER_BROKE})"
+            return failure._replace(reason=Reason.LAUNCH_FAILED, detail=detail)
+        if lines and _SRUN_GAVE_UP.match(lines[-1]) and not _SRUN_NAMES_TASK.search(text):
+            return _with_cause(failure, Reason.NOT_RUN, lines[-1], None)
     return exit_codes.no_own_exit(failure.returncode or 0)
 
 
 def _by_launcher(verdict: Verdict, tail: str, abilities: Abilities, stdout: str) -> Verdict | None:
     lines = tail.splitlines()
-    if verdict.reason is Reason.EXIT_CODE and abilities.launcher_fault:
+    if verdict.reason in (Reason.EXIT_CODE, Reason.NOT_RUN) and abilities.launcher_fault:
         for line in lines[-_TAIL_LINES:]:
             if re.fullmatch(abilities.launcher_fault, line):
                 return _with_cause(verdict, Reason.LAUNCH_FAILED, line, None)

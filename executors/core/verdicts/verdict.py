@@ -39,6 +39,7 @@ _NOT_STARTED = {
     "output": "its output files could not be created",
     "script": "its script could not be read",
     "streams": "a file that it names for its input or output could not be opened",
+    "syntax": "its text has a syntax error, so it was not run",
 }
 _STALE = "it did not write the file that it `generates`; the one that is there is from before"
 _WRAPPER_KILLED = "its wrapper was killed, so the agent on its node ended it"
@@ -190,7 +191,7 @@ def _by_stop(evidence: Evidence, stop: str) -> Verdict:
     if stop == "output_file":
         return Verdict(Reason.LOST, "a file that it names for its output could not be written")
     if stop in _NOT_STARTED:
-        return Verdict(Reason.LAUNCH_FAILED, _NOT_STARTED[stop])
+        return Verdict(Reason.NOT_RUN if stop == "syntax" else Reason.LAUNCH_FAILED, _NOT_STARTED[stop])
     return Verdict(Reason.LOST, "we had lost sight of it, and stopped it")
 
 
