@@ -215,7 +215,7 @@ class Core:
                 ended=attempt.end.time if attempt.end else context.wall,
                 nodes=() if stored.nodes else nodes,
                 record=status.record if status and not outdated else {},
-                evidence=told,
+                evidence=tuple(told),
                 adrift=ending.may_still_run,
                 failed_nodes=at_fault,
                 repeatable=would_repeat(verdict, evidence),

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import cache
 from itertools import chain, cycle, repeat
+from operator import itemgetter
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -225,16 +226,20 @@ def _cut(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
 
 def read_fields(kind: Any, written: dict[str, Any], source: Reading) -> Any:
     """Makes a named tuple from a JSON object. Fields that a newer runjobs has added are ignored."""
-    fields = kind._field_defaults | written
-    for name, read in _readers(kind):
+    defaults, readers, in_order = _reader(kind)
+    fields = defaults | written
+    for name, read in readers:
         if name in written and (value := written[name]) is not None and value != "":
             fields[name] = read(value, source)
-    return tuple.__new__(kind, map(fields.__getitem__, kind._fields))
+    return tuple.__new__(kind, in_order(fields))
 
 
 @cache
-def _readers(kind: Any) -> list[tuple[str, Callable[[Any, Reading], Any]]]:
-    return [(name, form.read) for name, form in fields_of(kind).items() if form is not PLAIN]
+def _reader(kind: Any) -> tuple[dict[str, Any], list[tuple[str, Callable[..., Any]]], Callable[..., Any]]:
+    """Gives the defaults, each converter that a field needs, and a function that puts the fields in order."""
+    readers = [(name, form.read) for name, form in fields_of(kind).items() if form is not PLAIN]
+    first, *others = kind._fields
+    return kind._field_defaults, readers, itemgetter(first, *others) if others else lambda row: [row[first]]
 
 
 @cache

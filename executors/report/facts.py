@@ -171,10 +171,11 @@ def site_cost(run: Run) -> str:
     nodes: Counter[str] = Counter()
     seconds = 0.0
     for job in run.jobs:
-        own = (Reason.REJECTED, job.reason if mistake(job) else None)
         for attempt in job.attempts:
-            reason = attempt.verdict.reason if attempt.verdict else None
-            if attempt.state is State.DEAD and reason not in own and not failed_alike(job, attempt):
+            if not (attempt.verdict and (reason := attempt.verdict.reason) and attempt.state is State.DEAD):
+                continue
+            own = (Reason.REJECTED, job.reason if mistake(job) else None)
+            if reason not in own and not failed_alike(job, attempt):
                 reasons[reason] += 1
                 nodes.update(attempt.failed_nodes or attempt.nodes)
                 seconds += (ran(attempt, 0) or 0) * _nodes_held(run, attempt)
