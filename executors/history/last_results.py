@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
@@ -33,8 +34,8 @@ def last_results(store: Store, spec: RunSpec) -> list[Earlier]:
             alike = (each for each in others if each.configuration == own or not each.configuration.is_known)
             letters = _letters({each.id: each._replace(doubtful=True) for each in alike} | runs)
             found += [
-                Earlier(job, own.executor, own.build, letter == PASSED, letter == FELL_BACK)
-                for job, letter in letters.items()
+                Earlier(job, own.executor, own.build, letter == PASSED, letter == FELL_BACK, definition)
+                for job, (letter, definition) in letters.items()
                 if letter in (PASSED, HARMLESS, FELL_BACK)
             ]
     return found
@@ -49,19 +50,43 @@ def _reached(suite: Suite) -> Iterator[tuple[str, Summary | None]]:
             return
 
 
-def _letters(runs: Mapping[str, Summary | None]) -> dict[str, str]:
-    """Runs may overlap, as when one is resumed. A failure after a passing run began also undoes its pass."""
-    letters: dict[str, str] = {}
+def _letters(runs: Mapping[str, Summary | None]) -> dict[str, tuple[str, int]]:
+    """Gives each job's last result, and the definition that it had then.
+
+    Runs may overlap, as when one is resumed. A failure after a passing run began also undoes its pass.
+    """
+    letters: dict[str, tuple[str, int]] = {}
+    failures: set[tuple[str, int]] = set()
     began: dict[str, float] = {}
     for id in sorted(runs, reverse=True):
         if (run := runs[id]) is None:
             break
         for job, letter in () if run.accepted else zip(run.jobs, run.results, strict=True):
             if job not in letters and not (run.doubtful and letter in (PASSED, HARMLESS)):
-                letters[job], began[job] = letter, run.started
+                failed_since = failures and _identity(run, job) in failures
+                letters[job], began[job] = (
+                    (FAILED if failed_since else letter, run.definition(job)),
+                    run.started,
+                )
             elif letter == FAILED and run.last_failure > began[job]:
-                letters[job] = letter
+                letters[job] = letter, 0
+            if letter == FAILED:
+                failures.add(_identity(run, job))
     return letters
+
+
+def _identity(run: Summary, job: str) -> tuple[str, int]:
+    """The CTest test `io (2)` is called `io` in a run whose filter leaves out the first of that name."""
+    return re.sub(r" \(\d+\)$", "", job), run.definition(job)
+
+
+def note_removal(store: Store, spec: RunSpec, folder: str) -> None:
+    """A removed run that has no summary is noted as unreadable, so that no pass from before it counts."""
+    suites = store.suites_like(of_run(spec))
+    if not any(spec.id in suite.ids for suite in suites):
+        for suite in suites:
+            with suppress(StorageError):  # The folder may be someone else's.
+                suite.begin(spec.id, os.path.abspath(folder))
 
 
 def _not_in_history(spec: RunSpec, ids: Collection[str]) -> Iterator[Summary]:

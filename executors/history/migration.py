@@ -6,7 +6,7 @@ let `--failed` leave a job out.
 """
 
 import os
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -16,6 +16,7 @@ from executors.history.summary import Summary
 from executors.journal.reader import RUNS, Reader
 from executors.journal.replay import Run
 from executors.model.configuration import Configuration, Configurations
+from executors.model.definition import Definitions
 from executors.model.errors import StorageError
 from executors.model.jobs import JobSpec, RunSpec
 
@@ -30,18 +31,19 @@ def taken_over(
     taken: dict[str, Summary] = {}
     for summary in islice((each for each in older if not each.accepted), _MOST_RUNS):
         if run := _journal_of(summary):
-            names = set(_shown_to_belong(run, spec, jobs, into))
+            own = dict(_shown_to_belong(run, spec, jobs, into))
         else:
-            names = set(_presumed_to_belong(store, summary, spec, jobs, into))
-        taken[summary.id] = _with_only(summary, names)._replace(doubtful=not run)
+            own = dict.fromkeys(_presumed_to_belong(store, summary, spec, jobs, into), 0)
+        taken[summary.id] = _with_only(summary, own)._replace(doubtful=not run)
     for entry in older.accepted:
         if source := taken.get(entry.id.partition(ACCEPTED)[0]):
-            taken[entry.id] = _with_only(entry, source.jobs)
+            taken[entry.id] = _with_only(entry, dict.fromkeys(source.jobs, 0))
     return [each._replace(configuration=into) for each in taken.values() if each.jobs]
 
 
-def _with_only(summary: Summary, names: Container[str]) -> Summary:
-    return summary.with_rows([summary.row(name) for name in summary.jobs if name in names])
+def _with_only(summary: Summary, definitions: Mapping[str, int]) -> Summary:
+    rows = [summary.row(name) for name in summary.jobs if name in definitions]
+    return summary.with_rows(row._replace(definition=definitions[row.name]) for row in rows)
 
 
 def _journal_of(summary: Summary) -> Run | None:
@@ -53,20 +55,25 @@ def _journal_of(summary: Summary) -> Run | None:
 
 def _shown_to_belong(
     run: Run, spec: RunSpec, jobs: Mapping[str, JobSpec], into: Configuration
-) -> Iterator[str]:
+) -> Iterator[tuple[str, int]]:
+    """Gives each job's name and definition."""
     assert spec.origin
     if spec.origin.path and _path(run.spec) != _path(spec):
         return
     # A journal has neither the `--var`s nor ctest's folder and `-C`, but it has what they did to the jobs.
-    if spec.origin.has_variables or spec.origin.is_ctest:
-        both = [(job.spec, jobs[job.name]) for job in run.jobs if job.name in jobs]
-        if not both or any(_inputs(then) != _inputs(now) for then, now in both):
-            return
-    configurations = Configurations(run.spec._replace(origin=spec.origin))
+    both = [(job.spec, jobs[job.name]) for job in run.jobs if job.name in jobs]
+    is_in_doubt = spec.origin.has_variables or spec.origin.is_ctest
+    if is_in_doubt and (not both or any(_inputs(then) != _inputs(now) for then, now in both)):
+        return
+    # Nor has it the path of the site file.
+    if spec.origin.site_file and any(_settings(then) != _settings(now) for then, now in both):
+        return
+    older = run.spec._replace(origin=spec.origin)
+    configurations, definitions = Configurations(older), Definitions(older)
     for job in run.jobs:
         choices = configurations.each(job.spec, generator_of(run, job.spec))
         if choices[job.last.plan if job.last else 0] == into:
-            yield job.name
+            yield job.name, definitions.of(job.spec, job.plan)
 
 
 def _path(spec: RunSpec) -> str:
@@ -75,9 +82,12 @@ def _path(spec: RunSpec) -> str:
 
 def _inputs(job: JobSpec) -> object:
     """A CTest test's text is ours, and changes from release to release."""
-    plans = [(plan.cwd, plan.env, plan.args, plan.setup, plan.request) for plan in job.plans]
     is_ours = job.suite or (job.generates and not job.generates.file)
-    return "" if is_ours else job.run, plans, job.generates and job.generates.variables
+    return "" if is_ours else job.run, _settings(job), job.generates and job.generates.variables
+
+
+def _settings(job: JobSpec) -> object:
+    return [(plan.cwd, plan.env, plan.args, plan.setup, plan.request) for plan in job.plans]
 
 
 def _presumed_to_belong(

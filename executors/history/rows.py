@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from executors.history.summary import CHARGED, FAILED, FELL_BACK, HARMLESS, PASSED, STATES, Row, Summary
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.configuration import Configuration, Configurations
+from executors.model.definition import Definitions
 from executors.model.jobs import JobSpec
 from executors.model.past import Baseline
 from executors.model.states import Reason, State
@@ -29,16 +30,23 @@ def summarize(run: Run, baselines: Baselines, changes: str | None) -> dict[Confi
         for each in dict.fromkeys(choices[job.number][: job.last.plan + 1 if job.last else 1]):
             groups.setdefault(each, []).append(job)
     checksum = spec.origin.file_checksum if spec.origin else ""
-    summaries = {}
+    summaries, definitions = {}, Definitions(spec)
     for each, jobs in groups.items():
         failures = (job.last.judged or 0 for job in jobs if job.last and job.state is State.FAILED)
         empty = Summary(spec.id, each, run.started, spec.commit, branch=spec.branch, changes=changes)
-        summary = empty.with_rows(_row(job, choices[job.number], each, baselines) for job in jobs)
+        rows = (_row(job, choices[job.number], each, baselines, definitions) for job in jobs)
+        summary = empty.with_rows(rows)
         summaries[each] = summary._replace(file_checksum=checksum, last_failure=max(failures, default=0))
     return summaries
 
 
-def _row(job: JobState, choices: Sequence[Configuration], own: Configuration, baselines: Baselines) -> Row:
+def _row(
+    job: JobState,
+    choices: Sequence[Configuration],
+    own: Configuration,
+    baselines: Baselines,
+    definitions: Definitions,
+) -> Row:
     """`choices` has a configuration for each of the job's executors, and the row is for `own`."""
     held_to = baselines.get((own, job.name), {})
     fell_back = job.last and choices[job.last.plan] != own
@@ -62,6 +70,7 @@ def _row(job: JobState, choices: Sequence[Configuration], own: Configuration, ba
         last.metrics if last else {},
         {metric: level.recent for metric, level in held_to.items()},
         {metric: level.fixed for metric, level in held_to.items()},
+        definitions.of(job.spec, job.spec.plans[choices.index(own)]),
     )
 
 

@@ -66,7 +66,7 @@ class Store:
 
     def suites_like(self, run: Configuration) -> list["Suite"]:
         """Gives those that differ from it only in their executor and their build."""
-        start = f"{_file_name(run.name)}-{_checksum(run.path, *run.variables)}"
+        start = f"{_file_name(run.name)}-{_shared_checksum(run)}"
         return self._suites_in(_site_folder(run.site), start)
 
     def has_runs_named(self, name: str, site: str | None) -> bool:
@@ -256,8 +256,12 @@ def _site_folder(site: str | None) -> str:
 
 
 def _parts(each: Configuration) -> tuple[str, str]:
-    rest = f"-{_checksum(each.path, *each.variables)}-{_checksum(each.executor, each.build)}"
+    rest = f"-{_shared_checksum(each)}-{_checksum(each.executor, each.build)}"
     return _site_folder(each.site), _file_name(each.name) + rest * each.is_known
+
+
+def _shared_checksum(each: Configuration) -> str:
+    return _checksum(each.path, *each.variables, *filter(None, [each.site_file]))
 
 
 def _mark(line: Line) -> str:

@@ -61,6 +61,7 @@ class Row(NamedTuple):
     # These are the recent and the fixed levels that it was held to. They outlast the passes that made them.
     baselines: Mapping[str, float] = _NONE
     levels: Mapping[str, float] = _NONE
+    definition: int = 0  # a checksum of what it ran; 0 if that is not known
 
 
 class Summary(NamedTuple):
@@ -75,6 +76,7 @@ class Summary(NamedTuple):
     milliseconds: Sequence[int] = ()
     limits: Sequence[int] = ()
     ran_on: Sequence[int] = ()  # positions in `nodes`
+    definitions: Sequence[int] = ()  # empty in a summary that has none
     nodes: Sequence[Nodes] = ((),)
     retried: Mapping[int, Sequence[tuple[str, int]]] = _NONE
     metrics: Figures = _NONE
@@ -102,19 +104,24 @@ class Summary(NamedTuple):
             for kind in _FIGURES
         )
         nodes = self.nodes[self.ran_on[at]]
-        return Row(name, self.results[at], self.milliseconds[at], self.limits[at], nodes, retried, *figures)
+        dense = self.results[at], self.milliseconds[at], self.limits[at], nodes
+        return Row._make((name, *dense, retried, *figures, self.definition(name)))
+
+    def definition(self, name: str) -> int:
+        return self.definitions[self.jobs[name]] if self.definitions else 0
 
     def with_rows(self, rows: Iterable[Row]) -> "Summary":
         """Gives the same run with these rows in place of its own. There may be a million, so none is kept."""
         jobs: dict[str, int] = {}
         lists: dict[Nodes, int] = {(): 0}
-        results, milliseconds, limits, ran_on = [], [], [], []
+        results, milliseconds, limits, ran_on, definitions = [], [], [], [], []
         sparse: dict[str, Any] = {kind: {} for kind in ("retried", *_FIGURES)}
         for position, row in enumerate(rows):
             jobs[row.name] = position
             results.append(row.result)
             milliseconds.append(row.milliseconds)
             limits.append(row.limit)
+            definitions.append(row.definition)
             ran_on.append(lists.setdefault(row.nodes, len(lists)))
             for letter, nodes in row.retried:
                 tried = letter, lists.setdefault(nodes, len(lists))
@@ -123,7 +130,7 @@ class Summary(NamedTuple):
                 for metric, value in getattr(row, kind).items():
                     sparse[kind].setdefault(metric, {})[position] = value
         dense = self._replace(jobs=jobs, results="".join(results), milliseconds=milliseconds, limits=limits)
-        return dense._replace(ran_on=ran_on, nodes=list(lists), **sparse)
+        return dense._replace(ran_on=ran_on, definitions=definitions, nodes=list(lists), **sparse)
 
 
 def encode(summary: Summary) -> bytes:
@@ -150,7 +157,7 @@ def decode(data: bytes) -> Summary:
     jobs, lists = range(len(fields.get("jobs", ()))), range(len(summary.nodes))
     columns = (summary.jobs, summary.results, summary.milliseconds, summary.limits, summary.ran_on)
     _check(all(len(column) == len(jobs) for column in columns) and set(summary.results) <= STATES.keys())
-    _check(max(summary.ran_on, default=0) in lists)
+    _check(max(summary.ran_on, default=0) in lists and len(summary.definitions) in (0, len(jobs)))
     for job, tries in summary.retried.items():
         _check(job in jobs and all(nodes in lists for _, nodes in tries))
     for name in _FIGURES:
@@ -200,7 +207,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(_FIGURES, _figures),
     "variables": lambda texts: tuple(map(_text, texts)),
     "jobs": lambda names: _positions(tuple(names)),
-    "ran_on": lambda column: array("I", column),
+    **dict.fromkeys(("ran_on", "definitions"), lambda column: array("I", column)),
     "nodes": lambda lists: [tuple(map(_text, each)) for each in lists],
     "retried": lambda by_job: {
         int(job): [(_text(letter), int(nodes)) for letter, nodes in tries] for job, tries in by_job.items()

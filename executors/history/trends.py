@@ -58,7 +58,14 @@ class Trends(NamedTuple):
         each = self.configuration
         if not each.is_known:
             return "not recorded"
-        parts = [each.path, each.build, f"on {each.executor}", *(f"--var {var}" for var in each.variables)]
+        site = each.site_file and f"--site {each.site_file}"
+        parts = [
+            each.path,
+            each.build,
+            f"on {each.executor}",
+            site,
+            *(f"--var {var}" for var in each.variables),
+        ]
         return ", ".join(filter(None, parts))
 
 

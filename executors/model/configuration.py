@@ -18,6 +18,7 @@ class Configuration(NamedTuple):
     variables: tuple[str, ...] = ()
     executor: str = ""  # the one that ran the job
     build: str = ""  # for CTest's tests: the folder that a `ctest` key names, and ctest's `-C`
+    site_file: str = ""  # as in `Origin`
 
     @property
     def is_known(self) -> bool:
@@ -26,9 +27,9 @@ class Configuration(NamedTuple):
 
 def of_run(spec: RunSpec) -> Configuration:
     """The part that all of the run's jobs share."""
-    if spec.origin is None:
+    if (origin := spec.origin) is None:
         return Configuration(spec.name, spec.site)
-    return Configuration(spec.name, spec.site, spec.origin.path, spec.origin.variables)
+    return Configuration(spec.name, spec.site, origin.path, origin.variables, site_file=origin.site_file)
 
 
 def _build(job: JobSpec) -> tuple[str, str]:

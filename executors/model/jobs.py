@@ -169,6 +169,7 @@ class Earlier(NamedTuple):
     build: str
     passed: bool
     fell_back: bool = False  # Its result on the next executor of its list counts.
+    definition: int = 0  # as in definition.py; 0 if it is not known
 
 
 class Generates(NamedTuple):
@@ -278,6 +279,7 @@ class Origin(NamedTuple):
     is_ctest: bool = False
     has_variables: bool = False
     executor_is_forced: bool = False
+    site_file: str = ""  # its path, unless the site's name alone finds it
 
 
 class RunSpec(NamedTuple):

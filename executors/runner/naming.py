@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from executors.config import Options, Site, Workflow
+from executors.config.site.search import is_found_by_name
 from executors.config.syntax.templates import VARS_PREFIX
 from executors.history.checkout import checked_out
 from executors.history.store import chosen_folder
@@ -41,6 +42,7 @@ def new_spec(
         is_ctest=ctest_config is not None,
         has_variables=bool(site.variables),
         executor_is_forced=bool(options.executor),
+        site_file=_site_file(site, base if options.name else ""),
     )
     spec = RunSpec(
         id="",
@@ -94,6 +96,17 @@ def variables_of(options: Options) -> tuple[str, ...]:
         f"{name.removeprefix(VARS_PREFIX)}=#{_digest(json.dumps(value))}"
         for name, value in sorted(dict(options.var).items())
     )
+
+
+def _site_file(site: Site, moving: str) -> str:
+    """If the run's folder may move, only a path within that folder tells one site file from another."""
+    if not site.files or not os.path.isfile(site.files[-1]) or is_found_by_name(site.files[-1]):
+        return ""
+    path = os.path.realpath(site.files[-1])
+    if not moving:
+        return path
+    within = os.path.relpath(path, os.path.realpath(moving))
+    return "" if within.startswith("../") else within
 
 
 def _checksum(path: str) -> str:

@@ -42,12 +42,14 @@ def test_each_part_of_a_configuration_keeps_labels_and_baselines_apart(history):
         result = executors.run(file, **{"site": "./here.yaml", **options})["a"]
         return result.state, result.history
 
-    for site in "here", "there":
+    Path("two").mkdir()
+    for site in "here", "there", "two/here":
         Path(f"{site}.yaml").write_text("executors: {other: {type: local}}")
     assert [measure(figure) for figure in (100, 100, 100, 50)][-1] == ("failed", "new_failure")
     others = [
         {"file": "two/j.yaml"},
         {"site": "./there.yaml"},
+        {"site": "two/here.yaml"},
         {"executor": "other"},
         {"executor_key": ["other", "local"]},
         {"var": {"n": "s3cret", "m": 2}},
@@ -100,6 +102,77 @@ def test_failed_runs_what_is_new_left_out_skipped_or_behind_a_failure(project):
     did(project, "jobs.yaml", "--only", "base", "--history", "none", code=1)
     (project.shared / "broken").unlink()
     assert did(project, "jobs.yaml", "--failed") == ["base", "skips", "top"]
+
+
+def test_failed_runs_what_has_changed_and_what_waits_for_it(project):
+    jobs = {
+        "build": SOUND | {"args": ["${{ env.CC }}"]},
+        "test": SOUND | {"needs": "build"},
+        "sized": SOUND | {"env": {"N": "${{ vars.n }}"}},
+        "other": SOUND | {"env": {"TOKEN": "${{ env.TOKEN }}"}},
+    }
+    project.env |= {"CC": "gcc", "TOKEN": "one"}
+    project.jobs(jobs, vars={"n": 1})
+    project.run()
+    project.env |= {"CC": "clang", "TOKEN": "two"}
+    project.jobs(jobs, vars={"n": 2})
+    assert did(project, "jobs.yaml", "--failed", "--retries", "2") == ["build", "sized", "test"]
+    project.jobs(jobs | {"other": jobs["other"] | {"run": f"{NOTE}; true"}}, vars={"n": 2})
+    assert did(project, "jobs.yaml", "--failed", "--poll-interval", "2s") == ["other"]
+
+
+def test_failed_runs_what_is_after_a_job_that_runs(project):
+    jobs = {"start": SOUND, "solve": FRAGILE | {"needs": "start"}, "stop": SOUND | {"after": "start"}}
+    jobs |= {"tool": SOUND, "check": SOUND | {"after": "solve", "needs": "tool"}}
+    jobs |= {"ship": SOUND | {"needs": "check"}, "tidy": SOUND | {"after": "tool"}}
+    project.jobs(jobs | {"apart": SOUND, "later": SOUND | {"after": "apart"}})
+    (project.shared / "broken").touch()
+    project.run(code=1)
+    (project.shared / "broken").unlink()
+    assert did(project, "jobs.yaml", "--failed") == sorted(jobs)
+
+
+def test_clean_does_not_hide_a_failure_that_history_lacks(project):
+    project.jobs({"a": FRAGILE})
+    project.run()
+    (project.shared / "broken").touch()
+    did(project, "jobs.yaml", "--history", "none", code=1)
+    project.command("clean", "--keep", "0")
+    (project.shared / "broken").unlink()
+    assert [did(project, "jobs.yaml", "--failed") for _ in range(2)] == [["a"], []]
+
+
+def test_a_named_run_keeps_its_site_files_apart_and_may_move(tmp_path):
+    def label(folder, site, text):
+        write(tmp_path / folder / "j.yaml", {"a": {"run": text}})
+        (path := tmp_path / folder / site / "site.yaml").parent.mkdir()
+        path.write_text("executors: {other: {type: local}}")
+        return executors.run(tmp_path / folder / "j.yaml", site=str(path), name="ci")["a"].history
+
+    story = [("one", "gcc", "false"), ("one", "clang", "true"), ("two", "gcc", "true")]
+    assert [label(*each) for each in story] == [None, None, "fixed"]
+
+
+def test_failed_tells_two_ctest_tests_of_one_name_apart(project):
+    if not shutil.which("ctest"):
+        missing("ctest")
+    suites.write(project.folder / "build", {})
+    (project.folder / "build/CTestTestfile.cmake").write_text("subdirs(x y)")
+    for folder, job in ("x", SOUND), ("y", FRAGILE):
+        suites.write(project.folder / "build" / folder, {"unit": suites.sh(job["run"])})
+    project.command("ctest", "build")
+    (project.shared / "broken").touch()
+    project.command("ctest", "build", "--failed", "--", "-I", "2,2", code=1)
+    project.command("ctest", "build", "--failed", code=1)
+
+
+def test_excluding_a_generated_job_leaves_out_only_those_beside_it_that_need_it(project):
+    write(project.folder / "more.yaml", {"bad": SOUND, "user": SOUND | {"needs": "bad"}, "good": SOUND})
+    gen = {"run": "cp more.yaml made.yaml", "generates": "made.yaml"}
+    project.jobs({"gen": gen, "ship": SOUND | {"needs": "gen"}})
+    said = project.command("jobs.yaml", "--exclude", "gen/bad")
+    assert "leaves out 1 dependent job: gen/user" in said.stdout + said.stderr
+    assert (project.shared / "did").read_text().split() == ["gen/good", "ship"]
 
 
 def test_failed_finds_new_generated_jobs_and_those_on_another_executor(project):

@@ -10,7 +10,6 @@ from executors.config.jobs.selection import without_passes
 from executors.history.last_results import last_results
 from executors.history.store import Store
 from executors.journal.reader import Reader, latest
-from executors.model.configuration import Configurations
 from tests.testbed.sshd import Sshd
 
 
@@ -50,7 +49,7 @@ def test_failed_goes_by_the_executor_that_last_ran_the_job(measure, history):
         measure(figure, on)
         run = Reader(latest()).run
         earlier = last_results(Store(str(history)), run.spec)
-        return not without_passes([run.jobs[0].spec], earlier, Configurations(run.spec).each)
+        return not without_passes([run.jobs[0].spec], earlier, run.spec)
 
     story = [(1, "first"), ("none", "local"), (1, "local"), ("none", "first"), (1, "local")]
     assert [is_left_out(*each) for each in story] == [True, False, True, False, True]

@@ -20,7 +20,8 @@ from executors.cli.common import flags
 from executors.cli.common.flags import flag
 from executors.cli.common.terminal import complain, say
 from executors.config import parse_duration
-from executors.history.store import chosen_folder
+from executors.history.last_results import note_removal
+from executors.history.store import Store, chosen_folder
 from executors.journal import catalogue
 from executors.journal.catalogue import Entry
 from executors.journal.reader import RUNS
@@ -85,6 +86,8 @@ async def _clean(args: argparse.Namespace, entries: Sequence[Entry], chosen: Seq
             try:
                 say([f"{verb} {await _remove(args, entry, remover)}."])
                 removed.add(entry.folder)
+                for folder in histories if entry.exit_code and not args.dry_run else ():
+                    note_removal(Store(folder), entry.spec, entry.folder)
             except RunBusy as error:
                 say([f"Kept {entry.folder}: {error}."])
             except RunjobsError as error:

@@ -48,7 +48,7 @@ def _without_passed_jobs(spec: RunSpec, jobs: Sequence[JobSpec]) -> tuple[RunSpe
         raise ConfigError(f"--failed: {store.folder} has no finished run of {spec.name}{at_site}")
     for configuration in {each for job in jobs for each in configurations.each(job)}:
         open_suite(store, spec, jobs, configuration)
-    chosen = without_passes(jobs, last_results(store, spec), configurations.each)
+    chosen = without_passes(jobs, last_results(store, spec), spec)
     plans = (plan for job in chosen for plan in (*job.plans, *(job.generates.plans if job.generates else ())))
     used = {plan.executor for plan in plans}
     executors = tuple(each for each in spec.executors if each.name in used or not each.ssh)

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from executors.config.jobs.allocation_time import AllocationTimes
@@ -24,7 +23,6 @@ from executors.config.syntax.variables import Variables, one_or_many
 from executors.ctest import arguments, listing
 from executors.ctest.jobs import Suite
 from executors.model import enclosing
-from executors.model.configuration import Configurations
 from executors.model.errors import ConfigError
 from executors.model.generated import Generated
 from executors.model.jobs import Generates, JobSpec, Plan, RunSpec
@@ -46,11 +44,12 @@ def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated
         return Generated(
             mistake="; ".join(error.problems[:_MISTAKES_SHOWN]) + f"; and {more} more" * (more > 0)
         )
-    chosen = select_generated(made.jobs, rule)
+    with warnings.catch_warnings(record=True, action="always", category=JobWarning) as caught:
+        chosen = select_generated(made.jobs, rule)
+    made = made._replace(notes=(*made.notes, *(f"{each.filename}: {each.message}" for each in caught or ())))
     if job.only_needed:
         chosen = [each._replace(only_needed=True) for each in chosen]
-    choices = partial(Configurations(run).each, generator=job)
-    kept = without_passes(chosen, rule.earlier, choices) if rule.earlier else chosen
+    kept = without_passes(chosen, rule.earlier, run, job) if rule.earlier else chosen
     missing = unmatched(rule.sought, made.jobs)
     found = tuple(choice for choice in rule.sought if choice not in missing)
     made = made._replace(found=found, passed_before=leaves_out_a_test(chosen, kept))

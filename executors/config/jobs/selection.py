@@ -10,9 +10,10 @@ from executors.config.jobs.names import Names
 from executors.config.options import Options
 from executors.config.source.problems import shown, suggestion
 from executors.config.syntax import tables
-from executors.model.configuration import Configuration
+from executors.model.configuration import Configurations
+from executors.model.definition import Definitions
 from executors.model.errors import ConfigError
-from executors.model.jobs import Earlier, Generates, JobSpec
+from executors.model.jobs import Earlier, Generates, JobSpec, RunSpec
 from executors.model.sharing import Numbering, distinct
 from executors.model.words import plural
 
@@ -35,17 +36,25 @@ def select(jobs: Sequence[JobSpec], options: Options) -> list[JobSpec]:
         raise ConfigError("no job matches both --only and --tag")
     if unwanted:
         flag, _ = unwanted[0]
-        excluded = _matching(jobs, unwanted)
-        left_out = with_dependants(excluded, jobs)
-        if dependants := [job.name for job in chosen if job.name in left_out and job.name not in excluded]:
-            names = ", ".join(dependants[:5]) + ", ..." * (len(dependants) > 5)
-            warn_of_option(flag, f"this also leaves out {plural(len(dependants), 'dependent job')}: {names}")
-        chosen = _choose(without(left_out, jobs), options.only, options.tag, must_match=True)
+        chosen = _choose(_excluding(unwanted, jobs, chosen), options.only, options.tag, must_match=True)
         if not (chosen or options.allow_empty):
             raise ConfigError(f"{flag}: no job is left to run")
         chosen = [job.generating(exclude=options.exclude, exclude_tags=options.exclude_tag) for job in chosen]
     _check_for_generators(sought, chosen, jobs)
     return _seeking(chosen, sought)
+
+
+def _excluding(
+    unwanted: Sequence[Choice], jobs: Sequence[JobSpec], chosen: Sequence[JobSpec]
+) -> list[JobSpec]:
+    """Warns of the chosen jobs that go because they need an excluded one."""
+    excluded = _matching(jobs, unwanted)
+    left_out = with_dependants(excluded, jobs)
+    if dependants := [job.name for job in chosen if job.name in left_out and job.name not in excluded]:
+        names = ", ".join(dependants[:5]) + ", ..." * (len(dependants) > 5)
+        flag, _ = unwanted[0]
+        warn_of_option(flag, f"this also leaves out {plural(len(dependants), 'dependent job')}: {names}")
+    return without(left_out, jobs)
 
 
 def unmatched(choices: Sequence[Choice], jobs: Sequence[JobSpec]) -> tuple[Choice, ...]:
@@ -105,7 +114,7 @@ def select_generated(jobs: Sequence[JobSpec], rule: Generates) -> list[JobSpec]:
     """Chooses by all flags but `--failed`."""
     sought = unmatched(rule.sought, jobs)
     if unwanted := _choices(exclude=rule.exclude, exclude_tag=rule.exclude_tags):
-        jobs = without(with_dependants(_matching(jobs, unwanted), jobs), jobs)
+        jobs = _excluding(unwanted, jobs, jobs)
         jobs = [job.generating(exclude=rule.exclude, exclude_tags=rule.exclude_tags) for job in jobs]
     if rule.only or rule.tags:
         jobs = _choose(jobs, rule.only, rule.tags, rule.must_match, rule.adds_all)
@@ -113,27 +122,40 @@ def select_generated(jobs: Sequence[JobSpec], rule: Generates) -> list[JobSpec]:
 
 
 def without_passes(
-    jobs: Sequence[JobSpec], earlier: Sequence[Earlier], choices: Callable[[JobSpec], list[Configuration]]
+    jobs: Sequence[JobSpec], earlier: Sequence[Earlier], run: RunSpec, generator: JobSpec | None = None
 ) -> list[JobSpec]:
     """Returns the jobs that are not known to have passed, and all that they need.
 
-    A pass does not count once a job that it needs has failed, or is new. A job that generates others always
-    runs, since nothing else tells which there are today. It is told which of them have passed.
+    A pass does not count once the job has changed, or a job that it needs has failed, has changed or is new.
+    Nor does it if the job is `after` one that runs. A job that generates others always runs, since nothing
+    else tells which there are today. It is told which of them have passed.
     """
-    known = {(each.job, each.executor, each.build): each for each in earlier}
+    known = {(each.job, each.executor, each.build, each.definition): each for each in earlier}
+    configurations, definitions = Configurations(run), Definitions(run)
     passed = {}
     for job in jobs:
-        results = (known.get((job.name, each.executor, each.build)) for each in choices(job))
+        results = (
+            known.get((job.name, each.executor, each.build, definitions.of(job, plan)))
+            for each, plan in zip(configurations.each(job, generator), job.plans, strict=True)
+        )
         last = next((each for each in results if not (each and each.fell_back)), None)
         passed[job.name] = last.passed if last else None
     checked = [name for job in jobs if job.checks_after and not passed[job.name] for name in job.after]
-    again = with_dependants([*(name for name in passed if passed[name] is None), *checked], jobs)
+    # A CTest test's DEPENDS is only an order. What it needs again, it `brings`.
+    followers = [job._replace(needs=job.after) for job in jobs if job.after and not job.plans[0].expect.ctest]
+    waiters = [*jobs, *followers]
+    again = with_dependants([*(name for name in passed if passed[name] is None), *checked], waiters)
     again.update(name for name in passed if not passed[name])
     below: dict[str, list[Earlier]] = {}
     for each in earlier:
         for slash in re.finditer("/", each.job):
             below.setdefault(each.job[: slash.start()], []).append(each)
-    kept = _with_needs(again.union(job.name for job in jobs if job.generates), jobs)
+    while True:  # A follower brings in what it needs, which may have followers of its own.
+        kept = _with_needs(again.union(job.name for job in jobs if job.generates), jobs)
+        names = {job.name for job in kept}
+        if not (more := with_dependants(names, followers) - names):
+            break
+        again |= with_dependants(more, waiters)
     # What needs a job needs all of its jobs.
     whole = again.union(*distinct(job.needs for job in kept))
     earlier_below = {name: tuple(each) for name, each in below.items() if name not in whole}

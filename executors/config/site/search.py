@@ -25,6 +25,10 @@ def shipped_sites() -> list[str]:
     return list(_shipped())
 
 
+def is_found_by_name(path: str) -> bool:
+    return path in _shipped().values() or os.path.dirname(path) == user_sites_folder()
+
+
 def words_of_sites(key: str, folders: Iterable[str]) -> list[str]:
     """Returns each `name`, or all `features`, of the shipped sites, the user's, and those in `folders`."""
     found: list[str] = []

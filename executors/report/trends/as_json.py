@@ -19,6 +19,7 @@ def write_json(suites: Sequence[Trends], stream: TextIO) -> None:
 def _suite(trends: Trends) -> dict[str, object]:
     each = trends.configuration
     texts = {"site": each.site, "path": each.path, "executor": each.executor, "build": each.build}
+    texts["site_file"] = each.site_file
     named = {key: text or None for key, text in texts.items()}
     return {"run_name": each.name, **named, "vars": each.variables}
 
