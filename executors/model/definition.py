@@ -33,8 +33,8 @@ class Definitions:
         return self._checksum([shared, job.variables, job.disabled, job.unsupported])
 
     def _fields(self, plan: Plan) -> dict[str, object]:
-        fields = plan._asdict() | {"launching": self._launching.get(plan.executor)}
-        fields |= fields.pop("request")._asdict()
+        fields = {**plan._asdict(), **plan.request._asdict(), "launch": self._launching.get(plan.executor)}
+        del fields["request"]
         return {name: value for name, value in fields.items() if name not in _NO_PART}
 
     def _checksum(self, value: object) -> int:
