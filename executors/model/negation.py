@@ -25,7 +25,8 @@ _BEFORE = (
     "{ rj_negated() { while :; do case $#:$1 in 1:0) return 1 ;; 1:141) return 141 ;; *:141) ;; "
     '*:12[679] | *:1[3-5]?) return "$1" ;; 1:*) return 0 ;; esac; shift; done; }; if '
 )
-_AFTER = "; then false; else rj_negated {} 2>/dev/null; fi; }}"
+# A report quotes the failed command if the job's text has it too, which `false` well might.
+_AFTER = "; then test -z rj_negated; else rj_negated {} 2>/dev/null; fi; }}"
 _OF_A_COMMAND = '"$?"'
 _OF_A_PIPELINE = '"$?" ${BASH_VERSION:+"${PIPESTATUS[@]}"} ${ZSH_VERSION:+"${pipestatus[@]}"}'
 
