@@ -76,7 +76,6 @@ class Summary(NamedTuple):
     milliseconds: Sequence[int] = ()
     limits: Sequence[int] = ()
     ran_on: Sequence[int] = ()  # positions in `nodes`
-    definitions: Sequence[int] = ()  # empty in a summary that has none
     nodes: Sequence[Nodes] = ((),)
     retried: Mapping[int, Sequence[tuple[str, int]]] = _NONE
     metrics: Figures = _NONE
@@ -89,6 +88,7 @@ class Summary(NamedTuple):
     last_failure: float = 0  # when
     file_checksum: str = ""  # of the job file, which git may not track
     doubtful: bool = False  # It may be from another configuration, so its passes prove nothing.
+    definitions: Sequence[int] = ()  # a further column of the rows; empty in a summary that has none
 
     @property
     def revision(self) -> str:
