@@ -1,7 +1,6 @@
 """One scheduler on one host, with all that its executors share: queries, outages and node health."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from shlex import join
 
 from executors.core.attempts import life_cycle
@@ -26,8 +25,9 @@ MAX_JOBS = 2000  # We queue at most so many, unless the site says. Slurm's defau
 SUPERSEDE_WAIT = 30.0
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class NodeDown(News):
+    """The scheduler has found a node down on which a job failed a short while ago."""
+
     connection: str
     event: NodeEvent
 

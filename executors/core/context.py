@@ -7,10 +7,11 @@ A part calls the parts below it directly. It tells those above it what has happe
 import heapq
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum
 from itertools import count
 from random import Random
-from typing import TypeVarTuple
+from typing import TypeVarTuple, dataclass_transform
 
 from executors.core.messages import Answer, Effect
 from executors.journal.replay import Run
@@ -26,10 +27,13 @@ class Symbol(Enum):
     __hash__ = object.__hash__
 
 
+@dataclass_transform()
 class News:
     """Something that has happened in one part, and that another has to act on. It is not journalled."""
 
-    __slots__ = ()
+    def __init_subclass__(cls) -> None:
+        """News is only made and matched. Further methods would each add to the start of every run."""
+        dataclass(eq=False, repr=False)(cls)
 
 
 class Context:

@@ -7,7 +7,6 @@ Trouble with one attempt's files stays with that attempt. It is never the job's 
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from shlex import join
 
 from executors.core.attempts.life_cycle import ActiveAttempt
@@ -52,7 +51,6 @@ class Ending:
         self.metrics: Mapping[str, float] = {}
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class AttemptOver(News):
     """An attempt has its verdict, which is yet to be journalled."""
 

@@ -1,7 +1,6 @@
 """A connection's active attempts. This reads their records, and carries out the table in `life_cycle.py`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeGuard
 
@@ -36,21 +35,18 @@ _WORTH_SAYING = 5.0  # After so many seconds, the user is told that we wait for 
 _MAY_HAVE_NEWS = (Stage.QUEUED, Stage.CLAIMING, Stage.RUNNING, Stage.STOPPING, Stage.AWAITING_RECORD)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class AttemptExited(News):
     """An attempt in an allocation has an end record, so its share is free before it has a verdict."""
 
     attempt: ActiveAttempt
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class AttemptLeft(News):
     """An attempt is no longer a member of its scheduler job."""
 
     attempt: ActiveAttempt
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Requeued(News):
     """These attempts of one submission never ran. Their jobs go again, at no cost in retries."""
 

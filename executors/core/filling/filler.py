@@ -7,7 +7,6 @@ A filler holds one executor's ready jobs of some kind, and chooses what is submi
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from executors.core.attempts.life_cycle import ActiveAttempt, Adjustment
@@ -25,7 +24,6 @@ from executors.model.states import Verdict
 from executors.model.submissions import QueueFull
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class NotSubmitted(News):
     """These jobs' attempts have got their verdicts without a submit."""
 

@@ -10,7 +10,6 @@ with a cancel request gets no further attempt, whatever stage the request found 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 
@@ -43,12 +42,12 @@ class JobStage(Enum):
     DONE = auto()
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class JobReady(News):
+    """A job's next attempt may be submitted."""
+
     ready: Ready
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class JobFailed(News):
     """A job that is not allowed to fail has failed for good."""
 

@@ -1,6 +1,5 @@
 """A connection's outages: when to try again, and when to give up."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TypeGuard
 
@@ -18,7 +17,6 @@ class Service(Enum):
     FILES = auto()
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class GaveUp(News):
     """An outage has lasted for `outage_limit`, or cannot end."""
 

@@ -5,7 +5,6 @@ Each call covers all of the connection's scheduler jobs, and at most one of each
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from executors.core.context import Calls, Context, News, earliest, reached
@@ -21,7 +20,6 @@ from executors.model.submissions import Observation, Phase
 _WAITS = (Phase.PENDING, Phase.STARVED, Phase.SUSPENDED, Phase.UNKNOWN)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class SchedulerAnswered(News):
     """A listing or the accounting has told something of these jobs, or has been silent on them."""
 
