@@ -157,7 +157,7 @@ def test_a_job_sees_nothing_of_the_agents_step(project):
             "SLURM_NPROCS",
         ),
         *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"),
-        *("RUNJOBS_OWN_ID", "RUNJOBS_OWN_PID", "RUNJOBS_OWN_RECORDS"),
+        *("RUNJOBS_OWN_BIN", "RUNJOBS_OWN_ID", "RUNJOBS_OWN_PID", "RUNJOBS_OWN_RECORDS"),
     }
     assert shares.get("SLURM_CPU_BIND", "none") == "none"
     for name in ("SHLVL", "PWD", "SLURM_PROCID", "SLURM_NODEID", "SLURM_NNODES", "RUNJOBS_TASKS"):

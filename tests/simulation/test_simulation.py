@@ -7,6 +7,7 @@ from tests.simulation.scale import run_many
 from tests.simulation.story import FAULTS, Story
 
 
+@pytest.mark.timeout(900)
 def test_every_invariant_holds_through_every_kind_of_fault_and_every_transition():
     """It goes on past its 400 seeds, with those that have a theme, until the rarest transition is made."""
     dealt, crashes = set(), 0
