@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import anyio
-import anyio.lowlevel
 
 from executors.core.messages import Findings, Matches
 from executors.ctest.patterns import for_python
@@ -31,7 +30,6 @@ T = TypeVar("T")
 SMALL = 1 << 16
 CPU_SECONDS = 120.0  # Time that a search spends waiting for a busy machine does not count.
 _NO_ANSWER = 1800.0  # After this, the file system is taken to hang.
-_MOST_WORKERS = 4
 _PLAIN_TEXT = re.compile(r"(?:[^.^$*+?{}[\]\\|()]|\\\W)*")
 # A worker is sent its source, so it starts quickly and needs no file of ours.
 _MODULES = [
@@ -78,7 +76,6 @@ class _Worker:
 
 
 _idle: list[_Worker] = []
-_limiter = anyio.lowlevel.RunVar[anyio.CapacityLimiter]("searches")
 os.register_at_fork(after_in_child=_idle.clear)
 
 
@@ -158,13 +155,12 @@ async def _ask(
     here: Transport, path: str, search: Callable[[list[str], bytes], list[T]], patterns: list[str]
 ) -> list[T] | str:
     """Gives a result for each pattern, or says that the search used up its CPU time."""
-    head = await here.read(path, 0, SMALL) if patterns else b""
-    whole = len(head) < SMALL
-    if whole and all(map(_PLAIN_TEXT.fullmatch, patterns)):  # This is sure to be quick.
-        return search(patterns, head)
-    content = head.decode("latin-1") if whole else None
+    if all(map(_PLAIN_TEXT.fullmatch, patterns)):  # In a small file, such a search is sure to be quick.
+        head = await here.read(path, 0, SMALL) if patterns else b""
+        if len(head) < SMALL:
+            return search(patterns, head)
     try:
-        reply = await _search([search.__name__, patterns, path, content, CPU_SECONDS])
+        reply = await _search([search.__name__, patterns, path, CPU_SECONDS])
     except (OSError, RuntimeError) as error:  # The second is raised if no thread can be started.
         raise Unreachable(f"{path} could not be searched: {str(error) or 'it took too long'}") from error
     if reply is None:
@@ -174,17 +170,15 @@ async def _ask(
 
 
 async def _search(request: Sequence[object]) -> list[Any] | None:
-    if (limiter := _limiter.get(None)) is None:
-        _limiter.set(limiter := anyio.CapacityLimiter(_MOST_WORKERS))
-    async with limiter:
-        worker = _take_worker()
-        try:
-            with anyio.fail_after(_NO_ANSWER):
-                reply = await in_thread(worker.ask, request)
-        except BaseException:
-            worker.process.kill()
-            raise
-        _idle.append(worker)
+    """The core limits how many searches are made at once, and so the number of workers."""
+    worker = _take_worker()
+    try:
+        with anyio.fail_after(_NO_ANSWER):
+            reply = await in_thread(worker.ask, request)
+    except BaseException:
+        worker.process.kill()
+        raise
+    _idle.append(worker)
     if isinstance(reply, str):
         raise OSError(reply)
     return reply

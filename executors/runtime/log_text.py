@@ -1,4 +1,4 @@
-"""A log as the text that patterns see, a piece at a time. It is part of the program in `matcher.py`."""
+"""Gives a log as the text that patterns see, a piece at a time. It is part of the program in `matcher.py`."""
 
 import codecs
 import re
@@ -7,7 +7,7 @@ from typing import Protocol
 
 PIECE = 1 << 16
 _LONGEST_ESCAPE = 2100
-# Colours and cursor movements, the choice of a character set that `tput sgr0` adds, titles and links.
+# This finds colours and cursor movements, the character set that `tput sgr0` chooses, titles and links.
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]{0,200}[ -/]{0,4}[@-~]\x0f?|[()][0-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\))"
 )
@@ -31,7 +31,7 @@ def as_written(log: Log, start: int = 0, end: int | None = None) -> Iterator[str
 
 
 def as_shown(log: Log, start: int = 0, end: int | None = None) -> Iterator[str]:
-    """Without escape sequences. CRLF ends a line as LF does, and so does the lone CR of a progress bar."""
+    """Leaves out escape sequences. CRLF ends a line as LF does, and so does the lone CR of a progress bar."""
     held = ""
     for piece in _without_escapes(as_written(log, start, end)):
         piece = held + piece
@@ -60,7 +60,7 @@ def _without_escapes(pieces: Iterable[str]) -> Iterator[str]:
 
 
 def as_ctest_keeps(log: Log) -> Iterator[str]:
-    """One character for each byte, since CMake's patterns work on bytes."""
+    """Gives one character for each byte, since CMake's patterns work on bytes."""
     held, in_a_line = b"", False
     for block in _blocks(log, 0, len(log)):
         text = held + block.replace(b"\0", b"\n")
@@ -77,7 +77,7 @@ def _without_tags(text: bytes) -> str:
 
 
 def spans_from_the_end(log: Log) -> Iterator[tuple[int, int]]:
-    """Where each stretch begins and ends. It holds whole lines, and only one if it is over a PIECE long."""
+    """Gives the bounds of stretches of whole lines. One that is over a PIECE long has only one line."""
     end = len(log)
     while end > 0:
         start = max(end - PIECE, 0)

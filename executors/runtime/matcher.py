@@ -14,7 +14,7 @@ import sys
 from executors.runtime.log_text import PIECE, Log, as_ctest_keeps, as_shown, as_written, spans_from_the_end
 from executors.runtime.windows import AROUND, Outcome, Pattern, search, windows
 
-MEGABYTES = 100  # a search gets its CPU time anew for each so many
+MEGABYTES = 100  # A search gets its CPU time anew for each so many.
 # A comma is taken for part of a number only before any point; `1.5,2.5` is a list.
 _NUMBER = re.compile(
     r"(?:(?<![\w)-])[+-])?(?:[0-9]+(?:,[0-9]+)*(?:\.[0-9]+|\.(?=[edqEDQ]))?|(?<![\w.])\.[0-9]+)"
@@ -42,7 +42,7 @@ def find_each_as_ctest(patterns: list[str], log: Log) -> list[Outcome]:
 
 
 def last_of_each(patterns: list[str], log: Log) -> list[str | None]:
-    """For each pattern, its group in the last line that it matches; or its whole match, if it has none.
+    """Gives each pattern's group in the last line that it matches, or its whole match if it has no group.
 
     It reads from the end, since results are mostly printed last.
     """
@@ -66,7 +66,7 @@ def last_of_each(patterns: list[str], log: Log) -> list[str | None]:
 
 
 def _whole_number(found: re.Match[str]) -> str:
-    """The group, with the rest of a number in which it begins or ends: not 1.5 for 1.5e+09, nor 5 for -5.
+    """Widens the group to a number in which it begins or ends: it is not 1.5 for 1.5e+09, nor 5 for -5.
 
     What the pattern spells out beside the group, such as a comma between two fields, stays out.
     """
@@ -109,17 +109,14 @@ class _File:
         return data
 
 
-def _answer(name: str, patterns: list[str], path: str, content: str | None, cpu_seconds: float) -> object:
-    def within_its_time(log: Log) -> object:
-        seconds = cpu_seconds * max(len(log) / 1e6 / MEGABYTES, 1)
-        signal.setitimer(signal.ITIMER_PROF, seconds)  # its signal ends this process
-        return globals()[name](patterns, log)
-
+def _answer(name: str, patterns: list[str], path: str, cpu_seconds: float) -> object:
     try:
-        if content is not None:
-            return within_its_time(content.encode("latin-1"))
         with open(path, "rb", buffering=0) as file:
-            return within_its_time(_File(file.fileno()))
+            log = _File(file.fileno())
+            signal.setitimer(signal.ITIMER_PROF, cpu_seconds * max(len(log) / 1e6 / MEGABYTES, 1))
+            return globals()[name](patterns, log)
+    except FileNotFoundError:
+        return globals()[name](patterns, b"")
     except (OSError, ValueError, MemoryError) as error:
         return str(error) or "memory ran out"
     finally:
@@ -127,7 +124,7 @@ def _answer(name: str, patterns: list[str], path: str, content: str | None, cpu_
 
 
 def serve() -> None:
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)  # This ends the process when its CPU time is used up.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for request in sys.stdin:
         print(json.dumps(_answer(*json.loads(request))), flush=True)
