@@ -33,6 +33,7 @@ class Analysis:
     def __init__(self, runs: Sequence[Summary]) -> None:
         """`runs` are oldest first."""
         self._runs = runs
+        self._revisions = [run.revision for run in runs]
         self._broken = broken_runs(runs)
         self.tries = tries_of_troubled_jobs(runs)
         self._bad = bad_nodes(runs, self.tries)
@@ -100,7 +101,7 @@ class Analysis:
                 return False
         if any(one.failed and not other.failed and one.run == other.run for one, other in pairwise(tries)):
             return True
-        revisions = [self._runs[each.run].revision for each in tries]
+        revisions = [self._revisions[each.run] for each in tries]
         passed = {code for each, code in zip(tries, revisions, strict=True) if code and not each.failed}
         failures = (index for start, end in stretches for index in range(start, end))
         if any(revisions[index] in passed and tries[index].run not in self._broken for index in failures):

@@ -151,9 +151,10 @@ class Recall(Past):
 
         analysis, changes = Analysis(runs), []
         for name in analysis.tries.keys() & summary.jobs.keys():
-            label, detail, commit, *_ = analysis.standing(name)
-            if label and summary.results[summary.jobs[name]] in (PASSED, FAILED):
-                changes.append(Change(self._run.by_name[name].number, label, detail, commit))
+            if summary.results[summary.jobs[name]] in (PASSED, FAILED):
+                label, detail, commit, *_ = analysis.standing(name)
+                if label:
+                    changes.append(Change(self._run.by_name[name].number, label, detail, commit))
         used = {node for nodes in summary.nodes for node in nodes}
         return changes, [each for each in analysis.node_findings() if each.node in used]
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from executors.history.summary import CHARGED, FAILED, PASSED, Nodes, Summary
@@ -37,8 +38,8 @@ def tries_of_troubled_jobs(runs: Sequence[Summary]) -> dict[str, list[Try]]:
 def streaks(tries: Sequence[Try]) -> Iterator[tuple[int, int]]:
     """Tells where each stretch of failures begins, and where the next pass is."""
     start = 0
-    for failed, some in groupby(tries, key=lambda each: each.failed):
-        end = start + sum(1 for _ in some)
+    for failed, some in groupby(tries, key=attrgetter("failed")):
+        end = start + len(list(some))
         if failed:
             yield start, end
         start = end
