@@ -317,13 +317,8 @@ signal.raise_signal(signal.SIGTERM)
     assert (done.returncode, done.stdout) == (-signal.SIGTERM, "-15 passed\nhandled\n")
 
 
-async def test_a_handle_stands_for_the_jobs_that_its_job_adds():
-    def adding(name, text):
-        return Job(name, run=f"echo 'jobs: {{a: {{run: {text}}}}}' >{name}.yaml", generates=f"{name}.yaml")
-
+async def test_the_exit_code_and_a_job_that_needs_a_generating_job_tell_of_the_jobs_that_it_adds():
     async with Runner() as runner:
-        result = await (await runner.submit(adding("bad", "exit 3")))
-        assert (result.state, result.reason, result.detail) == ("failed", "exit_code", "bad/a: exit code 3")
-        slow = await runner.submit(adding("slow", "echo $$ >forever.pid; exec sleep 600"))
-        await asyncio.to_thread(eventually, Path("forever.pid").exists, "it runs")
-        assert (await slow.cancel()).state == "cancelled"
+        await runner.submit(Job("bad", run="echo 'jobs: {a: {run: exit 3}}' >bad.yaml", generates="bad.yaml"))
+        result = await (await runner.submit(Job("all", run="true", needs="bad")))
+    assert (result.state, result.detail, runner.exit_code) == ("skipped", "it needs bad/a, which failed", 1)

@@ -14,7 +14,7 @@ from executors.journal.replay import JobState
 from executors.model.jobs import JobSpec
 from executors.runner import library, naming
 from executors.runner.live import Live
-from executors.runner.results import Result
+from executors.runner.results import Result, result_with_generated
 from executors.schedulers import TYPES
 
 
@@ -71,7 +71,10 @@ class PluginRun:
         )
 
     async def result(self, job: JobState, name: str) -> Result:
-        return replace(await self.live.result(job), name=name)
+        """A test stands for its job and for those that the job adds, so this waits for all of them."""
+        for each in self.live.run.with_generated([job]):
+            await self.live.result(each)
+        return replace(result_with_generated(self.live.run, job), name=name)
 
     async def close(self) -> None:
         """Jobs whose tests were never reached, as after `-x` or Ctrl-C, are cancelled."""

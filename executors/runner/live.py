@@ -17,7 +17,7 @@ from executors.model.states import Reason, Verdict
 from executors.report import stale
 from executors.runner import termination
 from executors.runner.driver import Driver
-from executors.runner.results import Event, Result, events_of, result_with_generated
+from executors.runner.results import Event, Result, events_of, result_of
 
 _BY_CALLER = Verdict(Reason.USER, "cancelled by the program that submitted it")
 _GUARD = "runjobs guard"
@@ -113,13 +113,11 @@ class Live:
             self._driver.engine.cancel(unfinished, _BY_CALLER)
 
     async def result(self, job: JobState) -> Result:
-        """Also waits for the jobs that it adds."""
-        for each in self.run.with_generated([job]):
-            while not each.final:
-                self.check_open()
-                await self._ends.setdefault(each.number, anyio.Event()).wait()
-            self._driver.engine.told.add(each.number)
-        return result_with_generated(self.run, job)
+        while not job.final:
+            self.check_open()
+            await self._ends.setdefault(job.number, anyio.Event()).wait()
+        self._driver.engine.told.add(job.number)
+        return result_of(self.run, job)
 
     def events(self, until_closed: bool) -> AsyncIterator[Event]:
         async def read(feed: _Feed) -> AsyncIterator[Event]:

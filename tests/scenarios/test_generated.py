@@ -139,10 +139,7 @@ async def test_cancelling_a_job_cancels_what_it_generated(tmp_path, monkeypatch)
             executors.Job("g", **writes({"a": {"run": "sleep 600"}}), env={"SHARED": "."})
         )
         after = await runner.submit(executors.Job("end", needs="g", run="true"))
-        async for event in runner.events():
-            if (event.job, event.state) == ("g", "passed"):
-                break
-        assert (await generator.cancel()).state == (await generator).state == "cancelled"
+        assert (await generator).state == (await generator.cancel()).state == "passed"
         assert (await after).detail == "it needs g/a, which was cancelled"
 
 
