@@ -1,1 +1,1 @@
-"""`upload` and `download`: which files travel, and what becomes of those that are there already."""
+"""Decides which files `upload` and `download` move, and what becomes of those that are there already."""

@@ -20,7 +20,7 @@ _SPARE_LINES = 1000
 
 
 def digest(path: str) -> str:
-    """Of a file's content, or of a link's text. Empty for anything else."""
+    """Stands for a file's content, or for a link's text. It is empty for anything else."""
     mode = os.lstat(path).st_mode
     if stat.S_ISLNK(mode):
         return f"link to {os.readlink(path)}"
@@ -37,7 +37,7 @@ def stamp(path: str) -> str:
 
 
 class Entry(NamedTuple):
-    """One file, as a download left it."""
+    """Describes one file as a download left it."""
 
     digest: str
     stamp: str
@@ -57,7 +57,7 @@ class Ledger:
 
     def __init__(self, base: str) -> None:
         self.files: dict[str, Entry] = {}
-        self.jobs: defaultdict[str, set[str]] = defaultdict(set)  # by request, those that made it
+        self.jobs: defaultdict[str, set[str]] = defaultdict(set)  # Each request has the jobs that made it.
         self._folder = os.path.join(base, RUNS)
         self._path = os.path.join(self._folder, f"downloads-{os.getuid()}.jsonl")
         self._inode = self._offset = 0

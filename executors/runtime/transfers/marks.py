@@ -1,4 +1,4 @@
-"""Remote files whose times tell, by the host's own clock, whether another file is older than some event."""
+"""Names remote files whose times tell, by the host's own clock, whether a file is older than some event."""
 
 from executors.jobscript.paths import RunPaths
 from executors.model.attempts import AttemptSpec

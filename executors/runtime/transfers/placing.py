@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from executors import privacy
-from executors.runtime.transfers.facts import Download
+from executors.runtime.transfers.choosing import Download
 from executors.runtime.transfers.ledger import Entry, digest, stamp
 from executors.transport.ssh.archives import stays_inside
 
@@ -47,7 +47,7 @@ def _clear_stale_files(one: Download) -> None:
         if entry.run == one.first_id:
             is_stale = entry.job in one.jobs
             named.discard(name)
-        else:  # a run of only some jobs leaves the results of the others
+        else:  # A run of only some jobs leaves the results of the others.
             if entry.request not in all_run_again:
                 all_run_again[entry.request] = one.ledger.jobs[entry.request] <= one.run.by_name.keys()
             is_stale = name in named or all_run_again[entry.request]
@@ -55,7 +55,7 @@ def _clear_stale_files(one: Download) -> None:
             _set_aside(one, name, "downloaded earlier but not left by this attempt, and so moved to")
     for name in sorted(named - one.current):
         if os.path.isfile(one.path(name)):
-            one.conflict("the job did not write this, so move away the file of that name here", name)
+            one.conflicts["the job did not write this, so move away the file of that name here"].append(name)
 
 
 def _place(one: Download, name: str, new: str) -> None:
@@ -64,49 +64,44 @@ def _place(one: Download, name: str, new: str) -> None:
     if not os.path.lexists(new) or (
         os.path.islink(new) and not stays_inside(os.readlink(new), os.path.dirname(path), root)
     ):
-        one.note("not fetched, being no plain file or a link that leads outside", name)
+        one.notes["not fetched, being no plain file or a link that leads outside"].append(name)
         return
     if not os.path.islink(new):
         privacy.restrict(new, _withheld(one, name))
     content, entry, sent = digest(new), one.ledger.files.get(key), one.uploaded.get(key)
-    is_ours = bool(entry and entry.describes(path))
-    if sent and sent.digest == content and not is_ours:
+    ours = entry if entry and entry.describes(path) else None
+    if sent and sent.digest == content and not ours:
         return
     if why := _obstacle(one, name):
         _keep_apart(one, name, new, why)
         return
     if os.path.lexists(path):
-        here = entry.digest if entry and is_ours else digest(path)
-        if here != content and (why := _claim_to(one, name, here, entry, is_ours)):
+        here = ours.digest if ours else digest(path)
+        if here != content and (why := _claim_to(one, name, here, ours)):
             _keep_apart(one, name, new, why)
             return
         if not (os.path.islink(path) or os.path.islink(new)):
             privacy.restrict(new, privacy.withheld_by(os.stat(path).st_mode))
-        is_own = entry and is_ours and (entry.run == one.first_id or _asked_before(one, entry))
+        is_own = ours and (ours.run == one.first_id or one.jobs & one.ledger.jobs[ours.request])
         if not (here == content or is_own or (sent and sent.digest == here)):
             _set_aside(one, name, "in the way of the job's own, and so moved to")
     _make_folder(one, os.path.dirname(name))
     _move(new, path)
-    submit = one.marks.submitted
-    author = one.attempt if submit in one.listing and not one.is_before(name, submit) else ""
-    about = one.task.spec.name, author, one.request, one.source_of(name), one.version(name)
+    author = one.attempt if one.submitted in one.listing and not one.is_before(name, one.submitted) else ""
+    about = one.task.spec.name, author, one.request, *one.origin(name)
     one.entries[key] = Entry(content, stamp(path), one.first_id, *about)
 
 
-def _asked_before(one: Download, entry: Entry) -> bool:
-    return not one.jobs.isdisjoint(one.ledger.jobs[entry.request])
-
-
-def _claim_to(one: Download, name: str, here: str, entry: Entry | None, is_ours: bool) -> str:
-    """Why the file that is here has to stay, if it does. `here` is its digest."""
-    if entry and is_ours:
-        from_elsewhere = entry.run == one.first_id and entry.source != one.source_of(name)
-        if from_elsewhere and entry.job not in one.jobs:
-            return f"{entry.job} has downloaded another file to this name"
-        return ""
+def _claim_to(one: Download, name: str, here: str, ours: Entry | None) -> str:
+    """Says why the file that is here has to stay, if it does. `here` is its digest, and `ours` its entry."""
+    if ours:
+        is_another = (
+            ours.run == one.first_id and ours.source != one.origin(name)[0] and ours.job not in one.jobs
+        )
+        return f"{ours.job} has downloaded another file to this name" if is_another else ""
     if sent := one.uploaded.get(one.key(name)):
         return "" if sent.digest == here else "it was changed here after its upload"
-    if entry:
+    if one.key(name) in one.ledger.files:
         return "it was changed here after its last download"
     is_new = os.lstat(one.path(name)).st_mtime > one.run.started
     return "it was written here during the run" if is_new else ""
@@ -130,7 +125,7 @@ def _no_folder(one: Download, name: str) -> str:
 
 
 def _withheld(one: Download, name: str) -> int:
-    """By the remote file and its folders. The run's own is only as private as the folder here."""
+    """Goes by the remote file and its folders. The run's own is only as private as the folder here."""
     folders = [*one.folders_above, *map(str, PurePosixPath(name).parents)]
     if os.path.normpath(one.source) == os.path.normpath(one.paths.base):
         folders = folders[:-1]
@@ -149,23 +144,24 @@ def _make_folder(one: Download, name: str) -> None:
 
 
 def _set_aside(one: Download, name: str, sentence: str) -> None:
-    one.note(f"{sentence} {_put_aside(one, one.path(name), 'earlier', name)}", name)
+    one.notes[f"{sentence} {_put_aside(one, one.path(name), 'earlier', name)}"].append(name)
 
 
 def _keep_apart(one: Download, name: str, new: str, why: str) -> None:
     folder = _put_aside(one, new, "fetched", name)
-    one.conflict(f"not replaced, as {why} (the job's own is in {folder})", name)
+    one.conflicts[f"not replaced, as {why} (the job's own is in {folder})"].append(name)
 
 
 def _put_aside(one: Download, path: str, kind: str, name: str) -> str:
     """Returns the folder. It is private, since those that hid the file are left behind."""
-    os.makedirs(one.aside, 0o700, exist_ok=True)
-    kept = os.path.join(one.aside, kind, name)
+    aside = os.path.join(one.run.folder, "set-aside", f"{one.task.job}.{one.task.serial}")
+    os.makedirs(aside, 0o700, exist_ok=True)
+    kept = os.path.join(aside, kind, name)
     os.makedirs(os.path.dirname(kept), exist_ok=True)
     while kind == "earlier" and os.path.lexists(kept):
         kept += "~"
     _move(path, kept)
-    return os.path.join(one.aside, kind)
+    return os.path.join(aside, kind)
 
 
 def _move(source: str, target: str) -> None:

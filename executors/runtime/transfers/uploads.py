@@ -19,7 +19,7 @@ from executors.runtime.transfers.ledger import Ledger, digest
 from executors.transport.base import File, Listed, Transport
 
 _FORMAT = 1
-_LONGEST_LIST = 1 << 30  # bytes
+_MOST_BYTES = 1 << 30
 # A folder that was given as --run-dir may hold the user's files beside these.
 _OF_A_RUN = (layout.JOURNAL, layout.LOCK, layout.WRITER, "jobs", "records", "scripts", "batches", "set-aside")
 
@@ -34,26 +34,22 @@ class Sent(NamedTuple):
         return bool(mark and (found.size, found.modified) == self[:2] and found.changed <= mark.changed)
 
 
-def first_id(run: Run) -> str:
-    return run.spec.first[0] if run.spec.first else run.spec.id
-
-
 def address(paths: RunPaths, path: str) -> str:
     """Tells a remote file from those of other folders and other hosts."""
     return f"{paths.spec.ssh.hosts[0] if paths.spec.ssh else ''}:{os.path.normpath(path)}"
 
 
 async def read_list(transport: Transport, paths: RunPaths) -> dict[str, Sent]:
-    """By their paths under the run's remote folder."""
+    """Gives the files that were sent, by their paths under the run's remote folder."""
     with suppress(ValueError, TypeError, KeyError):
-        found = json.loads(await transport.read(marks.uploaded(paths), 0, _LONGEST_LIST))
+        found = json.loads(await transport.read(marks.uploaded(paths), 0, _MOST_BYTES))
         if found["format"] == _FORMAT:
             return {name: Sent(*each) for name, each in found["files"].items()}
     return {}
 
 
 async def send(transport: Transport, paths: RunPaths, run: Run) -> None:
-    """Once for each run and remote folder, whatever executors share that, and also if the run resumes."""
+    """Sends once for each run and remote folder, even if executors share that or the run resumes."""
     done = f"{paths.folder}/uploaded"
     if await transport.collect([done]):
         return
@@ -62,20 +58,21 @@ async def send(transport: Transport, paths: RunPaths, run: Run) -> None:
     folders = {os.path.relpath(each, base) for each in (run.folder, *(run.spec.first or ())[1:])} - {"."}
     own = {f"{folder}/{name}" for folder in folders for name in _OF_A_RUN}
 
-    def came_from_there(name: str, content: str) -> bool:
+    def is_there(name: str, content: str) -> bool:
+        """Says whether the file was sent with this content, or was downloaded from there."""
+        if name in sent and sent[name].digest == content:
+            return True
         if not ledger.files:
             ledger.catch_up()
-        entry = ledger.files.get(name)
-        return bool(
-            entry and (entry.digest, entry.source) == (content, address(paths, f"{paths.base}/{name}"))
-        )
+        entry, source = ledger.files.get(name), address(paths, f"{paths.base}/{name}")
+        return bool(entry and (entry.digest, entry.source) == (content, source))
 
     def is_wanted(name: str, path: str) -> bool:
         if name in own or os.path.basename(name) == RUNS:
             return False
         if not (content := digest(path)):
             return True
-        if (name in sent and sent[name].digest == content) or (sent and came_from_there(name, content)):
+        if sent and is_there(name, content):
             return False
         found = os.lstat(path)
         sent[name] = Sent(found.st_size, int(found.st_mtime), content)
