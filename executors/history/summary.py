@@ -135,7 +135,7 @@ class Summary(NamedTuple):
 
 def encode(summary: Summary) -> bytes:
     fields: dict[str, Any] = {"format": FORMAT, **summary._asdict(), "retried": dict(summary.retried)}
-    fields |= fields.pop("configuration")._asdict()
+    fields |= fields.pop("configuration")._asdict() | {"jobs": list(summary.jobs)}
     for name in _FIGURES:
         fields[name] = {metric: [list(each), list(each.values())] for metric, each in fields[name].items()}
     return (json.dumps(fields, separators=(",", ":"), default=list) + "\n").encode()
@@ -172,7 +172,8 @@ def _read(fields: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
 @lru_cache(maxsize=8)
 def _positions(names: tuple[str, ...]) -> dict[str, int]:
     """Runs that have the same jobs share one table of their names."""
-    return {_text(name): position for position, name in enumerate(names)}
+    _check(set(map(type, names)) <= {str})
+    return {name: position for position, name in enumerate(names)}
 
 
 def _figures(written: dict[str, Any]) -> Figures:

@@ -78,16 +78,28 @@ def trends(runs: Sequence[Summary], names: Sequence[str]) -> Trends:
         for metric, values in run.metrics.items():
             for position, value in values.items():
                 metrics.setdefault(jobs[position], {}).setdefault(metric, {})[number] = value
-    records = [_record(runs, name, metrics.get(name, {}), analysis.standing(name)) for name in names]
+    # Runs with the same jobs share one table of them. A job that a run lacks gets the position -1.
+    tables = {id(run.jobs): run.jobs for run in runs}
+    positions = {key: [jobs.get(name, -1) for name in names] for key, jobs in tables.items()}
+    results = (map((run.results + ABSENT).__getitem__, positions[id(run.jobs)]) for run in runs)
+    times = (map([*run.milliseconds, -1].__getitem__, positions[id(run.jobs)]) for run in runs)
+    rows = zip(names, map("".join, zip(*results, strict=True)), zip(*times, strict=True), strict=True)
+    records = [_record(runs, *row, metrics.get(row[0], {}), analysis.standing(row[0])) for row in rows]
     return Trends(runs, records, analysis.node_findings())
 
 
-def _record(runs: Sequence[Summary], name: str, metrics: Metrics, standing: Standing) -> Record:
-    letters = "".join([run.results[run.jobs[name]] if name in run.jobs else ABSENT for run in runs])
-    times = [run.milliseconds[run.jobs[name]] if name in run.jobs else -1 for run in runs]
+def _record(
+    runs: Sequence[Summary],
+    name: str,
+    letters: str,
+    times: Sequence[int],
+    metrics: Metrics,
+    standing: Standing,
+) -> Record:
     passes = _times(letters, times, PASSED)
     timed = passes or _times(letters, times, FAILED)
-    advice = time_advice(runs[len(letters.rstrip(ABSENT)) - 1].row(name).limit, passes)
+    latest = runs[len(letters.rstrip(ABSENT)) - 1]
+    advice = time_advice(latest.limits[latest.jobs[name]], passes)
     return Record(name, letters, times, median(timed) / 1000 if timed else None, metrics, standing, advice)
 
 

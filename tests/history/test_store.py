@@ -107,6 +107,11 @@ def test_no_wrong_field_gets_past_the_decoder(history, command):
                 command("--html", "page.html")
 
 
+def test_a_summary_lists_the_names_of_its_jobs(history):
+    play(history, 0, b="p", a="f")
+    assert json.loads(max(history.glob("*/*/*")).read_text())["jobs"] == ["b", "a"]
+
+
 def test_a_run_that_ends_twice_counts_once(history, command):
     play(history, 0, a="p")
     play(history, 1, a="f")

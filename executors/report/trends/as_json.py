@@ -12,7 +12,8 @@ FORMAT = 1
 
 def write_json(suites: Sequence[Trends], stream: TextIO) -> None:
     nodes = [finding._asdict() | _suite(each) for each in suites for finding in each.nodes]
-    jobs = (_job(record) | _suite(each) for each in suites for record in each.records)
+    about = zip(suites, map(_suite, suites), strict=True)
+    jobs = (_job(record) | suite for each, suite in about for record in each.records)
     stream.writelines(json_pieces({"format": FORMAT, "nodes": nodes}, "jobs", jobs))
 
 
