@@ -147,3 +147,15 @@ def test_the_pend_limit_fires_only_on_a_query_from_after_it_and_takes_the_claim_
     assert driven.reasons("a") == [Reason.PEND_TIMEOUT]
     order = [type(effect) for _, effect in driven.calls]
     assert order.index(m.TakeClaims) < order.index(m.Cancel)
+
+
+def test_a_cancelled_job_that_may_yet_start_in_its_pack_is_left_for_resume_to_stop():
+    driven = Driven(*(job(name, pack=Pack(2, 2)) for name in "ab"), outage_limit=5)
+    driven.wait(1)
+    driven.answers = dict.fromkeys([m.TakeClaims, m.ScanRecords], down)
+    driven.send(m.CancelJobs([0], Verdict(Reason.USER)))
+    driven.wait(30)
+    assert driven.reasons("a") == [Reason.UNREACHABLE]
+    driven.answers = {}
+    driven.resume()
+    assert driven.reasons("a") == [Reason.USER]

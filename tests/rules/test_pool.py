@@ -407,3 +407,14 @@ def test_jobs_that_each_have_a_size_of_their_own_all_run_and_few_kinds_are_looke
             driven.write(name, 0, then_wait=0)
         driven.wait(1.5)
     assert driven.run.counts[State.PASSED] == 150
+
+
+def test_a_node_that_died_while_no_runner_watched_is_not_taken_for_a_timeout():
+    driven = Shared(job("a", allocation=TWO, infra_retries=0))
+    driven.begin("1")
+    driven.write("a")
+    driven.silent.update(*driven.where("a"))
+    driven.set("1", Phase.ENDED, cause=Reason.TIMEOUT)
+    driven.resume()
+    driven.wait(200)
+    assert driven.reasons("a") == [Reason.NODE_FAIL]

@@ -22,6 +22,7 @@ from executors.model.words import duration
 
 WRAPPER_STOPS = 10.0  # A wrapper takes at most so long to notice its cancel file and end the job.
 LEAST_OVERDUE = 25.0  # Past its limit, a job may ignore SIGTERM for as long as the scheduler grants.
+AGENTS_ARE_READ = 2.0  # Within so long, an allocation reads the status of an agent that owes it an answer.
 FRESH = 0.1  # A job that starts in this first part of an allocation's time has nearly all of it.
 
 
@@ -257,6 +258,8 @@ def _awaiting_record(attempt: ActiveAttempt, timing: Timing, now: float) -> Step
     elif attempt.stored.packed and (final.cause or final.signal):
         # It may have passed shortly before its pack was ended, and must not run again.
         deadline = since + timing.lost_after
+        if attempt.scheduler_job.is_allocation:  # Or its node had died, which takes as long to find out.
+            deadline = timing.after_outage(since) + timing.lost_after + AGENTS_ARE_READ
     elif final.cause or final.signal or not timing.queued:
         deadline = since
     elif final.code == 0 and attempt.start and not needs_record:

@@ -219,8 +219,10 @@ class Tracker:
         evidence = checks.evidence(
             attempt, self._timing, own_reason, allocation.started if allocation else None
         )
-        # Once it has started, neither a stop that did not reach it nor an unconfirmed exit code is a verdict.
-        unknown = own_reason if out_of_reach and attempt.started_at is not None else None
+        # A stop that did not reach it is no verdict, nor is an unconfirmed exit code. One that has not
+        # started is stopped by the cancel of its scheduler job, but may yet start in one that goes on.
+        cancelled = attempt.scheduler_job.stage is scheduler_job.Stage.CANCELLING
+        unknown = own_reason if out_of_reach and (attempt.started_at is not None or not cancelled) else None
         ending = Ending(attempt, unknown or judge(evidence), evidence, may_still_run=out_of_reach)
         self._remove(attempt, self._what_is_left(attempt, out_of_reach))
         if out_of_reach:

@@ -138,7 +138,8 @@ class Allocation:
         context = self._context
         assert self.nodes
         every = min(agents_idle_limit(self._spec) / 3, max(5, len(self.nodes.by_name) / 10))
-        if not self.is_ending and (self._pinged_all_at is None or context.due(self._pinged_all_at + every)):
+        # The first ping goes out even if it has ended, since a node may have died while no runner watched.
+        if self._pinged_all_at is None or (not self.is_ending and context.due(self._pinged_all_at + every)):
             self._pinged_all_at = context.now
             self._to_ping.update(self.nodes.by_name)
             context.due(context.now + every)
