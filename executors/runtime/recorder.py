@@ -1,4 +1,4 @@
-"""The one way in which a run changes: an event is applied, journalled, and passed to the listeners."""
+"""Changes a run in the one way that there is: an event is applied, journalled, and passed to listeners."""
 
 from collections.abc import Callable
 

@@ -171,7 +171,9 @@ class SchedulerJob:
 
     @property
     def ticket(self) -> Ticket:
-        return self._ticket._replace(id=self.id)
+        if self._ticket.id != self.id:
+            self._ticket = self._ticket._replace(id=self.id)
+        return self._ticket
 
     @property
     def is_pack(self) -> bool:
