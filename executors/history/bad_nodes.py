@@ -56,10 +56,11 @@ def bad_nodes(runs: Sequence[Summary], tries: Mapping[str, Sequence[Try]]) -> li
                 by_jobs[node] += count / len(own)
     for number, count in cases_in_run.items():
         run = runs[number]
-        used = Counter(position for position in run.ran_on if position)
+        used = Counter(run.ran_on)
+        with_nodes = used.total() - used[0]
         for position, times in used.items():
             for node in run.nodes[position]:
-                by_runs[node] += count * times / used.total()
+                by_runs[node] += count * times / max(with_nodes, 1)
 
     found, total = [], cases_in_run.total()
     for node, own_cases in cases.items():

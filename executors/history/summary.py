@@ -34,6 +34,7 @@ Nodes = tuple[str, ...]
 Figures = Mapping[str, Mapping[int, float]]  # by metric, and then by the job's position
 
 _NONE: Mapping[Any, Any] = MappingProxyType({})
+_text = str.__str__  # This gives a text back, and raises TypeError for anything else.
 _FIGURES = ("metrics", "baselines", "levels")
 
 
@@ -126,7 +127,7 @@ class Summary(NamedTuple):
             for letter, nodes in row.retried:
                 tried = letter, lists.setdefault(nodes, len(lists))
                 sparse["retried"].setdefault(position, []).append(tried)
-            for kind in _FIGURES:
+            for kind in _FIGURES if row.metrics or row.baselines or row.levels else ():
                 for metric, value in getattr(row, kind).items():
                     sparse[kind].setdefault(metric, {})[position] = value
         dense = self._replace(jobs=jobs, results="".join(results), milliseconds=milliseconds, limits=limits)
@@ -172,8 +173,7 @@ def _read(fields: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
 @lru_cache(maxsize=8)
 def _positions(names: tuple[str, ...]) -> dict[str, int]:
     """Runs that have the same jobs share one table of their names."""
-    _check(set(map(type, names)) <= {str})
-    return {name: position for position, name in enumerate(names)}
+    return {_text(name): position for position, name in enumerate(names)}
 
 
 def _figures(written: dict[str, Any]) -> Figures:
@@ -182,11 +182,6 @@ def _figures(written: dict[str, Any]) -> Figures:
         _check(all(map(math.isfinite, values)))
         found[metric] = dict(zip(array("I", positions), values, strict=True))
     return found
-
-
-def _text(value: Any) -> str:
-    _check(isinstance(value, str))
-    return str(value)
 
 
 def _moment(value: float) -> float:

@@ -26,12 +26,15 @@ def tries_of_troubled_jobs(runs: Sequence[Summary]) -> dict[str, list[Try]]:
         failed = (each.start() for each in re.finditer(FAILED, run.results))
         found.update((names[position], []) for position in (*failed, *run.retried))
     for number, run in enumerate(runs):
+        passes = [Try(number, False, nodes) for nodes in run.nodes]  # Most tries are one of these few.
         for name in run.jobs.keys() & found.keys():
             position, tries = run.jobs[name], found[name]
             for letter, nodes in run.retried.get(position, ()):
                 tries.append(Try(number, True, run.nodes[nodes], letter == CHARGED))
-            if (result := run.results[position]) in (PASSED, FAILED):
-                tries.append(Try(number, result == FAILED, run.nodes[run.ran_on[position]]))
+            if (result := run.results[position]) == PASSED:
+                tries.append(passes[run.ran_on[position]])
+            elif result == FAILED:
+                tries.append(Try(number, True, run.nodes[run.ran_on[position]]))
     return found
 
 
