@@ -1,6 +1,7 @@
-# Has ctest run one test, whose program did not exist when the tests were listed. The list then lacks its
-# whole command. $1 is shell text with its settings, and the rest is ctest's command. Stderr is as in test.sh.
 # shellcheck shell=bash
+# Has ctest run one test, whose program did not exist when the tests were listed. The list then lacks its command.
+#
+# It takes shell text that defines rj_prepare, and then ctest's command. It leaves stdout and stderr as test.sh does.
 set +eu
 rj_verdict() {
     printf 'runjobs: %s\n' "$1" >&2

@@ -17,7 +17,7 @@ from executors.model.words import duration
 
 _SIGNALS = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
 _TIME_FOR_SETUP = 300.0  # If a test's own clock keeps its limit, the job's limit is this much longer.
-_CLOCK = "rj_limit="  # This begins the settings of a test that needs clock.sh.
+_CLOCK = "rj_clock_limit="  # This begins the settings of a test that needs clock.sh.
 _PATTERNS = ("PASS_REGULAR_EXPRESSION", "FAIL_REGULAR_EXPRESSION", "SKIP_REGULAR_EXPRESSION")
 
 
@@ -248,7 +248,7 @@ class Suite:
         if not (settings or (limit and (limit % 1 or plan.setup))):
             return "", limit
         text = f"{_CLOCK}{_seconds(limit)}; " + "".join(
-            f"rj_{name}={value}; " for name, value in settings.items()
+            f"rj_clock_{name}={value}; " for name, value in settings.items()
         )
         return text, longest + _TIME_FOR_SETUP if limit else None
 

@@ -1,6 +1,8 @@
-# Lists a build folder's tests. Arguments: the folder, the resource file or '', and those for ctest.
-# What ctest's own list leaves out comes first, on lines that begin with "runjobs: ".
 # shellcheck shell=bash
+# Lists a build folder's tests.
+#
+# It takes the folder, the resource file or an empty word, and the arguments for ctest. It leaves ctest's own list on
+# stdout. What that list lacks comes first, on lines that begin with "runjobs: ".
 set +eu
 refuse() {
     printf 'runjobs: error %s\n' "$1"
@@ -28,7 +30,7 @@ if [ -n "$resources" ]; then
     [ -r "$resources" ] || refuse "the resource file $resources cannot be read from $PWD"
     printf 'runjobs: resources %s\n' "$(tr -d '\r\n' <"$resources")"
 fi
-case $version in 3.2[7-9].* | 3.3[01].*) # these have properties that their lists leave out
+case $version in 3.2[7-9].* | 3.3[01].*) # These have properties that their lists leave out.
     find . -name CTestTestfile.cmake -exec grep -Eho 'GENERATED_RESOURCE_SPEC_FILE|TIMEOUT_SIGNAL_NAME' {} + |
         sort -u | sed 's/^/runjobs: unlisted /'
     ;;

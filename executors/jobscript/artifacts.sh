@@ -1,181 +1,50 @@
-# Copies an attempt's artifacts. The wrapper runs it when the job has ended; the runner does if the
-# wrapper was killed first. POSIX sh, after the settings rj_most_bytes and rj_most_files.
+# shellcheck shell=bash
+# Copies an attempt's artifacts. The wrapper runs it when the job has ended, and the runner does if the wrapper was
+# killed first. It is a program of its own.
 #
-#     FILES.d/            RUNJOBS_JOB_DIR
-#     FILES.artifacts/    the copies
-#     FILES.notes         a sentence for whatever was not kept; written last, so it also says "done"
-#
-# shellcheck shell=sh disable=SC2012,SC2016,SC2086,SC2154,SC3043
+# It takes the two limits below, which evidence.py writes, and a call of rj_keep or rj_offer. An attempt's
+# RUNJOBS_JOB_DIR is FILES.d. It leaves the copies in FILES.artifacts, and a sentence in FILES.notes for whatever was
+# not kept. That file is written last, so it also says that the work is done.
 
-rj_newline='
-'
+rj_most_bytes=0 rj_most_files=0
+rj_real_files='' rj_real_cwd='' # FILES and the job's working folder, with no link in either
+rj_newline=$'\n'
+IFS='' # An unquoted glob is expanded, but not split.
+unset CDPATH
 
-rj_note() {
-    [ $((rj_noted += 1)) -gt 20 ] || printf '%s\n' "$*"
-}
-
-# rj_find TOP EXPRESSION...: as find, but it passes over the folders of any run. They grow with each job.
-rj_find() {
-    local top="$1"
-    shift
-    find "$top" \( -name .runjobs -o -name "*$rj_newline*" -o -type d \
-        \( -name jobs -o -name records -o -name batches -o -name scripts -o -name set-aside \) \
-        -exec test -f {}/../journal.jsonl \; \) -prune -o "$@"
-}
-
-# rj_expand GLOB: prints its matches in the current folder. `**/` stands for any number of folders.
-rj_expand() {
-    case /$1 in
-    /.) echo . ;;
-    */'**'/*)
-        rj_glob=/$1
-        for rj_top in .${rj_glob%%/'**'/*}; do
-            rj_find "$rj_top" -name '.?*' ! -path "$rj_top" -prune -o -type d -print
-        done | while read -r rj_folder; do rj_existing "$rj_folder"/${rj_glob#*/'**'/}; done
-        ;;
-    *) rj_existing ./$1 ;;
-    esac
-} 2>/dev/null
-
-rj_existing() {
-    for rj_path; do
-        case $rj_path in *"$rj_newline"* | */.. | */../* | */. | */./*) continue ;; esac
-        if [ -e "$rj_path" ] || [ -h "$rj_path" ]; then printf '%s\n' "${rj_path%/}"; fi
-    done
-}
-
-# Reads paths, and prints the files and links that they are or hold.
-rj_walk() {
-    while read -r rj_path; do
-        if [ ! -d "$rj_path" ]; then
-            printf '%s\n' "$rj_path"
-        elif rj_is_own "$(cd -P "$rj_path" && pwd -P)/"; then
-            rj_find "$rj_path/" \( -type f -o -type l \) -print
-        else
-            printf '%s\n' "$rj_path"
-        fi
-    done
-} 2>/dev/null
-
-# Whether this path, which has no link in it, is in one of the job's folders.
-rj_is_own() {
-    case $1 in "$rj_real_files".d/* | "${rj_real_cwd%/}"/*) return 0 ;; esac
-    return 1
-}
-
-# The run's own files hold other jobs' output and forwarded variables.
-rj_is_of_the_run() {
-    [ "$rj_real_cwd" != "$rj_real_files.d" ] || return 1
-    case ${1#"${rj_real_files%/*/*/*}"/} in
-    jobs/* | batches/* | records/* | scripts/* | wrappers/* | set-aside/* | journal.jsonl) return 0 ;;
-    esac
-    return 1
-}
-
-# rj_list_folders FOLDER: as `ls -l`, it and those above it, up to the first that holds the copies too.
-rj_list_folders() {
-    local folder="$1"
-    set --
-    while [ "${rj_real_files#"$folder"/}" = "$rj_real_files" ]; do
-        set -- "$@" "$folder"
-        folder=${folder%/*}
-    done
-    [ $# = 0 ] || ls -ldnq "$@"
-}
-
-# rj_describe FILE: sets rj_size, and rj_hidden_from to those who cannot read the file, as chmod calls them.
-rj_describe() {
-    local line IFS=' '
-    [ -r "$1" ] && line=$(ls -ldnq "$1") || return
-    [ "${1%/*}" = "$rj_listed" ] || rj_listed=${1%/*} rj_listing=$(rj_list_folders "${1%/*}")
-    case $rj_newline$line$rj_newline$rj_listing in
-    *"$rj_newline"-???-??-* | *"$rj_newline"d?????[!xs]??[!xt]*) rj_hidden_from=go ;;
-    *"$rj_newline"-??????-* | *"$rj_newline"d????????[!xt]*) rj_hidden_from=o ;;
-    *) rj_hidden_from='' ;;
-    esac
-    set -- ${line%%/*}
-    rj_size=$5
-}
-
-# rj_create FILE HIDDEN_FROM: makes it ready to be written. A folder's default ACL overrides the umask.
-rj_create() {
-    [ -d "${1%/*}" ] || mkdir -p "${1%/*}" || return
-    [ -z "$2" ] || { (umask "$2-rwx" && true >"$1") && chmod "$2-rwx" "$1"; }
-}
-
-# Reads the paths of files under the current folder, copies them, and prints the notes.
-rj_copy() {
-    rj_bytes=0 rj_count=0 rj_noted=0 rj_folder='' rj_listed=/
-    while read -r rj_path; do
-        rj_name=${rj_path#./}
-        [ "${rj_path%/*}" = "$rj_folder" ] || rj_folder=${rj_path%/*} rj_real_folder=$(cd -P "${rj_path%/*}" && pwd -P)
-        rj_real=$rj_real_folder/${rj_path##*/}
-        [ ! -h "$rj_real" ] || rj_real=$(readlink -f "$rj_real")
-        if ! rj_is_own "$rj_real"; then
-            rj_note "$rj_name was not kept: a link leads out of the job's folders."
-        elif [ ! -f "$rj_real" ] || rj_is_of_the_run "$rj_real"; then
-            continue
-        elif [ $rj_count -ge "$rj_most_files" ]; then
-            echo "Only the first $rj_most_files files were kept."
-            break
-        elif ! rj_describe "$rj_real"; then
-            rj_note "$rj_name was not kept: it cannot be read."
-        elif [ $((rj_bytes + rj_size)) -gt "$rj_most_bytes" ]; then
-            rj_note "$rj_name was not kept: an attempt keeps $((rj_most_bytes / 1048576)) MB at most."
-        else
-            rj_copy=$rj_files.artifacts/$rj_name
-            # The file may still be growing.
-            if rj_create "$rj_copy" "$rj_hidden_from" &&
-                { [ "$rj_size" = 0 ] || head -c "$rj_size" <"$rj_real"; } >"$rj_copy"; then
-                rj_bytes=$((rj_bytes + rj_size)) rj_count=$((rj_count + 1))
-            else
-                rm -f "$rj_copy"
-                rj_note "$rj_name was not kept: its copy cannot be written."
-            fi
-        fi
-    done
-    [ $rj_noted -le 20 ] || echo "$((rj_noted - 20)) more files were not kept."
-} 2>/dev/null
-
-rj_locate() {
-    rj_files=$1
-    rj_real_files=$(cd -P "${1%/*}" && pwd -P)/${1##*/}
-    rj_real_cwd=$(cd -P "$2" && pwd -P) || rj_real_cwd=$rj_real_files.d
-} 2>/dev/null
-
-rj_matches_in() {
-    [ -n "$(cd "$1" && rj_expand "$2")" ]
-} 2>/dev/null
-
-# rj_keep FILES CWD GLOB...: what matches in RUNJOBS_JOB_DIR is kept already.
+# rj_keep FILES CWD GLOB...
+# What matches in RUNJOBS_JOB_DIR is kept already.
 rj_keep() {
-    [ -e "$1.out" ] && [ ! -e "$1.notes" ] || return 0
-    rj_locate "$1" "$2"
+    local files=$1 glob notes
+    [[ -e $files.out && ! -e $files.notes ]] || return 0
+    rj_locate "$files" "$2"
     shift 2
-    rj_notes=$(
-        for rj_each; do
-            rj_matches_in "$rj_real_cwd" "$rj_each" || rj_matches_in "$rj_files.d" "${rj_each#'$RUNJOBS_JOB_DIR/'}" ||
-                printf 'Nothing matched %s.\n' "$rj_each"
+    notes=$(
+        for glob; do
+            rj_matches_in "$rj_real_cwd" "$glob" || rj_matches_in "$files.d" "${glob#\$RUNJOBS_JOB_DIR/}" ||
+                printf 'Nothing matched %s.\n' "$glob"
         done
-        [ "$rj_real_cwd" != "$rj_real_files.d" ] && cd "$rj_real_cwd" || exit
-        for rj_each; do rj_expand "$rj_each"; done | rj_walk | sed 's,/\./,/,g; s,//*,/,g' | awk '!seen[$0]++' | rj_copy
+        [[ $rj_real_cwd != "$rj_real_files.d" ]] && cd "$rj_real_cwd" || exit
+        for glob; do rj_expand "$glob"; done | rj_walk | sed 's,/\./,/,g; s,//*,/,g' | awk '!seen[$0]++' |
+            rj_copy "$files"
     )
-    printf '%s' "${rj_notes:+$rj_notes$rj_newline}" >"$rj_files.notes"
+    printf %s "${notes:+$notes$rj_newline}" >"$files.notes"
 }
 
-# rj_offer FILES...: prints the number, from 0, of each whose RUNJOBS_JOB_DIR is small enough to be fetched
-# whole. Of the others, as much is copied as the limits allow.
+# rj_offer FILES...
+# Prints the number, from 0, of each attempt whose RUNJOBS_JOB_DIR is small enough to be fetched whole.
+# Of the others, as much is copied as the limits allow.
 rj_offer() {
-    rj_number=0
-    for rj_each; do
-        if [ -d "$rj_each.d" ] && [ ! -h "$rj_each.d" ]; then
-            if rj_is_small "$rj_each.d"; then
-                echo $rj_number
-            elif rj_locate "$rj_each" "$rj_each.d" && cd "$rj_each.d"; then
-                echo . | rj_walk | rj_copy >>"$rj_each.notes"
+    local files number=0
+    for files; do
+        if [[ -d $files.d && ! -h $files.d ]]; then
+            if rj_is_small "$files.d"; then
+                echo "$number"
+            elif rj_locate "$files" "$files.d" && cd "$files.d"; then
+                echo . | rj_walk | rj_copy "$files" >>"$files.notes"
             fi
         fi
-        rj_number=$((rj_number + 1))
+        number=$((number + 1))
     done
 }
 
@@ -184,6 +53,138 @@ rj_is_small() {
         /^-/ { bytes -= $5 } (files -= NR > 1) < 0 || bytes < 0 { exit 1 }'
 } 2>/dev/null
 
-# An unquoted glob is then expanded, but not split.
-IFS=''
-unset CDPATH
+# rj_locate FILES CWD
+rj_locate() {
+    rj_real_files=$(cd -P "${1%/*}" && pwd -P)/${1##*/}
+    rj_real_cwd=$(cd -P "$2" && pwd -P) || rj_real_cwd=$rj_real_files.d
+} 2>/dev/null
+
+# --- Finding the files
+
+# rj_matches_in FOLDER GLOB
+rj_matches_in() {
+    [[ $(cd "$1" && rj_expand "$2") ]]
+} 2>/dev/null
+
+# rj_expand GLOB
+# Prints its matches in the current folder. `**/` stands for any number of folders.
+# shellcheck disable=SC2086 # The glob is to be expanded.
+rj_expand() {
+    local glob=/$1 top folder
+    case $glob in
+    /.) echo . ;;
+    */'**'/*)
+        for top in .${glob%%/'**'/*}; do
+            rj_find "$top" -name '.?*' ! -path "$top" -prune -o -type d -print
+        done | while read -r folder; do rj_existing "$folder"/${glob#*/'**'/}; done
+        ;;
+    *) rj_existing .$glob ;;
+    esac
+} 2>/dev/null
+
+rj_existing() {
+    local path
+    for path; do
+        case $path in *"$rj_newline"* | */.. | */../* | */. | */./*) continue ;; esac
+        if [[ -e $path || -h $path ]]; then printf '%s\n' "${path%/}"; fi
+    done
+}
+
+# rj_find TOP EXPRESSION...
+# Works as `find` does, but passes over the folders of any run, which grow with each job.
+rj_find() {
+    find "$1" \( -name .runjobs -o -name "*$rj_newline*" -o -type d \
+        \( -name jobs -o -name records -o -name batches -o -name scripts -o -name set-aside \) \
+        -exec test -f {}/../journal.jsonl \; \) -prune -o "${@:2}"
+}
+
+# Reads paths, and prints the files and links that they are or hold.
+rj_walk() {
+    local path
+    while read -r path; do
+        if [[ -d $path ]] && rj_is_own "$(cd -P "$path" && pwd -P)/"; then
+            rj_find "$path/" \( -type f -o -type l \) -print
+        else
+            printf '%s\n' "$path"
+        fi
+    done
+} 2>/dev/null
+
+# Says whether this path, which has no link in it, is in one of the job's folders.
+rj_is_own() {
+    [[ $1 == "$rj_real_files".d/* || $1 == "${rj_real_cwd%/}"/* ]]
+}
+
+# The run's own files hold other jobs' output and forwarded variables.
+rj_is_of_the_run() {
+    [[ $rj_real_cwd != "$rj_real_files.d" ]] || return 1
+    case ${1#"${rj_real_files%/*/*/*}"/} in
+    jobs/* | batches/* | records/* | scripts/* | wrappers/* | set-aside/* | journal.jsonl) return 0 ;;
+    esac
+    return 1
+}
+
+# --- Copying them
+
+# rj_copy FILES
+# Reads the paths of files under the current folder, copies them, and prints the notes.
+rj_copy() {
+    local copies=$1.artifacts path name folder='' real_folder real listed=/ above entry size why
+    local bytes=0 count=0 refused=0 fifth_word='^([^ ]+ +){4}([0-9]+)'
+    while read -r path; do
+        name=${path#./} why=''
+        [[ ${path%/*} == "$folder" ]] || folder=${path%/*} real_folder=$(cd -P "${path%/*}" && pwd -P)
+        real=$real_folder/${path##*/}
+        [[ ! -h $real ]] || real=$(readlink -f "$real")
+        if ! rj_is_own "$real"; then
+            why="a link leads out of the job's folders"
+        elif [[ ! -f $real ]] || rj_is_of_the_run "$real"; then
+            continue
+        elif ((count >= rj_most_files)); then
+            echo "Only the first $rj_most_files files were kept."
+            break
+        elif [[ ! -r $real ]] || ! entry=$(ls -ldnq "$real") || [[ ! $entry =~ $fifth_word ]]; then
+            why='it cannot be read'
+        elif size=${BASH_REMATCH[2]}; ((bytes + size > rj_most_bytes)); then
+            why="an attempt keeps $((rj_most_bytes / 1048576)) MB at most"
+        else
+            [[ ${real%/*} == "$listed" ]] || listed=${real%/*} above=$(rj_list_folders "${real%/*}")
+            if rj_copy_one "$real" "$copies/$name" "$size" "$entry$rj_newline$above"; then
+                bytes=$((bytes + size)) count=$((count + 1))
+            else
+                rm -f "$copies/$name"
+                why='its copy cannot be written'
+            fi
+        fi
+        [[ ! $why ]] || ((++refused > 20)) || printf '%s was not kept: %s.\n' "$name" "$why"
+    done
+    ((refused <= 20)) || echo "$((refused - 20)) more files were not kept."
+} 2>/dev/null
+
+# rj_list_folders FOLDER
+# Lists it and those above it as `ls -l` does, up to the first that holds the copies too.
+rj_list_folders() {
+    local folder=$1 folders=()
+    while [[ $rj_real_files != "$folder"/* ]]; do
+        folders+=("$folder")
+        folder=${folder%/*}
+    done
+    ((${#folders[@]} == 0)) || ls -ldnq "${folders[@]}"
+}
+
+# rj_copy_one FILE COPY SIZE LISTING
+# LISTING has the modes of the file and its folders. The copy is hidden from those who cannot read the file.
+rj_copy_one() {
+    local file=$1 copy=$2 size=$3 hidden_from=''
+    case $rj_newline$4 in
+    *"$rj_newline"-???-??-* | *"$rj_newline"d?????[!xs]??[!xt]*) hidden_from=go ;;
+    *"$rj_newline"-??????-* | *"$rj_newline"d????????[!xt]*) hidden_from=o ;;
+    esac
+    [[ -d ${copy%/*} ]] || mkdir -p "${copy%/*}" || return
+    if [[ $hidden_from ]]; then
+        # A folder's default ACL overrides the umask.
+        (umask "$hidden_from-rwx" && true >"$copy") && chmod "$hidden_from-rwx" "$copy" || return
+    fi
+    # The file may still be growing.
+    { ((size == 0)) || head -c "$size" <"$file"; } >"$copy"
+}

@@ -3,6 +3,8 @@
 The line defines `rj_job`, which turns a fork of the wrapper into the job, and then calls `rj_attempt`.
 It holds only what is short or the attempt's own. Scripts, `setup` and long lists of variables go in
 files that are named by their content, so that any number of jobs share one copy.
+
+A resumed run may give the line to the agents of an earlier release, so it calls only what their wrapper has.
 """
 
 import math
@@ -19,7 +21,7 @@ from executors.jobscript import evidence, own_nodes, setup, source, streams
 from executors.jobscript.paths import RunPaths, encode, working_folder
 from executors.model import layout, negation, references
 from executors.model.attempts import AttemptSpec, time_limit
-from executors.model.jobs import Plan
+from executors.model.jobs import Plan, Streams
 from executors.transport.base import File
 
 _SH_FAMILY = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
@@ -28,6 +30,7 @@ _NEVER_FORWARDED = ("RUNJOBS_ID", "SHELLOPTS", "BASHOPTS")
 _SETUP_SHELL = ["bash", "-e", "-o", "pipefail"]
 _READY = 'echo ready >>"$rj_start_record"; set +a; rj_record=$rj_start_record; unset rj_start_record'
 _LONGEST_INLINE = 400
+_NO_STREAMS = Streams()
 # A profile or `setup` may have put the scheduler's clients in front of those of clients.sh.
 _GUARD_CLIENTS_AGAIN = (
     '{ case $PATH in "${RUNJOBS_OWN_BIN-}":*) ;; *) PATH=${RUNJOBS_OWN_BIN:+$RUNJOBS_OWN_BIN:}$PATH; esac; }'
@@ -51,13 +54,13 @@ def attempt_call(
 ) -> Call:
     """`environ` is the submitter's. `extra` are further variables, which the job's own outrank."""
     plan, abilities = task.plan, paths.abilities
-    guarded = bool(abilities.own_view.guarded_clients)
-    launch = _launch(plan, paths.folder, evidence.trap_options(task.spec.run, plan), guarded)
+    launch = _launch(plan, paths.folder, bool(abilities.own_view.guarded_clients))
     text = text_to_run(task.spec.run, plan)
-    script = _shared(paths.folder, text + "\n" * (not text.endswith("\n")))
+    # With an empty line after `run`, failing_command.py can tell its last command from the end of the file.
+    script = _shared(paths.folder, text.removesuffix("\n") + ("\n" if plan.from_script else "\n\n"))
     files = [*launch.files, script]
-    steps = [launch.find_shell, abilities.hide_array and "rj_hide_array"]
-    if packed and abilities.hide_pack and not plan.allocation:
+    steps = [launch.find_shell, "rj_hide_array" * (abilities.array_size > 1)]
+    if packed and not plan.allocation:
         steps.append("rj_hide_pack")
     if forwards(plan, paths):
         forwarded = encode(_referenced(plan, environ) + _forwarded(plan.pass_env, environ, paths))
@@ -70,11 +73,9 @@ def attempt_call(
     mpirun = ("RUNJOBS_MPIRUN", own_nodes.mpirun(task, paths, packed, beside_others))
     steps.append(_export([*_our_variables(task, paths, packed), mpirun, *extra]))
     steps.append(own_nodes.step(task, paths, beside_others))
-    steps += [abilities.adapt_launcher and "rj_adapt_launcher"]
-    if redirections := list(streams.steps(task, paths, packed, _word)):
+    if plan.streams != _NO_STREAMS and (redirections := list(streams.steps(task, paths, packed, _word))):
         steps += [f'rj_read "$rj_dir/{_store(files, paths.folder, source("streams.sh"))}"', *redirections]
-    steps += [*launch.env, _export(task.spec.variables)]
-    steps += ["rj_guard_clients" * guarded, launch.command]
+    steps += [*launch.env, _export(task.spec.variables), launch.command]
 
     limit, limit_name = time_limit(plan, paths.spec)
     limits = f"{math.ceil(limit or 0)} {limit_name} {math.ceil(plan.silence_timeout or 0)}"
@@ -115,7 +116,7 @@ class _Launch(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _launch(plan: Plan, folder: str, trap_options: str | None, guarded: bool) -> _Launch:
+def _launch(plan: Plan, folder: str, guarded: bool) -> _Launch:
     files: list[File] = []
 
     def stored(text: str) -> str:
@@ -149,13 +150,15 @@ def _launch(plan: Plan, folder: str, trap_options: str | None, guarded: bool) ->
     if guarded and (login or plan.setup):
         first.append(_GUARD_CLIENTS_AGAIN)
     prepare = ""
-    if trap_options is not None:
+    if evidence.gets_trap(plan):
         store = partial(_store, files, folder)
-        trap = evidence.set_trap(folder, store)
+        # `set -E` hands a job's own ERR trap on to its functions too. So it is added only where a crash
+        # inside a function's pipeline could otherwise pass as the failure that is expected.
+        trap = evidence.set_trap(folder, store, in_functions=_may_fail(plan))
         if first:
             first.append(f"{{ . {quote(stored(trap))}; }} 2>/dev/null")
         else:
-            prepare = f"rj_with_trap {store(evidence.startup_file(trap, trap_options))}; "
+            prepare = f"rj_with_trap {store(evidence.startup_file(trap))}; "
     if plan.setup:
         prepare = 'export rj_start_record="$rj_records.start"; '
     if first:
@@ -166,6 +169,10 @@ def _launch(plan: Plan, folder: str, trap_options: str | None, guarded: bool) ->
     program, find_shell = _word(shell[0]), ""
     if (in_shell or first) and any(name == "PATH" for name, _ in plan.env):
         program, find_shell = '"$rj_shell"', f"rj_shell=$(command -v {program}) || rj_shell={program}"
+    elif program == "bash" and not plan.pass_env:
+        program = (
+            '"${rj_bash:-bash}"'  # This spares two searches of PATH, which may begin in the run's folder.
+        )
     words = [program, *map(_word, shell[1:]), '"$rj_script"', *map(_word, plan.args)]
     # A syntax error ends a shell with a code that a program may choose too. `zsh -n` fails for sound texts.
     named = plan.shell[: 1 + (posixpath.basename(plan.shell[0]) == "env")]
@@ -211,7 +218,9 @@ def _word(text: str) -> str:
 
 def _export(variables: Iterable[tuple[str, str]], quoted: Callable[[str], str] = _word) -> str:
     def word(value: str) -> str:
-        parts = enumerate(references.split(value))
+        if len(pieces := references.split(value)) == 1:
+            return quoted(value)
+        parts = enumerate(pieces)
         return "".join(f'"${REFERENCED}{part}"' if place % 2 else quoted(part) for place, part in parts)
 
     words = " ".join(f"{name}={word(value)}" for name, value in variables)
@@ -249,6 +258,6 @@ def _forwarded(patterns: Sequence[str], environ: Mapping[str, str], paths: RunPa
         # With `command`, a name that the shell keeps read-only does not end the job.
         line = f"command export {name}={quote(value)} 2>/dev/null || :\n"
         if paths.inherits_env:  # what the scheduler has set or changed stays
-            line = f'[ -n "${{{name}+set}}" ] && [ -z "{paths.abilities.env_withheld_text}" ] || {line}'
+            line = f'[ -n "${{{name}+set}}" ] && [ -z "${{rj_env_withheld-}}" ] || {line}'
         lines.append(line)
     return "".join(lines)

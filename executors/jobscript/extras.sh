@@ -1,27 +1,54 @@
-# The wrapper reads this only for an attempt that has `artifacts`, `stacks` or `generates`, after the settings
-# that evidence.py writes.
-# shellcheck shell=sh disable=SC2034,SC2154
+# shellcheck shell=bash
+# The wrapper reads this only for an attempt that has `artifacts`, `stacks` or `generates`.
+#
+# It takes the settings below, which evidence.py writes after it. It leaves what artifacts.sh and stacks.sh do,
+# and `stop=unwritten` in the start record of a job that did not write the file that it generates.
+source state.sh
 
-rj_extras=1 rj_stacks_taken=''
+rj_extras=1
+rj_artifacts_program='' rj_stacks_program='' # their paths in the run's folder
+rj_stacks_at=0                               # the second at which stacks are taken at the latest
+rj_generated='' rj_old_generated=''          # the file that the job generates, and a place for an earlier one
 
-# The timer calls this once a second. Where the scheduler's own limit may come before ours, the stacks are
-# taken at rj_stacks_at.
-rj_on_tick() {
-    [ -n "$rj_stacks_program" ] && [ -z "$rj_stacks_taken" ] && [ "$rj_why" != cancel ] || return 0
-    [ -n "$rj_why" ] || [ "$rj_used" -ge "$rj_stacks_at" ] || return 0
-    [ -z "$rj_why" ] || echo "stop=$rj_why" >>"$rj_records.start"
-    rj_stacks_taken=1
-    /bin/sh "$rj_dir/$rj_stacks_program" job "$rj_files" "$rj_mark" "$rj_records" "$rj_nodes" \
+# rj_take_stacks SECONDS WHY
+# The timer calls this once a second, with its reason to stop the job if it has one. It fails until stacks are due.
+rj_take_stacks() {
+    local used=$1 why=$2
+    [[ $rj_stacks_program && $why != cancel ]] || return 1
+    [[ $why ]] || ((used >= rj_stacks_at)) || return 1
+    [[ ! $why ]] || echo "stop=$why" >>"$rj_records.start"
+    "$BASH" -p "$rj_dir/$rj_stacks_program" job "$rj_files" "$rj_mark" "$rj_records" "$rj_nodes" \
         </dev/null >/dev/null 2>&1
-    [ -n "$rj_why" ] ||
-        echo "== note Taken after $rj_used s, ahead of the scheduler's own limit." >>"$rj_files.stacks"
-    rj_before=$rj_second rj_second=${SECONDS:-$(date +%s)}
-    rj_by_clock=$((rj_by_clock + rj_second - rj_before))
+    [[ $why ]] || echo "== note Taken after $used s, ahead of the scheduler's own limit." >>"$rj_files.stacks"
+    return 0
 }
 
-# If the scheduler is about to kill us, the end record matters more, and the runner makes the copies.
 rj_after_job() {
-    [ -z "$rj_generated" ] || rj_check_generated
-    [ -z "$rj_fatal" ] || [ -z "$rj_scheduler_kills" ] || return 0
-    [ -z "$rj_artifacts_program" ] || /bin/sh "$rj_dir/$rj_artifacts_program" "$rj_files" </dev/null >/dev/null 2>&1
+    [[ ! $rj_generated ]] || rj_check_generated
+    # If the scheduler is about to kill us, the end record matters more, and the runner makes the copies.
+    [[ $rj_artifacts_program && ! ($rj_fatal && $rj_scheduler_kills) ]] || return 0
+    "$BASH" -p "$rj_dir/$rj_artifacts_program" "$rj_files" </dev/null >/dev/null 2>&1
 }
+
+# rj_job calls this. A generated file from before is moved aside, so that the job, and its `make`, find the folder
+# as they would a fresh one. A link, or a file that cannot be moved, stays and is judged by its age.
+rj_set_aside() {
+    [[ -f $rj_generated ]] || return 0
+    [[ ! -h $rj_generated ]] && mv -f "$rj_generated" "$rj_old_generated" 2>/dev/null && return 0
+    : >"$rj_records.began"
+}
+
+# If the job has written no file, the one from before is put back.
+rj_check_generated() {
+    ls "${rj_generated%/*}/" >/dev/null # This makes NFS show a file that another node has made.
+    if [[ -e $rj_records.began ]]; then
+        [[ $rj_records.began -nt $rj_generated ]] || return 0
+    elif [[ -e $rj_generated || ! -e $rj_old_generated ]]; then
+        rm -f "$rj_old_generated"
+        return 0
+    else
+        mv "$rj_old_generated" "$rj_generated"
+    fi
+    echo stop=unwritten >>"$rj_records.start"
+    rj_read_start
+} 2>/dev/null

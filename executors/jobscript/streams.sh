@@ -1,55 +1,68 @@
+# shellcheck shell=bash
 # Gives a job the files that its script names for its input and output, or the input of `runjobs exec`.
-# Only such a job reads this, in its own process. The helpers that it starts are not the job's children,
-# since a program may wait for all of those.
-# shellcheck shell=bash disable=SC2154,SC2086
+#
+# Only such a job reads this, in its own process. It takes the steps that streams.py writes, and leaves descriptors
+# 0, 1 and 2. The helpers that it starts are not the job's children, since a program may wait for all of those.
+source state.sh
 
-# rj_stop_attempt CAUSE: has the wrapper stop the attempt, unless that is over.
+# rj_stop_attempt CAUSE
+# Has the wrapper stop the attempt, unless that is over.
 rj_stop_attempt() {
-    [ ! -s "$rj_records.end" ] || return 0
+    [[ ! -s $rj_records.end ]] || return 0
     echo "stop=$1" >>"$rj_records.start"
     kill -s VTALRM "$rj_self"
 } 2>/dev/null
 
-# rj_input_from FILE
-rj_input_from() {
-    command exec <"$1" || rj_cannot_start streams
+# rj_ignore SIGNALS
+# This file may be read by the agent of an earlier release, so it calls few of the wrapper's functions.
+rj_ignore() {
+    local signal
+    for signal in $1; do trap '' "$signal"; done
 }
 
-# rj_output_file VARIABLE MODE FILE [OTHER_FILE]: makes the file ready, and puts its name in the variable.
-# MODE is `append` or `truncate`. OTHER_FILE is given if the name holds an id that several jobs share:
-# the first of them gets FILE, and each of the others its own OTHER_FILE.
+# rj_input_from FILE
+rj_input_from() {
+    exec <"$1" || rj_cannot_start streams
+}
+
+# rj_output_file VARIABLE MODE FILE [OTHER_FILE]
+# Makes the file ready, and puts its name in the variable. MODE is `append` or `truncate`. OTHER_FILE is given if
+# the name holds an id that several jobs share. The first of them gets FILE, and each other one its own OTHER_FILE.
 rj_output_file() {
     local variable=$1 mode=$2 file=$3 other=${4-}
     rj_make_folder_of "$file"
-    if [ -n "$other" ] && { [ -n "${rj_id_taken-}" ] || ! (set -C && : >"$file") 2>/dev/null; }; then
+    # A job that was not the first for its stdout is not the first for its stderr either.
+    if [[ $other ]] && { [[ ${rj_id_taken-} ]] || ! (set -C && : >"$file") 2>/dev/null; }; then
         file=$other rj_id_taken=1
         rj_make_folder_of "$file"
     fi
-    if [ "$mode" = append ]; then true >>"$file"; else true >"$file"; fi || rj_cannot_start streams
+    if [[ $mode == append ]]; then true >>"$file"; else true >"$file"; fi || rj_cannot_start streams
     printf -v "$variable" %s "$file"
 }
 
 rj_make_folder_of() {
-    case $1 in ?*/*) [ -d "${1%/*}" ] || mkdir -p -- "${1%/*}" ;; esac
+    [[ $1 != ?*/* || -d ${1%/*} ]] || mkdir -p -- "${1%/*}"
 }
 
-# rj_copy FILE: copies its input to the file and to its output. It stays for what a job prints as it is stopped.
-rj_copy() {
-    trap '' $rj_ending_signals $rj_other_signals
+# rj_tee FILE
+# Copies its input to the file and to its output. It stays for what a job prints as it is stopped.
+rj_tee() {
+    rj_ignore "$rj_ending_signals $rj_other_signals"
     { tee -a -- "$1" || rj_stop_attempt output_file; } <&0 &
 }
 
 rj_copy_stdout() {
-    exec > >(rj_copy "$1")
+    exec > >(rj_tee "$1")
     wait $! 2>/dev/null
 }
 
 rj_copy_stderr() {
-    exec 2> >(rj_copy "$1" >&2)
+    exec 2> >(rj_tee "$1" >&2)
     wait $! 2>/dev/null
 }
 
-# rj_input_fed FILE: the job reads what the runner appends to the file. See cli/running/feeding.py.
+# rj_input_fed FILE
+# The job reads what the runner appends to the file. cli/running/feeding.py is the other end.
 rj_input_fed() {
     exec < <(rj_feed "$1" 2>/dev/null &)
     wait $! 2>/dev/null
@@ -57,18 +70,18 @@ rj_input_fed() {
 
 rj_feed() {
     local file=$1 news waits=0
-    trap '' $rj_other_signals
+    rj_ignore "$rj_other_signals"
     # Over SSH, the runner may make the files a moment after the job has started.
-    until [ -e "$file.news" ]; do
-        [ $((waits += 1)) -lt 90 ] || rj_lose_input
+    until [[ -e $file.news ]]; do
+        ((++waits < 90)) || rj_lose_input
         sleep 1
     done
-    command exec 3<"$file" 4<"$file.news" || rj_lose_input
-    while [ ! -s "$rj_records.end" ] && kill -s 0 "$rj_self"; do
-        true <"$file.news" # opening a file makes NFS look at its length again
+    exec 3<"$file" 4<"$file.news" || rj_lose_input
+    while [[ ! -s $rj_records.end ]] && kill -s 0 "$rj_self"; do
+        true <"$file.news" # Opening a file makes NFS look at its length again.
         IFS='' read -r -u 4 news
-        if [ -z "$news" ]; then
-            if [ $((waits += 1)) -lt 40 ]; then sleep 0.05; else sleep 1; fi
+        if [[ ! $news ]]; then
+            if ((++waits < 40)); then sleep 0.05; else sleep 1; fi
             continue
         fi
         true <"$file"
@@ -86,7 +99,7 @@ rj_feed() {
     done
 }
 
-# The pipe stays open until the job is stopped, so that it does not take a part of its input for the whole.
+# The pipe stays open until the job is stopped, so that the job does not take a part of its input for the whole.
 rj_lose_input() {
     rj_stop_attempt input
     sleep 60

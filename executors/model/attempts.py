@@ -57,7 +57,6 @@ class AllocationSize(NamedTuple):
     workers: int = 1
     spread: bool = False  # each worker is one task, which the scheduler places
     shared: AllocationSpec | None = None  # set if it runs agents, which take their jobs from us later
-    only_sh: bool = False  # all the jobs that may come to those agents ask for plain sh
 
 
 def time_limit(plan: Plan, spec: ExecutorSpec) -> tuple[float | None, str]:

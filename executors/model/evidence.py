@@ -1,7 +1,5 @@
 """What is kept with an attempt beside its output: the endings of the files' names, and the limits."""
 
-import re
-
 from executors.model.states import Reason
 
 JOB_DIR = ".d"  # RUNJOBS_JOB_DIR
@@ -21,12 +19,3 @@ HELPERS = (
     *("aprun", "mpiexec", "mpirun", "mpiexec.hydra", "mpiexec.mpich", "mpirun.mpich", "hydra_pmi_proxy"),
     *("mpiexec.openmpi", "mpirun.openmpi", "orterun", "orted", "prterun", "prted", "flux-job", "pbs_tmrsh"),
 )
-
-_VALUE = r"""(?:[\w./:,+=@%-]|\$\w|\$\{\w+\}|'[^'\n]*'|"(?:[^"$`\\\n]|\$\w|\$\{\w+\})*")*"""
-_CANNOT_FAIL = re.compile(rf"(?:[ \t]*(?:#.*|(?:export )?[A-Za-z_]\w*={_VALUE})?\n)*")
-
-
-def is_one_command(run: str) -> bool:
-    """After any comments and plain assignments. Such a text needs no trap to tell which command failed."""
-    command = _CANNOT_FAIL.sub("", run.rstrip(), count=1)
-    return not re.search(r"[\n;&|]", command.replace("\\\n", "").replace(">&", ""))

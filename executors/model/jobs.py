@@ -146,10 +146,6 @@ class Plan(NamedTuple):
         return self.expect.reads_output or bool(self.metrics)
 
     @property
-    def needs_only_sh(self) -> bool:
-        return self.shell[0].rpartition("/")[2] == "sh" and self.streams == Streams()
-
-    @property
     def has_one_log(self) -> bool:
         """Whether its stderr goes to the log of its stdout, which alone keeps the order of the two."""
         expect = self.expect

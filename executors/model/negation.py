@@ -8,6 +8,7 @@ before `&&`, `||` or `&`.
 """
 
 import re
+from bisect import bisect_left
 from contextlib import suppress
 from functools import lru_cache
 
@@ -46,6 +47,15 @@ def checked(text: str) -> str:
     return "".join(pieces) + text[done:]
 
 
+def lines_of_commands(text: str) -> list[range]:
+    """Gives the indexes of the lines that each command stands on, be it inside another."""
+    parser = _Parser(text)
+    with suppress(EOFError, RecursionError):
+        parser.commands((), is_condition=False)
+    ends = [found.start() for found in re.finditer("\n", text)]
+    return [range(bisect_left(ends, start), bisect_left(ends, end) + 1) for start, end in parser.spans]
+
+
 class _Parser:
     """Each method reads on from `_at`, and raises EOFError if the text ends before what it reads does."""
 
@@ -53,16 +63,22 @@ class _Parser:
         self._text, self._at = text + "\n", 0
         self._documents: list[tuple[str, bool]] = []  # each one's last line, and whether tabs may precede it
         self.changes: list[tuple[int, int, str]] = []  # from where to where the text is replaced, and by what
+        self.spans: list[tuple[int, int]] = []  # where each command begins and ends
 
     def commands(self, closers: tuple[str, ...], is_condition: bool) -> str:
         """Reads a list of commands, and returns the one of `closers` that ends it."""
         negated_at, end, previous, is_first_word = None, 0, "", True
-        codes = _OF_A_COMMAND
+        codes, began = _OF_A_COMMAND, None
         while True:
             start, token = self._token(is_first_word)
             if token == "\n" and previous in ("|", "|&"):
                 continue
             closes = token in closers and (is_first_word or token[0] in ";)")
+            if not (closes or token in ("\n", ";", "&")):
+                began = start if began is None else began
+            elif began is not None and previous not in ("&&", "||"):
+                self.spans.append((began, end))
+                began = None
             if closes or token in ("\n", ";"):
                 if negated_at is not None and previous != "!" and not is_condition:
                     self.changes += [(negated_at, negated_at + 1, _BEFORE), (end, end, _AFTER.format(codes))]

@@ -41,6 +41,8 @@ class OwnView(NamedTuple):
     restart_variables: Callable[[Request, int], Mapping[str, int]] = lambda request, earlier: {}
     # Takes the place of `per_task` for a job that runs beside others. In a pack its shares are not known.
     per_share: Callable[[Request, Sequence[Share]], str] | None = None
+    # A pack's jobs can start parallel steps side by side, with the hooks rj_prepare_pack and rj_list_tasks.
+    steps_side_by_side: bool = False
 
 
 class Abilities(NamedTuple):
@@ -72,7 +74,7 @@ class Abilities(NamedTuple):
     mpirun: str = "mpiexec -n"  # the default RUNJOBS_MPIRUN, before the task count
     per_task: Callable[[Request], str] = lambda request: ""  # the options after that count
     spread: str = ""  # a command that starts {lanes} copies of the rest of its line across a pack's nodes
-    allocation_file: str = ""  # the shell file that starts a shared allocation's agents on all its nodes
+    allocation_file: str = ""  # the shell file with its hooks, which jobscript/hooks.sh lists
 
     # These say how a job ends, and how the cause is told.
     kills: bool = False  # The scheduler follows a TERM with KILL. If not, the wrapper does.
@@ -85,20 +87,6 @@ class Abilities(NamedTuple):
     # The other fields are for the built-in executors, and may change in any release.
     raw_options: RawOptions = RawOptions()
     own_view: OwnView = OwnView()
-    # Shell text run first in a pack whose jobs start their own parallel steps side by side.
-    side_by_side: str = ""
-    # Shell text that removes, from a job's environment, the traces of our array, and those of our pack.
-    hide_array: str = ""
-    hide_pack: str = ""
-    # Shell text that is not empty in a job from which the submitter's environment was withheld.
-    env_withheld_text: str = ""
-    # A launcher's program that answers TERM by killing its tasks, and a command that sends them TERM.
-    impatient_launcher: tuple[str, str] = ("", ":")
-    # Shell text that runs `"$@" NODE` on each node in $rj_others, beside the job's own tasks, and waits.
-    # $rj_all has all the nodes of the scheduler job. Without it, only the first node's stacks are taken.
-    on_nodes: str = ""
-    # Shell text that corrects RUNJOBS_MPIRUN for what only the job's environment tells.
-    adapt_launcher: str = ""
 
 
 class Submission(NamedTuple):

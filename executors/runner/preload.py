@@ -9,7 +9,7 @@ from glob import glob
 from importlib import import_module
 
 import executors
-from executors.jobscript import source
+from executors.jobscript import whole_file
 from executors.model.errors import ConfigError
 from executors.model.jobs import RunSpec
 from executors.schedulers import TYPES
@@ -24,9 +24,9 @@ def load_the_rest(spec: RunSpec) -> None:
     with suppress(ImportError, OSError, ConfigError):
         for file in glob("*/**/*.*", root_dir=package, recursive=True):
             if file.endswith(".sh"):
-                source(os.path.basename(file), os.path.join(package, os.path.dirname(file)))
+                whole_file(os.path.join(package, file))
             elif file.endswith(".py") and not file.startswith(_LEFT_OUT):
                 import_module("executors." + file[:-3].removesuffix("/__init__").replace("/", "."))
         for executor in spec.executors:
             if path := TYPES[executor.type].abilities.allocation_file:
-                source(os.path.basename(path), os.path.dirname(path))
+                whole_file(path)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from executors.core.messages import AgentReports, SendOrders
-from executors.jobscript import agent_files, records, scripts
+from executors.jobscript import RUN_BASH, agent_files, records, scripts
 from executors.jobscript.calls import attempt_call
 from executors.jobscript.paths import encode
 from executors.model.attempts import NodeCapacity
@@ -43,7 +43,7 @@ async def send(directory: RunDirectory, orders: SendOrders) -> None:
 
 async def describe_host(transport: Transport) -> NodeCapacity:
     host = await transport.host()
-    reply = await transport.run(["/bin/sh", "-c", scripts.describe_host()], timeout=QUERY_TIMEOUT)
+    reply = await transport.run([*RUN_BASH, scripts.describe_host()], timeout=QUERY_TIMEOUT)
     if (report := agent_files.parse_status(host.name, reply.stdout.encode())) is None:
         raise no_answer("the look at this host's GPUs and memory", reply)
     return report.capacity._replace(cpus=host.cpus)

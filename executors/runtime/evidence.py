@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import anyio
 
-from executors.jobscript import evidence
+from executors.jobscript import RUN_BASH, evidence
 from executors.jobscript.paths import RunPaths
 from executors.model.attempts import AttemptSpec
 from executors.model.errors import Unreachable
@@ -64,9 +64,7 @@ async def keep_artifacts(transport: Transport, paths: RunPaths, attempts: Sequen
     done = await transport.collect([stem + NOTES for stem in wanted]) if wanted else {}
     for stem, plan in wanted.items():
         if stem + NOTES not in done:
-            await transport.run(
-                ["/bin/sh", "-c", evidence.keeping(plan, paths), "sh", stem], timeout=_TIMEOUT
-            )
+            await transport.run([*RUN_BASH, evidence.keeping(plan, paths), "bash", stem], timeout=_TIMEOUT)
 
 
 async def to_fetch(transport: Transport, paths: RunPaths, attempts: Sequence[AttemptSpec]) -> list[str]:
@@ -79,7 +77,7 @@ async def to_fetch(transport: Transport, paths: RunPaths, attempts: Sequence[Att
     used = [each.files for path, each in folders.items() if path in left or each.plan.keep_processes]
     for first in range(0, len(used), _MOST_ARGUMENTS):
         some = used[first : first + _MOST_ARGUMENTS]
-        argv = ["/bin/sh", "-c", evidence.offering(), "sh", *(f"{paths.folder}/{each}" for each in some)]
+        argv = [*RUN_BASH, evidence.offering(), "bash", *(f"{paths.folder}/{each}" for each in some)]
         small = (await transport.run(argv, timeout=_TIMEOUT)).stdout.split()
         names += (files + JOB_DIR for number, files in enumerate(some) if str(number) in small)
     return names

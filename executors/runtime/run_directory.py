@@ -69,15 +69,13 @@ def build(
         return Submission(token, room.request, paths.folder, paths.wrapper, lines[0]), files
     batch = layout.batch_folder(token)
     path, folder = f"{paths.folder}/{batch}/batch.sh", f"{plain_folder(paths)}/{batch}"
-    if room.shared or beside:
-        files.append(scripts.allocation_code(paths, f"{paths.folder}/{batch}", room.shared))
     if room.shared:
-        text = scripts.batch_of_agents(paths, folder, room.shared, room.only_sh)
+        text = scripts.batch_of_agents(paths, folder, room.shared)
         files.append(File(f"{paths.folder}/{batch}/{agent_files.STARTED}", b""))
     elif packed:
         text = scripts.pack(tasks, lines, paths, f"{folder}/batch.sh", room.workers, room.spread)
     else:
-        text, parts = scripts.batch(tasks, lines, paths, f"{paths.folder}/{batch}")
+        text, parts = scripts.batch(lines, paths, f"{paths.folder}/{batch}")
         files += parts
     elements, workers = 1 if packed or room.shared else len(tasks), room.workers if room.spread else 0
     nodes_given = any(task.plan.request.nodes for task in tasks[:1])
@@ -114,6 +112,10 @@ class RunDirectory:
     async def prepare(self) -> None:
         """Writes what has to be there before the first submit."""
         run, paths, transport = self.run, self.paths, self.transport
+        if not (host := await transport.host()).has_bash:
+            raise Unreachable(
+                f"{host.name} has no bash on its PATH, and runjobs needs one to run jobs", permanent=True
+            )
         files = [scripts.wrapper(paths), *scripts.clients(paths)]
         if transport.remote:
             await self._restrict(privacy.withheld(run.spec.base) | privacy.withheld(run.folder))

@@ -6,6 +6,7 @@ and its agents end when the file `stop` in its folder has a line, and it then sa
 
 import os
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from executors.model import enclosing
 from executors.model.errors import Unreachable
@@ -26,31 +27,7 @@ from executors.schedulers.base import QUERY_TIMEOUT, Executor, no_answer, not_se
 from executors.schedulers.built_in import forgotten
 from executors.transport.base import File
 
-# After ID, which is shell text. A Flux instance that no job holds has no id.
-_START = r"""
-id="ID"
-cd "$1" || exit
-setsid "$2" </dev/null >>log 2>&1 &
-born=$(cut -d' ' -f22 "/proc/$!/stat")
-echo "$! ${born:-0} $(uname -n) ${id:-current}" | tee process
-"""
-# For each folder: the job's id and the script's state, or an empty line if it was never started.
-# A process is known by its id and its start time, since ids are used again.
-# A script on another host cannot be seen; if it has died, its agents' silence will tell.
-_LOOK = r"""
-here=$(uname -n)
-for folder; do
-    read -r pid born host id <"$folder/process" || { echo; continue; }
-    alive=$(awk '$3 != "Z" { print $22 }' "/proc/$pid/stat")
-    if [ "$host" = "$here" ] && [ "$alive" = "$born" ]; then state=running
-    elif read -r state <"$folder/ended"; then :
-    elif [ "$host" = "$here" ]; then state=killed
-    elif [ -s "$folder/stop" ]; then state=unused
-    else state=running
-    fi
-    echo "$id $state"
-done 2>/dev/null
-"""
+_SCRIPT = Path(__file__).with_suffix(".sh").read_text(encoding="utf-8")
 
 
 class CurrentExecutor(Executor):
@@ -78,7 +55,7 @@ class CurrentExecutor(Executor):
             return Refused(f"runjobs was not started in an allocation of {self.spec.type}")
         if self._over:
             return Refused(self._over)
-        text = _START.replace("ID", self.abilities.id_text, 1)
+        text = f'{_SCRIPT}rj_start "$@" "{self.abilities.id_text}"'
         try:
             reply = await self.transport.run(
                 ["/bin/sh", "-c", text, "sh", submission.folder, submission.script], timeout=QUERY_TIMEOUT
@@ -91,7 +68,7 @@ class CurrentExecutor(Executor):
         return Accepted((self.canonical_id(reply.stdout.split()[-1]),))
 
     async def poll(self, tickets: Sequence[Ticket]) -> list[Observation]:
-        argv = ["/bin/sh", "-c", _LOOK, "sh", *(ticket.folder for ticket in tickets)]
+        argv = ["/bin/sh", "-c", f'{_SCRIPT}rj_look "$@"', "sh", *(ticket.folder for ticket in tickets)]
         if (reply := await self.transport.run(argv, timeout=QUERY_TIMEOUT)).code:
             raise no_answer("the look at this host's processes", reply)
         lines = zip(tickets, reply.stdout.splitlines(), strict=True)

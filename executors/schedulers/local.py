@@ -7,6 +7,7 @@ that was given the same pid.
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from shlex import quote
 
 from executors.model.errors import Unreachable
@@ -28,38 +29,7 @@ from executors.transport.base import Process, Transport
 from executors.transport.limits import room_for_jobs
 from executors.transport.local import LocalTransport
 
-# Prints `run/pid` for each of the user's wrapper shells. Small containers have /proc, but no `ps`.
-_SHELLS = r"""
-shells() {
-    if [ -r /proc/self/cmdline ]; then
-        grep -saoE 'rj-[0-9a-f-]+[.]shell' /proc/[0-9]*/cmdline | sed 's,^/proc/,,; s,/cmdline:, ,' |
-        while read -r pid name; do
-            read -r stat 2>/dev/null <"/proc/$pid/stat" && set -- ${stat##*) } || continue
-            [ "$4" != "$pid" ] || [ ! -O "/proc/$pid" ] || echo "${name%.shell}/$pid"
-        done
-    else
-        ps -U "$(id -u)" -o pid= -o args= | sed -n 's,^ *\([0-9]*\) .* \(rj-[0-9a-f-]*\)[.]shell.*,\2/\1,p'
-    fi
-}
-live=" $(echo $(shells)) "
-"""
-# A wrapper that was killed could not end its job, whose processes carry the wrapper's name.
-_LIST = r"""
-echo $live
-for name; do
-    case $live in *" $name "*) ;; *) echo "RUNJOBS_ID=$name/" ;; esac
-done | {
-    marks=$(cat)
-    [ -z "$marks" ] || kill -s KILL $(grep -lsF "$marks" /proc/[0-9]*/environ | cut -d/ -f3) 2>/dev/null
-}
-exit 0
-"""
-_CANCEL = r"""
-for name; do
-    case $live in *" $name "*) kill -s TERM "${name#*/}" ;; esac
-done
-exit 0
-"""
+_SCRIPT = Path(__file__).with_suffix(".sh").read_text(encoding="utf-8")
 
 
 class LocalExecutor(Executor):
@@ -123,7 +93,7 @@ class LocalExecutor(Executor):
                 rows.append(_row(ticket, Phase.UNKNOWN, f"it was started on {host}, and this is {here}"))
             else:
                 unknown.append(ticket)
-        live = (await self._script(_LIST, unknown)).split() if unknown else []
+        live = (await self._script("list", unknown)).split() if unknown else []
         return rows + [_row(ticket, Phase.RUNNING, "running") for ticket in unknown if _name(ticket) in live]
 
     async def gather(self, tickets: Sequence[Ticket]) -> list[Observation]:
@@ -138,11 +108,11 @@ class LocalExecutor(Executor):
             elif ticket.id and ticket.id.endswith(f"@{here}") and ticket.token not in self._statuses:
                 others.append(ticket)
         if others:
-            await self._script(_CANCEL, others)
+            await self._script("cancel", others)
 
     async def find(self, prefix: str) -> list[Ticket]:
         here = (await self.transport.host()).name
-        shells = (name.partition("/") for name in (await self._script(_LIST, [])).split())
+        shells = (name.partition("/") for name in (await self._script("list", [])).split())
         return [
             Ticket(f"{run}-{pid}", None, f"{pid}@{here}", "")
             for run, _, pid in shells
@@ -153,8 +123,8 @@ class LocalExecutor(Executor):
         host = await self.transport.host()
         return Survey(f"{host.cpus} CPUs on {host.name}")
 
-    async def _script(self, text: str, tickets: Sequence[Ticket]) -> str:
-        argv = ["/bin/sh", "-c", _SHELLS + text, "sh", *map(_name, tickets)]
+    async def _script(self, action: str, tickets: Sequence[Ticket]) -> str:
+        argv = ["bash", "--norc", "-pc", _SCRIPT, "bash", action, *map(_name, tickets)]
         reply = await self.transport.run(argv, timeout=QUERY_TIMEOUT)
         if reply.code:
             raise no_answer("the look at this host's processes", reply)

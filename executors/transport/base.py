@@ -44,6 +44,7 @@ class Host(NamedTuple):
     user: str
     home: str
     cpus: int
+    has_bash: bool = True
 
 
 class Process:
@@ -84,7 +85,7 @@ class Transport(ABC):
     ) -> list[Process]:
         """Starts each line in a shell that has sourced the file `prelude`, and that outlives us.
 
-        The shell is bash in POSIX mode where there is one, else sh. It leads a session of its own,
+        The shell is bash in POSIX mode. It leads a session of its own,
         runs one line at a time, and has `label` as a word of its command line, for `ps` to find.
         `on_end` is called whenever a watched line has ended.
         """

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import signal
 import subprocess
 from collections import defaultdict
@@ -32,7 +33,8 @@ class LocalTransport(Transport):
     async def host(self) -> Host:
         if self._host is None:
             cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-            self._host = Host(os.uname().nodename, user_name(), os.path.expanduser("~"), cpus or 1)
+            home, has_bash = os.path.expanduser("~"), bool(shutil.which("bash"))
+            self._host = Host(os.uname().nodename, user_name(), home, cpus or 1, has_bash)
         return self._host
 
     async def run(

@@ -7,7 +7,6 @@ Each leads its own session: if we die, it finishes its line, finds its input clo
 import asyncio
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -42,10 +41,9 @@ class _Shell:
     def __init__(self, kind: _Kind, idle: "list[_Shell]") -> None:
         prelude, label = kind
         # With -p, bash takes no options or functions from the environment, but still hands them on.
-        program = ["bash", "--posix", "-p"] if shutil.which("bash") else ["/bin/sh"]
         adopt = _orphan_adopter()
         self._child = subprocess.Popen(
-            [*program, "-s", label],
+            ["bash", "--posix", "-p", "-s", label],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -58,13 +56,12 @@ class _Shell:
         self._input, self._output = self._child.stdin, self._child.stdout
         self._idle = idle
         self._line: tuple[Process, Callable[[], None]] | None = None
-        self._is_bash = program[0] == "bash"
         self._first = f"{_RUN_NEXT}. {shlex.quote(prelude)}\n"
         self.retired = False
         asyncio.get_running_loop().add_reader(self._output, self._readable)
 
     def start(self, line: str, on_end: Callable[[], None]) -> Process:
-        if self._is_bash and line.isascii() and "\n" not in line:
+        if line.isascii() and "\n" not in line:
             text = f"rj_next {len(line) + 1}\n{line}\n"
         else:
             text = f"{{ {line}\n}} </dev/null >/dev/null; echo $?\n"

@@ -92,7 +92,7 @@ def test_whatever_is_in_an_attempts_files_stays_text(build):
 
 @pytest.mark.parametrize(
     ("text", "offset", "shown"),
-    [("a\nb\nc", 4, ["2: b"]), ("a\nb\nc", 6, ["3: c"]), ("a &\nwait\nc", 11, ["1: a &", "2: wait", "3: c"])],
+    [("a\nb\nc", 4, ["2: b"]), ("a\nb\nc", 6, ["3: c"]), ("a &\nwait\nc", 12, ["1: a &", "2: wait", "3: c"])],
 )
 def test_bashs_offset_counts_unless_it_has_read_ahead(text, offset, shown):
     assert failing_command(text, f"stopped\t{offset}\n", Verdict(Reason.SILENCE))[1] == shown

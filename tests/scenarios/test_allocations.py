@@ -162,7 +162,9 @@ def test_a_job_sees_nothing_of_the_agents_step(project):
     assert shares.get("SLURM_CPU_BIND", "none") == "none"
     for name in ("SHLVL", "PWD", "SLURM_PROCID", "SLURM_NODEID", "SLURM_NNODES", "RUNJOBS_TASKS"):
         assert shares[name] == alone[name], name
-    assert shares["PATH"].partition(":")[2] == alone["PATH"]
+    assert (
+        shares["PATH"].split(":", 2)[2] == alone["PATH"]
+    )  # after our stand-ins for the clients and for srun
     assert output(jobs["shares"], "stderr") == output(jobs["alone"], "stderr")
 
 
@@ -364,7 +366,6 @@ def test_the_library_s_jobs_share_an_allocation(project, monkeypatch):
 
 @pytest.mark.parametrize("shell", ["bash", "sh"])
 def test_an_allocation_over_ssh(slurm, tmp_path, ssh_config, shell):
-    """If all jobs ask for sh, the agents need no bash either."""
     with Sshd(tmp_path / "sshd", env=slurm.env, max_sessions=2, noisy=True) as server:
         remote = slurm.cluster(ssh=server.ssh(), workdir="~/a b'c $x %j é")
         with Project(tmp_path / "project", dataclasses.replace(remote, env={})) as project:
@@ -378,7 +379,7 @@ def test_an_allocation_over_ssh(slurm, tmp_path, ssh_config, shell):
             project.await_empty_queue()
     assert len(ids(jobs)) == 1
     batches = (path.read_text().partition("\n")[0] for path in tmp_path.glob("**/batches/0/0/batch.sh"))
-    assert set(batches) == {"#!/bin/sh" if shell == "sh" else "#!/usr/bin/env bash"}
+    assert set(batches) == {"#!/usr/bin/env bash"}
     assert reasons(jobs.pop("killed")) == ["lost", None]
     for job in jobs.values():
         assert sorted(output(job).split()) in ([gpu, gpu, *sorted(nodes(job))] for gpu in "01")

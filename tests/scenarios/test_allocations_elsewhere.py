@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from executors.jobscript import agent_files, scripts
+from executors.jobscript import RUN_BASH, agent_files, scripts
 from executors.testing.project import COUNT, FIRST_TIME_HOLDS, HOLD, RUNJOBS, eventually, output, reasons
 from executors.testing.scenarios import matrix
 from tests import clusters
@@ -196,7 +196,7 @@ class TestThisMachine:
         for name, text in programs.items():
             script(tmp_path / name, f"#!/bin/sh\n{text}\n")
         env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "OMP_NUM_THREADS": "99"}
-        said = subprocess.run(["/bin/sh", "-c", scripts.describe_host()], env=env, capture_output=True).stdout
+        said = subprocess.run([*RUN_BASH, scripts.describe_host()], env=env, capture_output=True).stdout
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
         expected = ("here", len(os.sched_getaffinity(0)), gpus, memory)
         assert agent_files.parse_status("here", said).capacity == expected

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import executors
-from executors.jobscript import evidence
+from executors.jobscript import RUN_BASH, evidence
 from executors.model.jobs import Plan
 from executors.report.artifacts import artifacts
 from executors.testing.project import Project
@@ -85,8 +85,8 @@ def test_over_ssh_in_packs_and_allocations_and_after_the_wrapper_is_killed(slurm
 class Folder:
     """A job's folder, in which the program that copies is run by itself."""
 
-    def __init__(self, top, shell):
-        self.cwd, self.shell = top / "work [1]", shell
+    def __init__(self, top):
+        self.cwd = top / "work [1]"
         self.paths = Wrapper(self.cwd, []).paths
         self.files = f"{self.cwd}/jobs/0/0-a.1"
         self.write("jobs/0/0-a.1.out", "jobs/0/1-b.1.env", "../outside/key")
@@ -98,13 +98,13 @@ class Folder:
 
     def keep(self, *globs):
         program = evidence.keeping(Plan(artifacts=globs), self.paths)
-        subprocess.run([self.shell, "-c", program, "sh", self.files], check=True)
+        subprocess.run([*RUN_BASH, program, "bash", self.files], check=True)
         return sorted(artifacts(self.files).values()), Path(f"{self.files}.notes").read_text().splitlines()
 
 
-@pytest.fixture(params=["dash", "bash"])
-def folder(request, tmp_path):
-    return Folder(tmp_path, request.param)
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)
 
 
 def test_globs(folder):

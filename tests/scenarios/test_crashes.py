@@ -45,6 +45,7 @@ def test_under_nonzero_only_a_failure_of_the_programs_choice_passes(outcomes, sh
     }
     if "pipefail" in shell:
         wanted |= {"./crash | grep -q x": "signal", "./never-built | grep -q x": "not_run"}
+        wanted |= {"trap : EXIT; check() { ./crash | grep -q x; }; check": "signal"}
         wanted |= {"shopt -s extglob\n./refuse @(a|b)": None}
     assert outcomes(wanted, shell=shell, expect=NONZERO) == wanted
 
@@ -61,6 +62,10 @@ def test_a_named_code_is_not_met_by_a_syntax_error_or_by_an_error_of_srun(outcom
 
 def test_a_crash_is_called_one_where_no_shell_announces_it(outcomes):
     wanted = {"said=$(./crash)": "signal", "./crash | grep x": "signal", "exit 137": "exit_code"}
+    wanted |= {
+        "exec 2>/dev/null; ./killed": "signal",
+        "echo 'x: line 1: 2 Killed' >&2; exit 137": "exit_code",
+    }
     assert outcomes(wanted) == wanted
 
 

@@ -1,11 +1,12 @@
 """Plain bash is the oracle: finding the failing command must not change what a job's text does."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
 
-from executors.jobscript.evidence import trap_options
+from executors.jobscript.evidence import gets_trap
 from executors.model.jobs import DEFAULT_SHELL, Plan
 from executors.model.states import Reason, Verdict
 from executors.report.failing_command import failing_command
@@ -20,9 +21,9 @@ TEXTS = {
         "lines 2-3 of `run`; the commands of its pipeline gave 4, 0",
         "2: (exit 4) |",
     ),
-    "f() {\n  false\n}\nf": ("failed, line 2 of `run`", "2:   false"),
+    "f() {\n  false\n}\nf": ("its `run`", "1: f() {"),
     "(\n  :\n  false\n)": ("failed, lines 1-4 of `run`", "1: ("),
-    ":\nexit 3\n:": ("line 2 of `run` is its only `exit 3`", "2: exit 3"),
+    ":\nexit 3\n:": ("its `run`", "1: :"),
     "trap 'echo \"$? $_ $BASH_COMMAND\"' EXIT\ntest -f nope": ("failed, line 2 of `run`", "2: test -f nope"),
     "trap 'echo $? $LINENO' ERR\nf() { false; }\nf": ("its `run`", "1: trap 'echo $? $LINENO' ERR"),
     'set +e\ntest -f a; echo "$? $_"\nset -e\nfalse': ("failed, line 4 of `run`", "4: false"),
@@ -34,8 +35,9 @@ TEXTS = {
     ),
     ':\n:; eval "test $TOKEN = x"': ("failed, line 2 of `run`", '2: :; eval "test $TOKEN = x"'),
     'echo "false $TOKEN" >lib\n. ./lib': ("failed, line 2 of `run`", "2: . ./lib"),
-    "trap -p\nfalse": ("its `run`", "1: trap -p"),
-    "set -v\nfalse": ("its `run`", "1: set -v"),
+    "# Only this runs.\nexit 3": ("the command that ran, line 2 of `run`", "2: exit 3"),
+    "n=1\ntest $n = \\\n  2": ("failed, lines 2-3 of `run`", "2: test $n"),
+    "true &&\n  false\n:": ("failed, lines 1-2 of `run`", "1: true &&"),
     'cd /; PATH=\necho "${BASH_SOURCE[*]} ${#FUNCNAME[@]}"\nfalse': ("line 3 of `run`", "3: false"),
 }
 
@@ -48,7 +50,7 @@ def run(folder, text, env, **plan):
 
 
 def script_of(folder, text):
-    return next(path for path in folder.glob("scripts/*/*") if path.read_text() == f"{text}\n")
+    return next(path for path in folder.glob("scripts/*/*") if path.read_text() == f"{text}\n\n")
 
 
 @pytest.mark.parametrize("text", TEXTS)
@@ -56,7 +58,15 @@ def test_the_command_is_found_and_the_text_behaves_as_in_plain_bash(tmp_path, te
     env = {"TOKEN": SECRET}
     folder = tmp_path / "a $b 'c'"
     seen, noted = run(folder, text, env)
-    argv = ["bash", "-pc", ':; exec "$@"', "bash", *DEFAULT_SHELL, script_of(folder, text)]
+    argv = [
+        "bash",
+        "-pc",
+        ':; exec "$@"',
+        "bash",
+        shutil.which("bash"),
+        *DEFAULT_SHELL[1:],
+        script_of(folder, text),
+    ]
     plain = subprocess.run(argv, cwd=folder, env=os.environ | env, capture_output=True, text=True)
     assert seen == (plain.returncode, plain.stdout, plain.stderr)
     assert SECRET not in noted
@@ -90,7 +100,7 @@ def test_a_job_that_passes_notes_nothing(tmp_path):
     "plan", [Plan(from_script=True), Plan(shell=("zsh", "-e")), Plan(shell=("bash", "--posix", "-e"))]
 )
 def test_scripts_and_other_shells_get_no_trap(plan):
-    assert (trap_options(":\nfalse", Plan()), trap_options(":\nfalse", plan)) == ("", None)
+    assert (gets_trap(Plan()), gets_trap(plan)) == (True, False)
 
 
 def test_a_job_that_is_stopped_names_what_it_was_running(tmp_path):
@@ -105,17 +115,14 @@ def test_a_job_that_is_stopped_names_what_it_was_running(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("first", "needed"),
+    ("text", "expected"),
     [
-        ("n=1", False),
-        ("# x\n\nexport A=\"$B/c\"'d'", False),
-        ("n=$(x)", True),
-        ("n=1 x", True),
-        ('n="`x`"', True),
+        (":\n(kill -VTALRM $PPID; sleep 600)", "the command that was running, line 2 of `run`"),
+        ("(kill -VTALRM $PPID; sleep 600) >pipe &\nread <pipe\n:", "its `run`"),
     ],
 )
-def test_a_trap_is_needed_only_if_more_than_one_command_can_fail(first, needed):
-    text = f"{first}\n./solver $n\n"
-    assert (trap_options(text, Plan()) is not None) == needed
-    heading, lines = failing_command(text, "", Verdict(Reason.EXIT_CODE, "", 1))
-    assert needed or (heading.startswith("the command that ran") and lines[0].endswith(": ./solver $n"))
+def test_the_last_command_is_told_from_a_shell_that_has_read_ahead(tmp_path, text, expected):
+    os.mkfifo(tmp_path / "pipe")
+    Wrapper(tmp_path, ["bash", "-p"]).start(text).wait()
+    noted = (tmp_path / "jobs/0/0-a.1.command").read_text()
+    assert failing_command(text, noted, Verdict(Reason.TIMEOUT))[0] == expected

@@ -17,9 +17,8 @@ from tests.scenarios.test_wrapper import Wrapper
 WAYS = {
     "local": (["bash", "--posix", "-p"], {}, ""),
     "scheduler": (["bash", "-p"], {"kills": True}, ""),
-    "agent": (["bash", "-p"], {}, "exec 8<> <(:); rj_can_pause=1; "),
-    "old bash": (["bash", "-p"], {}, "rj_pipes_from=process rj_reads_in_time=''; "),
-    "dash": (["dash"], {}, ""),
+    "agent": (["bash", "-p"], {}, "rj_pause 0.001; rj_reuses_worker=1; "),
+    "old bash": (["bash", "-p"], {}, "rj_pipes_from=process rj_version=400; "),
 }
 
 

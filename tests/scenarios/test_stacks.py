@@ -114,7 +114,9 @@ def take(folder, tools, mode="free", scripts=None):
     argv = [sys.executable, "-c", PYTHON, mode]
     with subprocess.Popen(argv, env=env | {"RUNJOBS_ID": mark}, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        subprocess.run(["/bin/sh", "-c", store["program"], "sh", "job", files, mark, "r", "n1"], env=env)
+        subprocess.run(
+            [need("bash"), "-pc", store["program"], "bash", "job", files, mark, "r", "n1"], env=env
+        )
         stat = Path(f"/proc/{process.pid}/stat")
         eventually(lambda: mode == "traced" or ") S " in stat.read_text(), "it goes on")
         process.kill()

@@ -1,4 +1,4 @@
-"""The wrapper alone, under each shell that may have to run it."""
+"""The wrapper alone, in each mode in which bash may run it."""
 
 import os
 import shutil
@@ -64,7 +64,7 @@ class Wrapper:
         return int(eventually(self.output, "it runs").split()[0])
 
 
-@pytest.fixture(params=["dash", "bash -p", "bash --posix -p"])
+@pytest.fixture(params=["bash -p", "bash --posix -p"])
 def wrapper(request, tmp_path):
     program, *options = request.param.split()
     return Wrapper(tmp_path, [shutil.which(program) or missing(program), *options])
@@ -81,7 +81,7 @@ def on_scheduler(tmp_path):
         ("echo hi", 0, False),
         ("exit 137", 137, False),
         ("false\ntrue", 1, False),
-        ("sh -c 'kill -9 $$'", 137, True),
+        ("sh -c 'kill -9 $$'", 137, False),
         ("kill -9 $$", 137, True),
     ],
 )

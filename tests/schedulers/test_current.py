@@ -13,13 +13,15 @@ def test_a_script_counts_as_running_while_its_output_goes_elsewhere(tmp_path):
     script.write_text("#!/bin/sh\nexec >elsewhere 2>&1\nexec sleep 600\n")
     script.chmod(0o755)
 
-    def shell(text, *words):
-        return subprocess.check_output(["sh", "-c", text, "sh", *words], text=True).split()
+    def shell(*words):
+        return subprocess.check_output(
+            ["sh", "-c", current._SCRIPT + '"$@"', "sh", *words], text=True
+        ).split()
 
-    pid = int(shell(current._START.replace("ID", "7", 1), tmp_path, script)[0])
+    pid = int(shell("rj_start", tmp_path, script, "7")[0])
     try:
         eventually((tmp_path / "elsewhere").exists, "it has redirected its output")
-        assert shell(current._LOOK, tmp_path) == ["7", "running"]
+        assert shell("rj_look", tmp_path) == ["7", "running"]
     finally:
         os.kill(pid, signal.SIGKILL)
-    eventually(lambda: shell(current._LOOK, tmp_path) == ["7", "killed"], "its death is seen")
+    eventually(lambda: shell("rj_look", tmp_path) == ["7", "killed"], "its death is seen")

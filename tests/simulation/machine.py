@@ -63,11 +63,11 @@ class Machine(Files):
         return process
 
     async def run(self, argv, **options):
-        """The executor's two scripts: one lists the run's shells, and the other sends them TERM."""
-        world, (script, _, *names) = self._world, argv[2:]
+        """Stands for local.sh, which lists the run's shells or sends them TERM."""
+        world, (action, *names) = self._world, argv[5:]
         await self._shell.enter(self._life)
         live = {f"{job.token}/{job.id.partition('@')[0]}": job for job in world.live.values()}
-        if "kill -s TERM" in script:
+        if action == "cancel":
             world.faults.trace(f"cancel {names}")
             for name in live.keys() & names:
                 world.cancel(live[name].id)

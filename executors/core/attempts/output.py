@@ -197,8 +197,9 @@ class OutputCollector:
         expect = ending.attempt.spec.plan.expect
         errors = findings.stdout_tail if expect.ctest else findings.stderr_tail
         if verdict.reason:
+            at_command = bool(ending.evidence.end and ending.evidence.end.pipeline)
             return stderr.explained(
-                verdict, errors, self._info.abilities, findings.stdout_tail, expect.nonzero
+                verdict, errors, self._info.abilities, findings.stdout_tail, expect.nonzero, at_command
             )
         if _failed_as_expected(ending):
             failure = _as_failure(verdict)

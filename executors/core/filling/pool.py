@@ -163,9 +163,7 @@ class Pool(Filler):
         avoid = [node for kind in self._waiting.kinds() for node in kind.avoid]
         excluded = () if self._spec.current else self._exclusions(self._limits, request, avoid)
         request = request._replace(exclude_nodes=request.exclude_nodes + excluded)
-        size = AllocationSize(
-            request, shared=self._spec, only_sh=self._demand.jobs_in_sh == self._demand.jobs > 0
-        )
+        size = AllocationSize(request, shared=self._spec)
         return [Selection([next(self._waiting.jobs())], size, excluded=excluded)]
 
     def _needs(self) -> set[Need]:

@@ -60,7 +60,6 @@ class Demand:
     def __init__(self, key: PoolKey) -> None:
         self.key = key
         self.jobs = 0
-        self.jobs_in_sh = 0
         self._needs: Counter[Need] = Counter()
 
     def change(self, need: Need, by: int) -> None:
@@ -88,4 +87,3 @@ class Demands:
                 demand = self.of(plan)
                 assert self._last
                 demand.change(self._last[2], by)
-                demand.jobs_in_sh += by * plan.needs_only_sh

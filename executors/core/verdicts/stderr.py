@@ -58,10 +58,19 @@ def may_explain(verdict: Verdict, abilities: Abilities) -> bool:
 
 
 def explained(
-    verdict: Verdict, tail: str, abilities: Abilities, stdout: str = "", nonzero: bool = False
+    verdict: Verdict,
+    tail: str,
+    abilities: Abilities,
+    stdout: str = "",
+    nonzero: bool = False,
+    at_command: bool = False,
 ) -> Verdict:
     """A failure in the light of the last `TAIL_BYTES` of the job's stderr, and of its stdout."""
-    found = _by_launcher(verdict, tail, abilities, stdout) or verdict
+    found = _by_launcher(verdict, tail, abilities, stdout)
+    # A command that `set -e` stopped at, unlike the job's own `exit`, has a code above 128 from a signal.
+    if not found and at_command and verdict.reason is Reason.EXIT_CODE and (verdict.returncode or 0) > 128:
+        found = exit_codes.no_own_exit(verdict.returncode or 0)
+    found = found or verdict
     if found.reason is Reason.NOT_RUN and verdict.reason is not Reason.NOT_RUN and not nonzero:
         return found._replace(reason=Reason.EXIT_CODE)  # A missing program gives the same.
     return found

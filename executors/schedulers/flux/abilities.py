@@ -9,14 +9,6 @@ from executors.model.submissions import Abilities, OwnView, RawOptions
 from executors.schedulers.flux.options import stream_file, take_streams
 from executors.schedulers.flux.parsing import STDERR_CAUSES
 
-# `flux exec` needs no free core. A node's rank is its position in the instance's host list.
-_ON_NODES = """rj_rank=0
-for rj_node in $rj_all; do
-if echo "$rj_others" | grep -qxF "$rj_node"; then flux exec --rank=$rj_rank "$@" "$rj_node" & fi
-rj_rank=$((rj_rank + 1))
-done
-wait"""
-
 
 def _per_task(request: Request) -> str:
     """A task gets one core and no GPU unless it asks, whatever its allocation holds."""
@@ -43,15 +35,13 @@ ABILITIES = Abilities(
     " flux submit --cc=1-{lanes} --quiet --watch $RUNJOBS_FLUX_LANE flux start",
     mpirun="flux run -n",
     per_task=_per_task,
-    hide_pack="unset RUNJOBS_FLUX_PACK RUNJOBS_FLUX_LANE",
     kills=True,
     reports_cancels=True,
     inherits_env=True,
     safe_path=r"[^{}\n\ud800-\udfff]+",
     stderr_causes=STDERR_CAUSES,
     labels_tokens=True,
-    allocation_file=f"{os.path.dirname(__file__)}/allocation.sh",
-    on_nodes=_ON_NODES,
+    allocation_file=f"{os.path.dirname(__file__)}/hooks.sh",
     raw_options=RawOptions(
         unpackable=r"^--sig",  # the warning would come before the pack's time limit
         take_streams=take_streams,

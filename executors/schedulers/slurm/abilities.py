@@ -20,35 +20,6 @@ KEEP_ENV = (
     *("SLURM_TIME_FORMAT", "SLURM_EXIT_ERROR", "SLURM_EXIT_IMMEDIATE"),
 )
 
-# A pack's worker is one task of a step. Its job must look like a batch script, or MPI and PyTorch
-# take it for one rank of many.
-_HIDE_WORKER_STEP = """[ -n "${RUNJOBS_SLURM_WORKER-}" ] || return 0
-[ -z "${BASH_VERSION-}" ] || unset ${!SLURM_STEP*} ${!SLURM_SRUN_*} ${!SLURM_CPU_BIND*}
-[ -z "${BASH_VERSION-}" ] || unset ${!SLURM_PMI*} ${!PMI_*} ${!PMIX_*}
-[ -n "$RUNJOBS_SLURM_CPUS" ] || unset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
-unset RUNJOBS_SLURM_WORKER RUNJOBS_SLURM_CPUS SLURM_LAUNCH_NODE_IPADDR SLURM_DISTRIBUTION SLURM_UMASK
-export SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_GTIDS=0 SLURM_TASKS_PER_NODE=1
-export SLURM_CPUS_ON_NODE="${SLURM_CPUS_PER_TASK:-1}" SLURM_JOB_CPUS_PER_NODE="${SLURM_CPUS_PER_TASK:-1}"
-export SLURM_JOB_NODELIST="$SLURMD_NODENAME" SLURM_NODELIST="$SLURMD_NODENAME"
-"""
-
-# After `sbatch --export=NONE`, or a list of names, srun would keep the job's variables from its ranks.
-_EXPORT_TO_RANKS = """case ${SRUN_EXPORT_ENV:-${SLURM_EXPORT_ENV:-ALL}} in ALL*) return 0 ;; esac
-case " $RUNJOBS_MPIRUN " in
-*' --export'*) ;;
-*[/\\ ]'srun ') RUNJOBS_MPIRUN="$RUNJOBS_MPIRUN --export=ALL" ;;
-*[/\\ ]'srun '*) RUNJOBS_MPIRUN="${RUNJOBS_MPIRUN%%srun *}srun --export=ALL ${RUNJOBS_MPIRUN#*srun }" ;;
-esac"""
-
-# The step must not take its size from the job's own request.
-_ON_NODES = """unset $(env | sed -n 's/^\\(S[LR]U[RN]M*_[A-Za-z0-9_]*\\)=.*/\\1/p' |
-grep -Ev '^SLURM_(CONF.*|JWT|JOB_ID|CLUSTER_NAME)$')
-rj_count=$(echo $rj_others | awk '{ print NF }')
-srun --job-name=runjobs-stacks --overlap --whole --mem=0 --nodes=$rj_count --ntasks=$rj_count \\
---ntasks-per-node=1 --nodelist="$(echo $rj_others | tr ' ' ,)" --kill-on-bad-exit=0 --wait=0 --mpi=none \\
---export=ALL --input=none /bin/sh -c 'exec "$@" "$SLURMD_NODENAME"' sh "$@"
-"""
-
 
 def drop_env(environ: Mapping[str, str]) -> tuple[str, ...]:
     """The variables that the clients must not get. Outside a job, SLURM_* and SRUN_* are the user's own."""
@@ -76,12 +47,10 @@ ABILITIES = Abilities(
     restarts_text="${SLURM_RESTART_COUNT:-0}",
     array_size=1000,
     element_text="$SLURM_ARRAY_TASK_ID",
-    adapt_launcher=_EXPORT_TO_RANKS,
     # With SLURM_OVERLAP, a job in a worker can start a step of its own.
     spread="env SLURM_OVERLAP=1 RUNJOBS_SLURM_WORKER=1 RUNJOBS_SLURM_CPUS=${{SLURM_CPUS_PER_TASK-}}"
     " srun --ntasks={lanes} --cpus-per-task=${{SLURM_CPUS_PER_TASK:-1}}"
     " --export=ALL --wait=0 --kill-on-bad-exit=0",
-    side_by_side="export SLURM_EXACT=1; rj_prepare_steps",
     # Without this, the other ranks of one that has crashed wait for it until the time limit.
     mpirun="srun --kill-on-bad-exit=1 -n",
     # Since 22.05, srun does not take this over from its job.
@@ -89,23 +58,15 @@ ABILITIES = Abilities(
     launcher_fault=r"srun: error: .*(Unable to contact slurm controller|Socket timed out on send/recv"
     r"|Task launch for \S+ failed on node \S+ (Communication|Connection|Socket)).*",
     origin_variable="SLURM_SUBMIT_DIR",
-    # One element's $SLURM_JOB_ID is also the id of its array.
-    hide_array='[ "${SLURM_ARRAY_JOB_ID-none}" != "${SLURM_JOB_ID-}" ] || rj_shares_id=1\n'
-    "unset SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_ID SLURM_ARRAY_TASK_COUNT"
-    " SLURM_ARRAY_TASK_MIN SLURM_ARRAY_TASK_MAX SLURM_ARRAY_TASK_STEP",
-    hide_pack=_HIDE_WORKER_STEP,
     name_variable="SLURM_JOB_NAME",
-    env_withheld_text="${SLURM_EXPORT_ENV:+${SLURM_EXPORT_ENV##ALL*}}",
     kills=True,
-    grace_text="$(scontrol show config | sed -n 's/^KillWait *= *\\([0-9]*\\).*/\\1/p')",
+    grace_text="$(rj_kill_wait)",
     reports_cancels=True,
-    impatient_launcher=("srun", 'scancel --signal=TERM "$rj_id"'),
     inherits_env=True,
     safe_path=r"[^\\\n]+",
     stderr_causes=STDERR_CAUSES,
     labels_tokens=True,
-    allocation_file=f"{os.path.dirname(__file__)}/allocation.sh",
-    on_nodes=_ON_NODES,
+    allocation_file=f"{os.path.dirname(__file__)}/hooks.sh",
     raw_options=RawOptions(
         # A warning would come before the pack's time limit, and a requeue would take the whole pack.
         unpackable=r"^--(sig|req)",
@@ -120,5 +81,6 @@ ABILITIES = Abilities(
         restart_variables=_restart_variables,
         # The host file places its tasks. With -c, overlapping steps would be confined to the same CPUs.
         per_share=lambda request, shares: "",
+        steps_side_by_side=True,
     ),
 )

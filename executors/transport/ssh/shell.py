@@ -63,8 +63,8 @@ class Shell:
                 raise
             raise Unreachable(f"{error}, after saying: {said}") from error
         try:
-            name, user, home, cpus, umask, *words = os.fsdecode(greeting.stdout).split("\n")
-            self.host, self.umask = Host(name, user, home, int(cpus)), int(umask, 8)
+            name, user, home, cpus, umask, bash, *words = os.fsdecode(greeting.stdout).split("\n")
+            self.host, self.umask = Host(name, user, home, int(cpus), bool(bash)), int(umask, 8)
         except ValueError as error:
             raise Unreachable(f"{self.name} gave a garbled greeting: {greeting.stdout[:200]!r}") from error
         self.variables = [word for word in words if is_name(word)]

@@ -55,8 +55,9 @@ _run() {
 
 # _start LABEL ESCAPED_SCRIPT
 _start() {
-    if command -v bash >/dev/null; then _shell='bash --posix -p'; else _shell=/bin/sh; fi
-    _put "$2" | "${_setsid:-nohup}" $_shell -s "$1" 7>&- 8>&- &
+    _label=$1 _text=$2
+    if command -v bash >/dev/null; then set -- bash --posix -p; else set -- /bin/sh; fi
+    _put "$_text" | "${_setsid:-nohup}" "$@" -s "$_label" 7>&- 8>&- &
 }
 
 # _folders FOLDER...
@@ -93,7 +94,7 @@ _create() {
 # each followed by the contents of $_call.gap. Names that are not in the listing cost nothing.
 _collect() {
     _tail=$1 _tag=$2 _wanted=$4
-    cd "$3" 2>/dev/null && [ -r . ] || { [ ! -d "$3" ] || ls "$3/." >/dev/null || exit; return 0; }
+    { cd "$3" 2>/dev/null && [ -r . ]; } || { [ ! -d "$3" ] || ls "$3/." >/dev/null || exit; return 0; }
     set --
     _found=
     case $_wanted in */.*) _hidden='.*' ;; *) _hidden= ;; esac
@@ -142,6 +143,7 @@ _reply() {
 }
 
 _serve() {
+    # shellcheck source=/dev/null
     (. "$_call.sh") <"$_call.in" >"$_call.out" 2>"$_call.err"
     _code=$?
     # Few commands notice that their output was lost, and half a listing must not pass for a whole one.
@@ -155,6 +157,7 @@ _kill() {
 } 2>/dev/null
 
 # _cancel ID: the script goes first, as `_run` looks for it once it has written the pid.
+# shellcheck disable=SC2086 # The ID may be *.
 _cancel() {
     rm -f "$_dir"/$1.sh
     for _each in "$_dir"/$1.pid; do _kill "$_each"; done
@@ -167,6 +170,7 @@ _greet() {
     printf '%s\n' "$_user" "$HOME"
     nproc 2>/dev/null || getconf _NPROCESSORS_ONLN 2>/dev/null || echo 1
     umask
+    command -v bash || echo
 }
 
 # Memory comes first: a full disk should not stop a cancel.
