@@ -3,11 +3,13 @@ BIN := .venv/bin
 SEEDS ?= 10000
 # The tests mostly wait for schedulers, so more of them run at once than there are cores.
 WORKERS ?= 6
+# All the shell code that we ship. tests/test_shell_code.py fails if a file is missing here.
+SHELL_FILES = $(shell find executors -name '*.sh') executors/transport/ssh/askpass
 
 # The tests start runjobs some thousand times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-stand-ins test-new-slurm lint simulate replay bench
+.PHONY: demo test test-stand-ins test-new-slurm lint shell-files simulate replay bench
 .PRECIOUS: .venv/has-%
 
 demo: .venv/has-runjobs
@@ -28,6 +30,10 @@ lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/shellcheck $(SHELL_FILES)
+
+shell-files:
+	@echo $(SHELL_FILES)
 
 simulate: .venv/has-runjobs
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS) $(if $(WITHOUT),--without $(WITHOUT))
