@@ -63,7 +63,7 @@ class Analysis:
         commit = next(passes, "") if tries[-1].failed else ""
         if commit and label not in (None, Label.ONLY_ON_NODE):
             detail += f"; last passed at commit {commit[:12]}"
-        excused = {each.run for each in tries}.difference(each.run for each in own)
+        excused = {each.run for each in tries} - {each.run for each in own} if own is not tries else ()
         return Standing(label, detail, commit, flaky, node, frozenset(excused))
 
     def _label(

@@ -6,9 +6,9 @@ just after. So a job that got slower for good, or that only one node can run, sa
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 from math import comb
-from operator import itemgetter
+from operator import itemgetter, ne
 
 from executors.history.expectations import median
 from executors.history.summary import PASSED, Nodes, Summary
@@ -66,7 +66,8 @@ def _passes(runs: Sequence[Summary]) -> dict[str, list[_Pass]]:
 def _timings(passes: list[_Pass]) -> list[_Timing]:
     """Compares each pass with the job's nearest passes on other nodes, if it has them on both sides."""
     found = []
-    moves = [index for index in range(1, len(passes)) if passes[index][0] != passes[index - 1][0]]
+    places = list(map(itemgetter(0), passes))
+    moves = compress(range(1, len(places)), map(ne, places, places[1:]))
     for start, end in pairwise(moves):
         (nodes_before, _, before), (nodes_after, _, after) = passes[start - 1], passes[end]
         longer = before if before > after else after
