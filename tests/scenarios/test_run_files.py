@@ -3,7 +3,7 @@
 import os
 import signal
 
-from executors.testing.project import output
+from executors.testing.project import HOLD, eventually, output
 from tests.standins.processes import alive
 
 
@@ -19,6 +19,19 @@ def test_shared_text_is_stored_once(project):
         assert sum(f"{kind}-{filler}".encode() in path.read_bytes() for path in files) == 1
     own = [*folder.glob("jobs/0/7-*"), *folder.glob("records/0/7.*")]
     assert sorted(path.suffix for path in own) == [".end", ".err", ".out", ".start"]
+
+
+def test_an_unused_job_folder_is_removed_while_the_run_goes_on(project):
+    project.jobs({"a": {"run": "true"}, "b": {"run": HOLD, "needs": "a"}})
+    runner = project.start()
+    project.await_runs(1)
+    jobs = project.journal().parent / "jobs/0"
+    eventually(
+        lambda: [path.name for path in jobs.glob("*.d")] == ["1-b.1.d"], "only the folder of b is left"
+    )
+    project.release()
+    project.finish(runner)
+    assert not list(jobs.glob("*.d"))
 
 
 def test_a_daemon_with_no_trace_of_its_job_is_ended_unless_it_is_to_be_kept(project):

@@ -124,3 +124,11 @@ def test_a_cancel_that_cannot_be_made_is_named_with_its_command(project, schedul
     scheduler.outage(False)
     project.command("cancel")
     assert not scheduler.queued()
+
+
+@pytest.mark.parametrize("scheduler", [Pbs], indirect=True)
+def test_unused_job_folders_are_removed_for_each_executor_of_a_connection(project):
+    project.site({"other": {}})
+    project.jobs({"a": {"run": "true"}, "b": {"run": "true", "executor": "other"}})
+    project.run()
+    assert not list(project.journal().parent.glob("jobs/0/*.d"))
