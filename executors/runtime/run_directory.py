@@ -210,9 +210,8 @@ class RunDirectory:
             start_data, end_data = found.get(f"{root}{name}.start"), found.get(f"{root}{name}.end")
             start = records.parse_start(start_data) if start_data else None
             end = records.parse_end(end_data) if end_data else None
-            if (
-                end and end_data and not start and name in needs_start
-            ):  # An end record repeats the start record.
+            # An end record repeats the start record.
+            if end and end_data and not start and name in needs_start:
                 start = records.parse_start(end_data)
             if start and start.id and (id := self.executor.canonical_id(start.id)) != start.id:
                 start = start._replace(id=id)

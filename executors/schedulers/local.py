@@ -45,7 +45,7 @@ class LocalExecutor(Executor):
         super().__init__(spec, transport)
         if isinstance(transport, LocalTransport):
             self.most_at_once = room_for_jobs(spec.max_jobs or os.cpu_count() or 1)
-        # By token, for the shells that are our own children.
+        # These two are kept by token, for the shells that are our own children.
         self._running: dict[str, Process] = {}
         self._statuses: dict[str, int] = {}
 
@@ -81,7 +81,7 @@ class LocalExecutor(Executor):
         unknown: list[Ticket] = []
         for ticket in tickets:
             if ticket.id is None:
-                continue  # its start record will tell
+                continue  # Its start record will tell.
             host, status = ticket.id.partition("@")[2], self._statuses.get(ticket.token)
             if ticket.token in self._running:
                 rows.append(_row(ticket, Phase.RUNNING, "running"))

@@ -1,4 +1,4 @@
-"""Long-lived local shells that run one line at a time.
+"""Keeps long-lived local shells that each run one line at a time.
 
 Starting a shell costs as much as a short job, so a shell that has finished its line gets the next.
 Each leads its own session: if we die, it finishes its line, finds its input closed, and exits.
@@ -28,7 +28,7 @@ _RUN_NEXT = """rj_next() {
 
 @cache
 def _orphan_adopter() -> Callable[[], object] | None:
-    """A call after which a process inherits its descendants' orphans, so that no daemon can hide from it."""
+    """Gives a call after which a process inherits its descendants' orphans, so that no daemon can hide."""
     if sys.platform != "linux":
         return None
     import ctypes
@@ -40,8 +40,8 @@ def _orphan_adopter() -> Callable[[], object] | None:
 class _Shell:
     def __init__(self, kind: _Kind, idle: "list[_Shell]") -> None:
         prelude, label = kind
-        # With -p, bash takes no options or functions from the environment, but still hands them on.
         adopt = _orphan_adopter()
+        # With -p, bash takes no options or functions from the environment, but still hands them on.
         self._child = subprocess.Popen(
             ["bash", "--posix", "-p", "-s", label],
             stdin=subprocess.PIPE,
@@ -58,6 +58,7 @@ class _Shell:
         self._line: tuple[Process, Callable[[], None]] | None = None
         self._first = f"{_RUN_NEXT}. {shlex.quote(prelude)}\n"
         self.retired = False
+        # With anyio, each line would also cost a task's turn, and a change of the files that are watched.
         asyncio.get_running_loop().add_reader(self._output, self._readable)
 
     def start(self, line: str, on_end: Callable[[], None]) -> Process:
@@ -68,13 +69,13 @@ class _Shell:
         text, self._first = self._first + text, ""
         process = Process(self._child.pid, lambda: self._stop(process))
         self._line = process, on_end
-        with suppress(BrokenPipeError):  # it has just died, and `_readable` will say so
+        with suppress(BrokenPipeError):  # It has just died, and `_readable` will say so.
             self._input.write(text.encode(errors="surrogateescape"))
         return process
 
     def _stop(self, process: Process) -> None:
         if process.status is None:
-            self.retired = True  # the signal may arrive too late for this line, and must not meet another
+            self.retired = True  # The signal may arrive too late for this line, and must not meet another.
             self._child.send_signal(signal.SIGTERM)
 
     def _readable(self) -> None:
@@ -99,7 +100,7 @@ class _Shell:
         self._output.close()
 
     def reap(self) -> bool:
-        """Whether it is closed and gone. One with no line is ended at once."""
+        """Says whether it is closed and gone. One with no line is ended at once."""
         if self._output.closed and self._line is None:
             self._child.kill()
             self._child.wait()
