@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import executors
+from executors.testing.project import RUNJOBS
 from tests.scenarios.test_job_output import WAYS, Job
 
 PACKAGE = Path(executors.__file__).parent
@@ -32,13 +33,28 @@ def test_no_file_is_exempt_from_shellcheck():
     assert "disable" not in (PACKAGE.parent / ".shellcheckrc").read_text()
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_no_local_of_ours_changes_a_variable_of_the_user(tmp_path, monkeypatch, way):
+def users_variables():
+    """Gives a value to each name that some function of ours makes local."""
     lines = re.findall(r"(?m)^ *local (.*)", "".join(path.read_text() for path in SHELL_FILES))
     names = set(re.findall(r"(?<!\S)(?!rj_)[a-z_]+(?=[= ])", " ".join(lines) + " "))
     assert {"pid", "line", "tasks"} <= names
-    for name in names:
-        monkeypatch.setitem(os.environ, name, "the user's")
+    return dict.fromkeys(names, "the user's")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_no_local_of_ours_changes_a_variable_of_the_user(tmp_path, monkeypatch, way):
+    for name, value in (variables := users_variables()).items():
+        monkeypatch.setenv(name, value)
     job = Job(tmp_path, way)
-    assert job.run("env", cwd="jobs") == 0
-    assert {f"{name}=the user's" for name in names} <= set(job.log("out").decode().splitlines())
+    assert job.run("env") == 0
+    assert {f"{name}={value}" for name, value in variables.items()} <= set(
+        job.log("out").decode().splitlines()
+    )
+
+
+def test_a_host_without_bash_is_told_so(tmp_path):
+    (tmp_path / "jobs.yaml").write_text("jobs:\n  a: {run: 'true', shell: /bin/sh}\n")
+    argv, env = [*RUNJOBS, "jobs.yaml"], os.environ | {"PATH": str(tmp_path)}
+    done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 3
+    assert "has no bash" in done.stdout + done.stderr
