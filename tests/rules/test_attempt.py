@@ -159,3 +159,12 @@ def test_a_cancelled_job_that_may_yet_start_in_its_pack_is_left_for_resume_to_st
     driven.answers = {}
     driven.resume()
     assert driven.reasons("a") == [Reason.USER]
+
+
+def test_a_cause_given_early_explains_a_missing_end_record_while_the_job_stays_listed():
+    driven = Driven(job("a", infra_retries=0))
+    driven.wait(1)
+    driven.start("a")
+    driven.set("1", Phase.ENDING, cause=Reason.TIMEOUT)
+    driven.wait(500)
+    assert driven.reasons("a") == [Reason.TIMEOUT]

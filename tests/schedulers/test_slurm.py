@@ -616,3 +616,9 @@ async def test_a_query_is_given_no_longer_than_an_outage(outage_limit, timeout):
     transport = Canned({"squeue": ""})
     await SlurmExecutor(ExecutorSpec("it", "slurm", outage_limit=outage_limit), transport).poll([])
     assert transport.settings["timeout"] == timeout
+
+
+@pytest.mark.parametrize(("reason", "cause"), [("TimeLimit", Reason.TIMEOUT), ("None", None)])
+def test_a_job_that_is_completing_already_shows_its_time_limit(reason, cause):
+    [row] = parsing.parse_queue(f"1|COMPLETING|256|n1|0|N/A|{reason}|/run/batch.sh|rj-0-0\n")
+    assert (row.phase, row.cause) == (Phase.ENDING, cause)

@@ -297,11 +297,10 @@ def final_status(attempt: ActiveAttempt) -> Observation | None:
 
 
 def _early_cause(attempt: ActiveAttempt) -> Observation | None:
-    """The cause that the scheduler gave for a signal while it still listed the job."""
+    """What the scheduler said of a job that it still listed explains a signal, or a missing end record."""
     status, end = attempt.seen.status, attempt.end
-    return (
-        status if status and status.cause and end and end.cut_short and not attempt.in_a_duplicate else None
-    )
+    cut_short = end.cut_short if end else attempt.started_at is not None
+    return status if status and status.cause and cut_short and not attempt.in_a_duplicate else None
 
 
 def _lost_nodes(attempt: ActiveAttempt) -> tuple[str, ...]:

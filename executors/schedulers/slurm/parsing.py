@@ -71,6 +71,8 @@ def parse_queue(text: str) -> list[Observation]:
                 seen = seen._replace(phase=Phase.STARVED)
             elif "launch failed" in reason:
                 seen = seen._replace(phase=Phase.STUCK)
+        elif state == "COMPLETING" and reason == "TimeLimit":
+            seen = seen._replace(cause=seen.cause or Reason.TIMEOUT)
         elif state == "FAILED" and reason == "BadConstraints" and not nodes:
             seen = seen._replace(cause=Reason.REJECTED, code=None, signal=None)
         if reason not in ("", "None") and seen.phase is not Phase.RUNNING:
