@@ -77,8 +77,9 @@ def test_a_dry_run_shows_what_a_real_one_writes_and_no_secret(project):
     )
     job = project.run("jobs.yaml", "--only", "a", "--run-dir", "out")["a"]
     assert job["state"] == "passed"
-    [script] = (project.folder / "out").glob("scripts/*/*")
-    assert f"# {script}\n{script.read_text()}" in shown
+    scripts = {path: path.read_text() for path in (project.folder / "out").glob("scripts/*/*")}
+    assert f"{COUNT}\n" in scripts.values()
+    assert [path for path, text in scripts.items() if f"# {path}\n{text}" not in shown] == []
 
 
 def test_local_jobs_keep_to_their_cpu_slots(project):
