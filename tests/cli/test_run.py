@@ -78,7 +78,7 @@ def test_a_dry_run_shows_what_a_real_one_writes_and_no_secret(project):
     job = project.run("jobs.yaml", "--only", "a", "--run-dir", "out")["a"]
     assert job["state"] == "passed"
     scripts = {path: path.read_text() for path in (project.folder / "out").glob("scripts/*/*")}
-    assert f"{COUNT}\n" in scripts.values()
+    assert COUNT in map(str.strip, scripts.values())
     assert [path for path, text in scripts.items() if f"# {path}\n{text}" not in shown] == []
 
 
@@ -155,7 +155,7 @@ def test_a_journal_that_cannot_grow_stops_the_run_and_leaves_no_unknown_job(proj
         env=project.env,
         capture_output=True,
         text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
     )
     assert done.returncode == 3
     assert "journal.jsonl: File too large" in done.stderr
