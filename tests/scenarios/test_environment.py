@@ -44,7 +44,7 @@ class TestOnSlurm:
     def test_ranks_get_the_jobs_variables_when_the_submitters_are_withheld(self, project, mpirun):
         project.site(**mpirun)
         project.env |= {"NAMED": "named", "OTHER": "other"}
-        job = {"run": "$RUNJOBS_MPIRUN sh -c 'echo $OWN $NAMED $SET $OTHER'", "setup": "export SET=set"}
+        job = {"run": "$RUNJOBS_MPIRUN /bin/sh -c 'echo $OWN $NAMED $SET $OTHER'", "setup": "export SET=set"}
         job |= {"env": {"OWN": "own"}, "pass_env": "NAMED", "options": "--export=NIL", "tasks": 2}
         project.jobs({"a": job})
         assert output(project.run()["a"]) == "own named set\n" * 2
