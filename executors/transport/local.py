@@ -55,16 +55,19 @@ class LocalTransport(Transport):
             # The command gets its own session, so that Ctrl-C does not cut a submit or a cancel short.
             with _scratch() as out, _scratch() as err:
                 try:
-                    process = await anyio.open_process(
-                        [word.encode(errors="surrogateescape") for word in argv],
-                        stdin=subprocess.DEVNULL,
-                        stdout=out,
-                        stderr=err,
-                        env=environ,
-                        start_new_session=True,
-                    )
+                    # Cancelled here, asyncio may collect the process twice, and prints a warning.
+                    with anyio.CancelScope(shield=True):
+                        process = await anyio.open_process(
+                            [word.encode(errors="surrogateescape") for word in argv],
+                            stdin=subprocess.DEVNULL,
+                            stdout=out,
+                            stderr=err,
+                            env=environ,
+                            start_new_session=True,
+                        )
                 except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
                     return Completed(NOT_FOUND, "", f"{argv[0]}: {error.strerror}")
+                assert process
                 try:
                     with anyio.move_on_after(timeout):
                         code = await process.wait()
