@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-import anyio
-
 from executors.jobscript import RUN_BASH, evidence
 from executors.jobscript.paths import RunPaths
 from executors.model.attempts import AttemptSpec
 from executors.model.errors import Unreachable
 from executors.model.evidence import COMMAND, COPIES, JOB_DIR, NOTES, STACKS
+from executors.runtime.debounce import Debounce
 from executors.transport.base import File, Transport
 
 _TIMEOUT = 300
@@ -27,7 +26,7 @@ class JobFolders:
     def __init__(self) -> None:
         self._in_use: dict[str, str] = {}  # The key is the name of the attempt's records.
         self._unused: defaultdict[Transport, set[str]] = defaultdict(set)
-        self._released = anyio.Event()
+        self._removals = Debounce(_REMOVE_AFTER)
 
     def folder(self, attempt: AttemptSpec, paths: RunPaths) -> File:
         """Gives the folder that is to be made before the attempt starts."""
@@ -41,13 +40,11 @@ class JobFolders:
         for name in records:
             if (folder := self._in_use.pop(name, None)) and transport:
                 self._unused[transport].add(folder)
-                self._released.set()
+                self._removals.request()
 
     async def keep_removing(self) -> None:
         while True:
-            await self._released.wait()
-            await anyio.sleep(_REMOVE_AFTER)
-            self._released = anyio.Event()
+            await self._removals.wait()
             await self.remove()
 
     async def remove(self) -> None:

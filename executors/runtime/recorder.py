@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-import anyio
-
 from executors.journal.replay import Run
 from executors.journal.writer import Journal
 from executors.model import events as ev
 from executors.model.errors import StorageError
+from executors.runtime.debounce import Debounce
 
 FLUSH_AFTER = 0.05
 SYNC_AFTER = 1.0
@@ -21,12 +20,12 @@ class Recorder:
         self.on_failure: Callable[[StorageError], None] = lambda error: None
         self.failure: StorageError | None = None
         self._journal = journal
-        self._unflushed, self._unsynced = anyio.Event(), anyio.Event()
+        self._flushes, self._syncs = Debounce(FLUSH_AFTER), Debounce(SYNC_AFTER)
 
     def emit(self, event: ev.Event) -> None:
         self.run.apply(event)
         self._journal.append(event)
-        self._unflushed.set()
+        self._flushes.request()
         for listener in self.listeners:
             listener(event)
 
@@ -49,15 +48,11 @@ class Recorder:
     async def keep_flushing(self) -> None:
         """Events that nothing waits for are written in batches."""
         while True:
-            await self._unflushed.wait()
-            await anyio.sleep(FLUSH_AFTER)
-            self._unflushed = anyio.Event()
+            await self._flushes.wait()
             await self.commit(sync=False)
-            self._unsynced.set()
+            self._syncs.request()
 
     async def keep_syncing(self) -> None:
         while True:
-            await self._unsynced.wait()
-            await anyio.sleep(SYNC_AFTER)
-            self._unsynced = anyio.Event()
+            await self._syncs.wait()
             await self.commit()
