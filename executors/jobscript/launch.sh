@@ -39,20 +39,23 @@ rj_fork_job() {
 
 # rj_adopt_job PID
 # Signals are held back until rj_pid is set. Their handlers may wait for a job that needs its output read, and
-# they must not run inside the `read -t` that collects it; see rj_pause. Sets rj_reply as rj_collect_output does.
+# they must not run inside the `read -t` that collects it; see rj_pause.
 rj_adopt_job() {
+    local before=$rj_early
     rj_collect_output 2>/dev/null
     rj_pid=$1
-    [[ ! $rj_early ]] || rj_pass_on_early
+    [[ ! $rj_early ]] || rj_pass_on_held "$before"
 }
 
 # --- In a batch script
 
 # Bash may lose a job's exit code when a signal interrupts `wait`, and a scheduler often signals us at the moment
 # that the job ends. So the job's parent is a subshell that ignores signals, and we read the code from a pipe.
+# The timer and its probes start first, so that they see even a signal that the job asks for in its first line.
 rj_launch_under_parent() {
     shopt -s lastpipe # The right side of the pipe runs in this shell.
     trap 'rj_signal=${rj_signal:-CONT}' CONT
+    rj_start_timer 1 wakes
     rj_open_pipes
     rj_parent | rj_follow_parent
     trap - CONT
@@ -69,18 +72,12 @@ rj_parent() {
     echo $?
 }
 
-# A job that is over in a moment is spared the timer and the probes.
 rj_follow_parent() {
-    local pid first='' rest=''
+    local pid
     TMOUT=0 read -r pid
     rj_adopt_job "$pid"
-    if [[ $rj_reply == lasts ]] || ! read -r -t 0.05 first; then
-        rj_start_timer 1 wakes
-        TMOUT=0 read -r rest
-    fi
-    # The first `read` may have timed out halfway. If there is no code at all, the parent was killed.
-    rj_code=$first$rest
-    rj_code=${rj_code:-137}
+    TMOUT=0 read -r rj_code
+    rj_code=${rj_code:-137} # If there is no code, the parent was killed.
 }
 
 # --- In an agent's worker
@@ -93,7 +90,7 @@ rj_launch_before_timer() {
     rj_collect_output 2>/dev/null
     rj_ends_soon "$1" || rj_start_timer 0.5
     rj_pid=$1
-    rj_pass_on_early
+    rj_pass_on_held ''
     rj_wait "$rj_pid"
     rj_code=$?
 }

@@ -11,7 +11,7 @@ rj_may_have_leftovers() {
     [[ $rj_adopts ]] || { rj_may_have_orphans; return $?; }
     read -r children <"/proc/$$/task/$$/children"
     for child in $children; do
-        [[ "$rj_copiers " == *" $child "* ]] || return 0
+        [[ "$rj_copiers $rj_timer $rj_group_probe $rj_outer_probe " == *" $child "* ]] || return 0
     done
     return 1
 }

@@ -51,15 +51,18 @@ rj_on_timer() {
     fi
 }
 
-rj_pass_on_early() {
-    local name
+# rj_pass_on_held BEFORE
+# Passes on the signals in rj_early. BEFORE lists those of them that came before the job's process existed.
+rj_pass_on_held() {
+    local name early
     for name in $rj_early; do
-        if [[ $name == VTALRM ]]; then rj_on_timer; else rj_pass_on "$name" early; fi
+        if [[ "$1 " == *" $name "* ]]; then early=early; else early=''; fi
+        if [[ $name == VTALRM ]]; then rj_on_timer; else rj_pass_on "$name" "$early"; fi
     done
 }
 
 # rj_pass_on SIGNAL [early]
-# `early` says that it came before we knew the job's process, which may then have missed a signal to all.
+# `early` says that it came before the job's process existed, which has then missed a signal to all.
 rj_pass_on() {
     local sent_to=script pid
     if [[ ! $rj_pid$rj_workers ]]; then

@@ -54,12 +54,6 @@ class Wrapper:
         path = self.folder / f"jobs/0/{job}-a.1.out"
         return path.read_text() if path.exists() else ""
 
-    def await_probes(self, started):
-        """Then the wrapper has six children: the job's parent, two copiers, the timer and two probes."""
-        self.pid()
-        children = Path(f"/proc/{started.pid}/task/{started.pid}/children")
-        eventually(lambda: len(children.read_text().split()) == 6, "the probes have started")
-
     def pid(self):
         return int(eventually(self.output, "it runs").split()[0])
 
@@ -181,7 +175,7 @@ print(count)
 @pytest.mark.parametrize(("sent_to", "counts"), [("script", "0 1"), ("group", "1 1"), ("all", "1 1")])
 def test_a_signal_arrives_once_and_as_widely_as_it_was_sent(on_scheduler, sent_to, counts):
     started = on_scheduler.start(COUNTS_SIGNALS, shell=("python3",))
-    on_scheduler.await_probes(started)
+    on_scheduler.pid()
     session = subprocess.check_output(["ps", "-o", "pid=", "-s", str(started.pid)]).split()
     for pid in {"script": [started.pid], "group": [-started.pid], "all": session}[sent_to]:
         os.kill(int(pid), 35)
@@ -213,9 +207,19 @@ def test_the_exit_code_survives_a_signal_that_comes_as_the_job_ends(tmp_path):
         assert started.wait() == 7
 
 
+def test_a_signal_to_the_group_in_a_jobs_first_moment_reaches_its_children(on_scheduler):
+    text = """
+        trap : USR2
+        (trap 'echo child; exit' USR2; kill -s USR2 -- "-$WRAPPER"; for _ in {1..200}; do sleep 0.1; done) &
+        until wait; do :; done
+    """
+    line = on_scheduler.line(text)
+    assert on_scheduler.source_and_run(f"export WRAPPER=$$; {line}").wait() == 0
+    assert on_scheduler.output() == "child\n"
+
+
 def test_the_job_of_a_killed_batch_script_is_ended(on_scheduler):
     started = on_scheduler.start("echo $$; sleep 600")
-    on_scheduler.await_probes(started)
     pid = on_scheduler.pid()
     started.kill()
     started.wait()
