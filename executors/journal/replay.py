@@ -11,6 +11,7 @@ from executors.journal.codec import NAMES
 from executors.model import events as ev
 from executors.model import layout
 from executors.model.attempts import NodeCapacity, Share
+from executors.model.cases import Case
 from executors.model.jobs import JobSpec, Plan
 from executors.model.past import Change, NodeFinding
 from executors.model.states import HARMLESS, LIVE, STATE_OF, Reason, State, Verdict
@@ -30,6 +31,7 @@ class _Details(NamedTuple):
     may_still_run: bool = False
     metrics: Mapping[str, float] = MappingProxyType({})
     doubted: bool = False
+    cases: Sequence[Case] = ()
 
 
 _NO_DETAILS = _Details()
@@ -84,6 +86,10 @@ class Attempt:
     @property
     def metrics(self) -> Mapping[str, float]:
         return self.details.metrics
+
+    @property
+    def cases(self) -> Sequence[Case]:
+        return self.details.cases
 
     @property
     def plan(self) -> int:
@@ -181,6 +187,10 @@ class JobState:
     @property
     def metrics(self) -> Mapping[str, float]:
         return self.attempts[-1].metrics if self.attempts else {}
+
+    @property
+    def cases(self) -> Sequence[Case]:
+        return self.attempts[-1].cases if self.attempts else ()
 
     @property
     def flaky(self) -> bool:
@@ -409,6 +419,8 @@ class Run:
             attempt.details = _Details(
                 event.record, told, at_fault, event.repeatable, event.cut_off, event.adrift, event.metrics
             )
+        if event.cases:
+            attempt.details = attempt.details._replace(cases=event.cases)
         self.failed_launches.pop(event.job, None)
         self._move(job, State.WAITING, event.detail)
         self.found.update(event.found)

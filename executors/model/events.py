@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from executors.model.attempts import NodeCapacity, Share
+from executors.model.cases import Case
 from executors.model.jobs import JobSpec, RunSpec
 from executors.model.needs import Need
 from executors.model.past import Change, NodeFinding
@@ -172,6 +173,7 @@ class Judged(NamedTuple):
     metrics: Mapping[str, float] = MappingProxyType({})
     found: tuple[tuple[str, str], ...] = ()  # these two are as in `Generated`
     passed_before: bool = False
+    cases: Sequence[Case] = ()
 
 
 class Rejudged(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from executors.model import references
+from executors.model.cases import STDOUT
 from executors.model.offers import Offer
 
 BUILT_IN = ("local", "slurm", "cobalt", "pbs", "flux")  # the executors that exist with no site file
@@ -140,10 +141,17 @@ class Plan(NamedTuple):
     piped: bool = False  # its script is ours, and the wrapper may run it as jobscript/piped.sh says
     metrics: tuple[Metric, ...] = ()
     streams: Streams = Streams()
+    results: tuple[str, ...] = ()
+    case_prefix: str | None = None  # goes before its cases' names in history; None for the job's own name
 
     @property
     def reads_output(self) -> bool:
-        return self.expect.reads_output or bool(self.metrics)
+        return self.expect.reads_output or bool(self.metrics or self.results)
+
+    @property
+    def written(self) -> tuple[str, ...]:
+        """The globs of the files that it has to write, and that we read once it has ended."""
+        return tuple(glob for glob in self.results if glob != STDOUT)
 
     @property
     def has_one_log(self) -> bool:

@@ -27,6 +27,7 @@ class Reason(StrEnum):
     OUT_OF_MEMORY = "out_of_memory"
     NOT_RUN = "not_run"
     METRIC = "metric"
+    RESULTS = "results"
 
     NODE_FAIL = "node_fail"
     PREEMPTED = "preempted"
@@ -54,7 +55,7 @@ def _reasons(names: str) -> frozenset[Reason]:
     return frozenset(map(Reason, names.split()))
 
 
-JOB_FAULTS = _reasons("exit_code signal expectation timeout silence out_of_memory not_run metric")
+JOB_FAULTS = _reasons("exit_code signal expectation timeout silence out_of_memory not_run metric results")
 SITE_FAULTS = _reasons("node_fail preempted launch_failed setup_failed tempfail lost")
 CANNOT_START = _reasons("pend_timeout rejected unreachable")
 HARMLESS = _reasons("by_job unsupported")  # these leave the exit code at 0

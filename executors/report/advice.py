@@ -21,6 +21,8 @@ _ADVICE = {
     "targets first, and give a multi-config CMake build its `-C`.",
     Reason.METRIC: "See the figure's trend with `runjobs history JOB`. If its new level is right, accept it "
     "with `runjobs history JOB --accept`, or change its `min` or `max`.",
+    Reason.RESULTS: "Read the failed cases' details. If a file is at fault, see that the job writes it anew "
+    "in each attempt, where `results` names it, and that it removes those of earlier runs.",
     Reason.NODE_FAIL: "If the same node keeps failing, put it in `exclude_nodes`, tell "
     "the site, and leave others a note with `runjobs annotate NODE --reason TEXT`.",
     Reason.PREEMPTED: "Use a `queue` or `qos` that is not preempted, or raise `infra_retries`.",

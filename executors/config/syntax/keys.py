@@ -52,6 +52,16 @@ def _artifact(word: str) -> str:
     return posixpath.normpath(glob)
 
 
+def _written(word: str) -> str:
+    glob = re.sub(r"^\$\{RUNJOBS_JOB_DIR\}/", IN_JOB_DIR, word)
+    if re.search(r"\$[\w{]", glob.removeprefix(IN_JOB_DIR)):
+        raise ValueError(
+            f"{shown(glob)}: no variable is expanded here, but for {IN_JOB_DIR} at the start; "
+            "write a matrix value as ${{ NAME }}"
+        )
+    return glob
+
+
 def _transferred(glob: str) -> str:
     if glob.startswith(("/", "~/")) or ".." in glob.split("/"):
         raise ValueError(f"{shown(glob)} is outside the folder that is copied; make a link to it there")
@@ -71,6 +81,7 @@ _FEATURES = many(WORD.then(_feature))
 _AMOUNTS = many(values.MEMORY, empty=False).then(_rising)
 _LOCKS = many(TEXT.then(_lock))
 _ARTIFACTS = many(WORD.then(_artifact, PATH.schema))
+_RESULTS = many(WORD.then(_written, PATH.schema))
 _TRANSFERRED = many(PATH.then(_transferred))
 _CODES = many(whole(1, 255))
 _SETUP = values.SHELL_TEXT.then(lambda text: (text,))
@@ -131,6 +142,7 @@ class SharedKeys(TypedDict, total=False):
     silence_timeout: Annotated[Duration, or_none(duration()), "Limit on running with no new output."]
     expect: Annotated[Keys, records.EXPECT, "What counts as a pass.", _NO_CTEST]
     metrics: Annotated[Keys, records.METRICS, "Figures to take from stdout, by name, and their bounds."]
+    results: Annotated[Items, _RESULTS, "Globs of its JUnit XML or TAP files, or `stdout`.", _NO_CTEST]
     retries: Annotated[Count, whole(0), "Further attempts after the job failed. Default 0."]
     infra_retries: Annotated[Count, whole(0), "Further attempts after the site failed the job. Default 3."]
     tempfail_codes: Annotated[Count | Items, _CODES, "Return codes that ask for another try. Default 75."]

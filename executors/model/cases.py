@@ -1,0 +1,30 @@
+"""The cases of a job with `results`, and the limits on what is read of them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from executors.model.evidence import IN_JOB_DIR
+from executors.model.states import State
+
+STDOUT = "stdout"  # stands in `results` for the job's own output
+# Our own plug-ins write files with this ending. Each line is a case as a JSON object.
+OWN_ENDING = ".cases.jsonl"
+OWN_FILES = f"{IN_JOB_DIR}*{OWN_ENDING}"
+
+STATES = (State.PASSED, State.FAILED, State.SKIPPED)
+MOST_CASES = 500_000  # of one attempt
+LONGEST_NAME, LONGEST_DETAIL = 2000, 4000  # characters
+
+
+class Case(NamedTuple):
+    """One test within a job. `detail` says why it failed or was skipped, and may have several lines."""
+
+    name: str
+    state: State
+    seconds: float = 0.0
+    detail: str = ""
+
+
+def counted(cases: Iterable[Case]) -> Counter[State]:
+    return Counter(case.state for case in cases)
