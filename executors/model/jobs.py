@@ -12,6 +12,7 @@ from executors.model.offers import Offer
 
 BUILT_IN = ("local", "slurm", "cobalt", "pbs", "flux")  # the executors that exist with no site file
 DEFAULT_SHELL = ("bash", "-e", "-o", "pipefail")
+NODE = "node"  # the matrix variable that `each_node` adds
 
 
 class Request(NamedTuple):
@@ -30,6 +31,7 @@ class Request(NamedTuple):
     account: str | None = None
     options: tuple[str, ...] = ()
     time: float | None = None
+    on_nodes: tuple[str, ...] = ()  # An allocation has to include these, for the jobs with `each_node`.
 
     @property
     def task_count(self) -> int:
@@ -62,7 +64,7 @@ class Expect(NamedTuple):
 
 
 class Metric(NamedTuple):
-    """A figure in a job's stdout. `drop` and `rise` are in percent of its baseline."""
+    """A figure in a job's output. `drop` and `rise` are in percent of its baseline."""
 
     name: str
     match: str
@@ -70,6 +72,9 @@ class Metric(NamedTuple):
     max: float | None = None
     drop: float | None = None
     rise: float | None = None
+    spread: float | None = None  # in percent of the median of its matrix's cells
+    file: str = ""  # empty for stdout
+    take: str = "last"
 
 
 class Pack(NamedTuple):
@@ -89,6 +94,7 @@ class AllocationSpec(NamedTuple):
     idle: float = 60
     current: bool = False  # the one in which runjobs was started
     time_named: bool = False  # if not, `time` is raised to that of the longest job
+    implied: bool = False  # Nobody asked for it; it takes jobs with `each_node` to many nodes in one submit.
 
 
 class Streams(NamedTuple):
@@ -141,6 +147,7 @@ class Plan(NamedTuple):
     piped: bool = False  # its script is ours, and the wrapper may run it as jobscript/piped.sh says
     metrics: tuple[Metric, ...] = ()
     streams: Streams = Streams()
+    each_node: bool = False
     results: tuple[str, ...] = ()
     case_prefix: str | None = None  # goes before its cases' names in history; None for the job's own name
 
@@ -198,6 +205,8 @@ class Generates(NamedTuple):
     unknown_variables: tuple[str, ...] = ()  # of `--var`, which no file so far declares or reads
     is_last_reader: bool = False  # no other job writes a file that could read them
     earlier: tuple[Earlier, ...] = ()  # what `--failed` knows of its jobs
+    per_node: bool = False  # It runs nothing, and adds a copy of itself for each node.
+    folder: str = ""  # of the included file that defines it, from which its file's paths start
 
 
 class JobSpec(NamedTuple):
@@ -222,6 +231,13 @@ class JobSpec(NamedTuple):
     withheld: int = 0  # from whom the files that define it are hidden; see privacy.py
     only_needed: bool = False  # it was not chosen, and is in the run for the sake of a job that was
     checks_after: bool = False  # it checks the jobs in its `after`, so they run again until it passes
+    description: str = ""
+
+    @property
+    def node(self) -> str:
+        """For a cell of a job with `each_node`, the node on which it has to run."""
+        is_cell = self.plans[0].each_node and self.variables and self.variables[-1][0] == NODE
+        return self.variables[-1][1] if is_cell else ""
 
     @property
     def written_name(self) -> str:

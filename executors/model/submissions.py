@@ -87,6 +87,7 @@ class Abilities(NamedTuple):
     # The other fields are for the built-in executors, and may change in any release.
     raw_options: RawOptions = RawOptions()
     own_view: OwnView = OwnView()
+    names_nodes: bool = False  # It has `list_nodes`, and can express a request's `on_nodes`.
 
 
 class Submission(NamedTuple):
@@ -202,6 +203,14 @@ class NodeEvent(NamedTuple):
     text: str
     source: str
     down: bool = False  # the node stopped working, as opposed to being drained or commented on
+
+
+class NodeState(NamedTuple):
+    """A node of a queue, as the scheduler lists it."""
+
+    name: str
+    out_of_service: str = ""  # the scheduler's words, if it is down or drained
+    idle: bool = False
 
 
 class Queue(NamedTuple):

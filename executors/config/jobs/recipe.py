@@ -16,7 +16,7 @@ from executors.model.errors import ConfigError
 from executors.model.jobs import JobSpec, Plan, Request
 
 _OF_PLAN, _OF_REQUEST, _OF_JOB = (frozenset(each._fields) for each in (Plan, Request, JobSpec))
-_READ_ELSEWHERE = {"executor", "run", "needs", "after", "generates"}
+_READ_ELSEWHERE = {"executor", "run", "needs", "after", "generates", "each_node"}
 # Each of these keys gives its value to the model's field of the same name.
 _FIELDS = (_OF_PLAN | _OF_REQUEST | _OF_JOB).intersection(keys.JOB) - _READ_ELSEWHERE
 

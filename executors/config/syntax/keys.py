@@ -52,16 +52,6 @@ def _artifact(word: str) -> str:
     return posixpath.normpath(glob)
 
 
-def _written(word: str) -> str:
-    glob = re.sub(r"^\$\{RUNJOBS_JOB_DIR\}/", IN_JOB_DIR, word)
-    if re.search(r"\$[\w{]", glob.removeprefix(IN_JOB_DIR)):
-        raise ValueError(
-            f"{shown(glob)}: no variable is expanded here, but for {IN_JOB_DIR} at the start; "
-            "write a matrix value as ${{ NAME }}"
-        )
-    return glob
-
-
 def _transferred(glob: str) -> str:
     if glob.startswith(("/", "~/")) or ".." in glob.split("/"):
         raise ValueError(f"{shown(glob)} is outside the folder that is copied; make a link to it there")
@@ -81,10 +71,11 @@ _FEATURES = many(WORD.then(_feature))
 _AMOUNTS = many(values.MEMORY, empty=False).then(_rising)
 _LOCKS = many(TEXT.then(_lock))
 _ARTIFACTS = many(WORD.then(_artifact, PATH.schema))
-_RESULTS = many(WORD.then(_written, PATH.schema))
+_RESULTS = many(records.WRITTEN)
 _TRANSFERRED = many(PATH.then(_transferred))
 _CODES = many(whole(1, 255))
 _SETUP = values.SHELL_TEXT.then(lambda text: (text,))
+_DESCRIPTION = TEXT.then(str.strip)
 _MPIRUN = Kind(_mpirun, {"type": "string"})
 _LITERAL, _RUNS, _NO_CTEST, _HANDED_ON = Trait.LITERAL, Trait.RUNS, Trait.NOT_WITH_CTEST, Trait.HANDED_ON
 _OF_QUEUE = Trait.OF_QUEUE | Trait.HANDED_ON
@@ -108,6 +99,7 @@ class OwnKeys(TypedDict, total=False):
     ctest: Annotated[Path | Keys, records.CTEST, "In place of run: the tests of a CMake build folder.", _RUNS]
     generates: Annotated[Path, PATH, "A job file that this job writes. Its jobs join the run.", _NO_CTEST]
     args: Annotated[Items, words.ARGS, "Arguments, which the script or text finds in $1, $2...", _NO_CTEST]
+    description: Annotated[Text, _DESCRIPTION, "What it checks, for `runjobs list` and the reports."]
     matrix: Annotated[Items, matrix.MATRIX, "One job for each combination of these values, or for each row."]
     matrix_exclude: Annotated[Items, matrix.ROWS, "Combinations to drop."]
 
@@ -141,7 +133,7 @@ class SharedKeys(TypedDict, total=False):
     max_pend_time: Annotated[Duration, duration(), "Limit on each attempt's wait in the queue. Default 24h."]
     silence_timeout: Annotated[Duration, or_none(duration()), "Limit on running with no new output."]
     expect: Annotated[Keys, records.EXPECT, "What counts as a pass.", _NO_CTEST]
-    metrics: Annotated[Keys, records.METRICS, "Figures to take from stdout, by name, and their bounds."]
+    metrics: Annotated[Keys, records.METRICS, "Figures to take from its output, by name, and their bounds."]
     results: Annotated[Items, _RESULTS, "Globs of its JUnit XML or TAP files, or `stdout`.", _NO_CTEST]
     retries: Annotated[Count, whole(0), "Further attempts after the job failed. Default 0."]
     infra_retries: Annotated[Count, whole(0), "Further attempts after the site failed the job. Default 3."]
@@ -150,6 +142,9 @@ class SharedKeys(TypedDict, total=False):
     pack: Annotated[Count | Keys, records.PACK, "How many ready jobs with one request share an allocation."]
     allocation: Annotated[
         Text | Keys, records.ALLOCATION, "Allocations to share with other jobs, or `current`.", _HANDED_ON
+    ]
+    each_node: Annotated[
+        Switch | Names, values.EACH_NODE, "One job on each node: true, or a host list.", _NO_CTEST
     ]
     locks: Annotated[Names, _LOCKS, "Jobs that have one of these names in common never run at the same time."]
     alone: Annotated[Switch, FLAG, "Share no job array and no pack with other jobs."]
@@ -211,6 +206,7 @@ JOB_FILE = {
     "vars": Key(VARS, "Values for ${{ vars.NAME }}. A site's, and --var, outrank them.", _LITERAL),
     "defaults": Key(_SECTION, "Keys for every job that does not set them.", _LITERAL),
     "jobs": Key(_SECTION, "The jobs, by name.", _LITERAL),
+    "include": Key(many(PATH), "Globs of further job files, whose jobs are named by their paths."),
     "upload": Key(_TRANSFERRED, "Globs of files to send to remote executors."),
 }
 GENERATED_FILE = {key: JOB_FILE[key] for key in ("name", "vars", "defaults", "jobs")}

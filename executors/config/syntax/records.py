@@ -8,6 +8,7 @@ from executors.config.source.tree import Node
 from executors.config.syntax import values, words
 from executors.config.syntax.tables import Key, record
 from executors.config.syntax.values import LOCAL_PATH, PATH, WORD, Kind, duration, many, or_none, whole
+from executors.model.evidence import IN_JOB_DIR
 from executors.model.jobs import AllocationSpec, Expect, Metric, Pack, Ssh
 from executors.model.numbers import figure, read_number
 from executors.model.offers import Limits
@@ -163,6 +164,17 @@ def _metrics(node: Node) -> tuple[Metric, ...]:
     return values.each(list(by_name.values()), _metric)
 
 
+def _written(word: str) -> str:
+    glob = re.sub(r"^\$\{RUNJOBS_JOB_DIR\}/", IN_JOB_DIR, word)
+    if re.search(r"\$[\w{]", glob.removeprefix(IN_JOB_DIR)):
+        raise ValueError(
+            f"{shown(glob)}: no variable is expanded here, but for {IN_JOB_DIR} at the start; "
+            "write a matrix value as ${{ NAME }}"
+        )
+    return glob
+
+
+WRITTEN = WORD.then(_written, PATH.schema)  # a glob of files that a job writes
 _NUMBER = WORD.then(read_number, {"type": ["number", "string"]})
 _PERCENT = WORD.then(_percent, {"type": "string", "pattern": r"%$|\$\{\{"})
 _METRIC = {
@@ -171,6 +183,9 @@ _METRIC = {
     "max": Key(_NUMBER, "The highest figure that passes."),
     "drop": Key(_PERCENT, "How far it may fall below the median of the last ten passes, such as 10%."),
     "rise": Key(_PERCENT, "How far it may rise above that median."),
+    "spread": Key(_PERCENT, "How far it may be from the median of the job's cells, such as 10%."),
+    "file": Key(WRITTEN, "A file that the job writes, to read in place of stdout."),
+    "take": Key(values.choice("last", "first", "min", "max", "mean", "sum"), "Of the matches. Default last."),
 }
 _ONE_METRIC = record(_METRIC, dict, r"match: 'Performance: (\S+)'", needs="match", what="a metric")
 METRICS = Kind(_metrics, values.by_name(_ONE_METRIC.schema, _METRIC_NAME))

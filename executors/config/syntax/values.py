@@ -192,6 +192,23 @@ def _hosts(node: Node) -> tuple[str, ...]:
     return hostlist.expand(written)
 
 
+def _each_node(node: Node) -> bool | tuple[str, ...]:
+    if isinstance(node.value, str) and (found := word(node).lower()) in (*_TRUTH, "none"):
+        return _TRUTH.get(found, False)
+    if isinstance(node.value, dict) or not (hosts := _hosts(node)):
+        raise node.error("expected true, false, or a host list such as nid[001-064]")
+    for host in hosts:
+        if not re.fullmatch(r"\w[\w.-]*", host, re.ASCII):
+            raise node.error(f"{shown(host)} is not a node's name; write a host list such as nid[001-064]")
+    for written in map(word, items(node)):
+        groups = re.findall(r"\[([^\[\]]*)\]", written)
+        pieces = [piece for group in groups for piece in group.split(",")]
+        is_balanced = written.count("[") == written.count("]") == len(groups)
+        if not (is_balanced and all(re.fullmatch(r"\d+(-\d+)?", p) and _group_size(p) for p in pieces)):
+            raise node.error(f"{shown(written)} is not a host list, such as nid[001-064,100]")
+    return hosts
+
+
 def _group_size(group: str) -> int:
     spans = (re.fullmatch(r"([0-9]{1,9})-([0-9]{1,9})", piece) for piece in group.split(","))
     return sum(max(int(span[2]) - int(span[1]) + 1, 0) if span else 1 for span in spans)
@@ -211,5 +228,6 @@ FLAG = Kind(_flag, {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no", "on", 
 MEMORY = TEXT.then(parse_memory, {"type": "string"})
 PATTERN = Kind(_pattern, SCALAR)
 HOSTS = Kind(_hosts, many(WORD).schema)
+EACH_NODE = Kind(_each_node, HOSTS.schema)
 VARIABLE_GLOB = Kind(_variable_glob, {"type": "string"})
 ENV = Kind(_env, by_name({"type": ["string", "number", "boolean", "null"]}))
