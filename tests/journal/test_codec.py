@@ -86,7 +86,10 @@ def test_equal_values_are_written_once_and_shared_again_across_events():
     assert back == events
     text = "".join(lines)
     assert [text.count(part) for part in ('"make', '"module', '"DEFAULT_7"', "--option", '"99"')] == [1] * 5
-    assert len(text) < 150_000
+    # The names of the fields are in every event, whatever its values are.
+    bare = (JobSpec(str(n), "", (Plan(request=Request(exclude_nodes=(f"n{n}",))),)) for n in range(50))
+    names, _ = stored(*(ev.JobsAdded(1, (each,)) for each in bare))
+    assert len(text) - len("".join(names)) < 90_000
     a, b = back[0].jobs[0], back[-1].jobs[0]
     assert a.run is b.run and a.needs is b.needs and a.plans[0].env[7] is b.plans[0].env[7]
 
