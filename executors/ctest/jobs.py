@@ -3,7 +3,7 @@
 import math
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from shlex import quote
 
@@ -11,13 +11,24 @@ from executors.ctest import arguments, custom, environment, order, patterns, res
 from executors.ctest.launchers import launch_in
 from executors.ctest.listing import Listing, Test
 from executors.jobscript import source
-from executors.model.jobs import DEFAULT_SHELL, AllocationSpec, CTestRules, Expect, JobSpec, Plan, Request
-from executors.model.offers import Offer
+from executors.model.jobs import (
+    DEFAULT_SHELL,
+    AllocationSpec,
+    CTestRules,
+    Expect,
+    Generates,
+    JobSpec,
+    Override,
+    Plan,
+    Request,
+)
+from executors.model.overrides import keys_of, labelled, overridden
 from executors.model.words import duration
 
 _SIGNALS = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
 _TIME_FOR_SETUP = 300.0  # If a test's own clock keeps its limit, the job's limit is this much longer.
 _CLOCK = "rj_clock_limit="  # This begins the settings of a test that needs clock.sh.
+_SIZES = ("nodes", "tasks", "tasks_per_node")
 _PATTERNS = ("PASS_REGULAR_EXPRESSION", "FAIL_REGULAR_EXPRESSION", "SKIP_REGULAR_EXPRESSION")
 
 
@@ -61,23 +72,19 @@ def _plain(plan: Plan) -> Plan:
         expect=Expect(not_stdout=(*plan.expect.not_stdout, *plan.expect.not_stderr)),
         tempfail_codes=(),
         skip_codes=(),
+        results=(),
     )
 
 
 class Suite:
     """Raises ValueError for a suite that cannot be run as ctest would run it. Lesser things go in `notes`."""
 
-    def __init__(
-        self,
-        listing: Listing,
-        given: arguments.Arguments,
-        plans: tuple[Plan, ...],
-        offers: Sequence[Offer] = (),
-    ) -> None:
+    def __init__(self, listing: Listing, given: arguments.Arguments, rule: Generates) -> None:
         self._listing = listing
         self._given = given
-        self._plans = tuple(map(_plain, plans))
-        self._queues = {offer.executor: offer for offer in offers if offer.has_queue}
+        self._plans = tuple(map(_plain, rule.plans))
+        self._time_is_forced = "time" in rule.forced
+        self._queues = {offer.executor: offer for offer in rule.offers if offer.has_queue}
         self._resource_file = None if listing.resources is None else resources.ResourceFile(listing.resources)
         self._most_groups = 9 if listing.version < (3, 26) else patterns.MOST_GROUPS
         self.notes: dict[str, None] = {}
@@ -94,7 +101,9 @@ class Suite:
     def _note(self, text: str) -> None:
         self.notes[text] = None
 
-    def jobs(self, like: JobSpec, prefix: str) -> list[JobSpec]:
+    def jobs(
+        self, like: JobSpec, prefix: str, overrides_of: Callable[[str], Sequence[Override]]
+    ) -> list[JobSpec]:
         """They take their tags and `allow_failure` from `like`. Those with the highest COST come first."""
         tests = self._listing.tests
         names = order.job_names(tests, prefix)
@@ -104,8 +113,9 @@ class Suite:
         jobs = []
         for test, name, link in zip(tests, names, links, strict=True):
             delegated = not test.command and bool(link.needs or link.after or self._listing.pre_test)
+            overrides = overrides_of(test.name)
             # What a test leaves running may be a server for those that come after it.
-            plans = self._plans_of(test, delegated, keep_processes=name in awaited)
+            plans = self._plans_of(test, overrides, delegated, keep_processes=name in awaited)
             job = JobSpec(
                 name,
                 script("delegate") if delegated else _test_script(any(map(_has_clock, plans))),
@@ -122,25 +132,28 @@ class Suite:
                 serial=bool(test.properties.get("RUN_SERIAL")),
                 cost=test.properties.get("COST", 0),
             )
-            jobs.append(job)
+            jobs.append(labelled(job, overrides))
         plans = tuple(map(_for_the_suite, self._plans))
         step = JobSpec("", "", plans, tags=like.tags, allow_failure=like.allow_failure)
         step = step._replace(may_skip=True, only_needed=True)
         jobs.sort(key=lambda job: -job.cost)
         return custom.around(jobs, step, prefix, self._listing, self._given.config)
 
-    def _plans_of(self, test: Test, delegated: bool, keep_processes: bool) -> tuple[Plan, ...]:
+    def _plans_of(
+        self, test: Test, overrides: Sequence[Override], delegated: bool, keep_processes: bool
+    ) -> tuple[Plan, ...]:
         skip_code = test.properties.get("SKIP_RETURN_CODE")
         rules = CTestRules() if delegated else self._rules(test)
-        made = []
-        for plan in self._plans:
-            request, held, piped = _size(test, plan), resources.Assignment(), False
+        made, keys = [], keys_of(overrides)
+        for plan in (overridden(each, overrides) for each in self._plans):
+            request = _size(test, plan) if keys.isdisjoint(_SIZES) else plan.request
+            held, piped, limit = resources.Assignment(), False, self._limit(test, plan, "time" in keys)
             try:
                 held = self._resources(test, plan)
                 if delegated:
-                    args = self._delegating_args(test)
+                    args = self._delegating_args(test, limit)
                 else:
-                    clock, time = self._clock(test, plan)
+                    clock, time = self._clock(test, plan, limit)
                     steps = "; ".join(self._steps(test, held))
                     piped = not (clock or plan.setup) and plan.shell == DEFAULT_SHELL
                     args = (f"{clock}rj_prepare() {{ {steps}; }}", *test.command)
@@ -149,15 +162,21 @@ class Suite:
                 args = (f"rj_verdict {quote(f'Not Run: {error}')}",)
             made.append(
                 plan._replace(
-                    request=request._replace(gpus=held.gpus) if held.gpus else request,
+                    request=request._replace(
+                        gpus=max(held.gpus, request.gpus or 0) if "gpus" in keys else held.gpus
+                    )
+                    if held.gpus
+                    else request,
                     args=args,
                     piped=piped,
-                    allocation=self._allocation(test, plan),
+                    allocation=self._allocation(test, plan, limit),
                     expect=plan.expect._replace(ctest=rules),
                     skip_codes=() if skip_code is None or delegated else (skip_code,),
                     locks=tuple(dict.fromkeys((*plan.locks, *test.items("RESOURCE_LOCK"), *held.locks))),
                     keep_processes=plan.keep_processes or keep_processes,
-                    retries=plan.retries if self._given.retries is None else self._given.retries,
+                    retries=plan.retries
+                    if self._given.retries is None or "retries" in keys
+                    else self._given.retries,
                 )
             )
         return tuple(made)
@@ -209,12 +228,16 @@ class Suite:
         )
         yield from held.commands
 
-    def _limit(self, test: Test, plan: Plan) -> float | None:
-        if (own := test.properties.get("TIMEOUT", self._given.timeout)) is not None:
-            return float(own) if own > 0 else None
-        return min(filter(None, (self._listing.timeout, plan.request.time)), default=None)
+    def _limit(self, test: Test, plan: Plan, is_overridden: bool) -> float | None:
+        """An override's `time` replaces the test's own limit. The flag --time can only shorten that."""
+        own, time = test.properties.get("TIMEOUT", self._given.timeout), plan.request.time
+        if is_overridden or self._time_is_forced:
+            limits = (None if is_overridden else own, time)
+        else:
+            limits = (self._listing.timeout, time) if own is None else (own, None)
+        return min((float(each) for each in limits if each and each > 0), default=None)
 
-    def _allocation(self, test: Test, plan: Plan) -> AllocationSpec | None:
+    def _allocation(self, test: Test, plan: Plan, limit: float | None) -> AllocationSpec | None:
         """Returns one that is long enough for the test's limit, as far as the queue allows.
 
         The project's default limit says nothing of this test, so the allocation's own `time` outranks it.
@@ -224,15 +247,15 @@ class Suite:
         if not (spec and queue) or spec.current or (spec.time_named and not is_own):
             return spec
         longest = max((each.time or math.inf for each in queue.limits), default=math.inf)
-        if (time := min(self._limit(test, plan) or 0, longest)) <= spec.time:
+        if (time := min(limit or 0, longest)) <= spec.time:
             return spec
         if spec.time_named:
             self._note(f"tests with a TIMEOUT of {duration(time)} get an allocation of that length")
         return spec._replace(time=time)
 
-    def _clock(self, test: Test, plan: Plan) -> tuple[str, float | None]:
+    def _clock(self, test: Test, plan: Plan, limit: float | None) -> tuple[str, float | None]:
         """Returns the settings for clock.sh, if the test needs that, and the job's own time limit."""
-        limit, settings = self._limit(test, plan), dict[str, str]()
+        settings: dict[str, str] = {}
         longest = limit or 0
         after = test.properties.get("TIMEOUT_AFTER_MATCH")
         if after and (valid := list(filter(self._is_valid, after["regex"]))):
@@ -252,13 +275,13 @@ class Suite:
         )
         return text, longest + _TIME_FOR_SETUP if limit else None
 
-    def _delegating_args(self, test: Test) -> tuple[str, ...]:
+    def _delegating_args(self, test: Test, limit: float | None) -> tuple[str, ...]:
         given, listing = self._given, self._listing
         return (
             f"rj_prepare() {{ cd {quote(listing.quiet_folder)}; }}",
             *(listing.program, "-V", "-FA", ".*", "-R", f"^{patterns.escaped(test.name)}$"),
             *(("-C", given.config) if given.config else ()),
-            *(("--timeout", _seconds(given.timeout)) if given.timeout else ()),
+            *(("--timeout", _seconds(limit)) if limit else ()),
         )
 
 

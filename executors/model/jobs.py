@@ -183,6 +183,19 @@ class Earlier(NamedTuple):
     definition: int = 0  # as in definition.py; 0 if it is not known
 
 
+class Override(NamedTuple):
+    """Keys for those tests of a suite, or those generated jobs, whose names match a glob."""
+
+    glob: str
+    file: str
+    line: int
+    keys: tuple[str, ...]  # those that it sets; the next three fields hold their values
+    plan: Plan
+    tags: tuple[str, ...] = ()
+    allow_failure: bool = False
+    must_match: bool = False  # it is the job's own, and comes from no `defaults` or site
+
+
 class Generates(NamedTuple):
     """All that is needed to make the jobs that a job adds, so that `resume` reads no job file or site."""
 
@@ -205,6 +218,7 @@ class Generates(NamedTuple):
     unknown_variables: tuple[str, ...] = ()  # of `--var`, which no file so far declares or reads
     is_last_reader: bool = False  # no other job writes a file that could read them
     earlier: tuple[Earlier, ...] = ()  # what `--failed` knows of its jobs
+    overrides: tuple[Override, ...] = ()
     per_node: bool = False  # It runs nothing, and adds a copy of itself for each node.
     folder: str = ""  # of the included file that defines it, from which its file's paths start
 

@@ -6,6 +6,7 @@ from executors.config.jobs.allocation_time import lengthened
 from executors.config.jobs.cautions import Cautions
 from executors.config.jobs.recipe import Recipe
 from executors.config.site.loading import Site
+from executors.config.source.tree import Node
 from executors.config.syntax.tables import Layer
 from executors.model import enclosing
 from executors.model.attempts import NodeCapacity
@@ -24,10 +25,10 @@ def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: 
     unpackable = [word for word in options if re.search(abilities.raw_options.unpackable, word)]
     for word in unpackable if plan.pack else ():
         sentence = f"a job with {word} is not packed, so that this is its own"
-        cautions.warn(recipe.settings["options"].node, sentence)
+        cautions.warn(_node_of("options", recipe, job), sentence)
     if (spec := plan.allocation) is None:
         return plan
-    node = recipe.settings["allocation"].node
+    node = _node_of("allocation", recipe, job)
     options_at = next((job[key].node for key in ("options", "script") if key in job), node)
     if spec.current:
         if enclosing.EXECUTOR not in site.executors:
@@ -45,10 +46,15 @@ def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: 
     if any(word.startswith("--mail-") for word in options):
         sentence = "no mail is sent for a job in an allocation; for that, set `allocation: none`"
         cautions.warn(options_at, sentence)
-    if why := _why_it_cannot_fit(plan.request, spec, site.offers[plan.executor].has_queue):
+    if why := why_it_cannot_fit(plan.request, spec, site.offers[plan.executor].has_queue):
         at = next((setting.node for key, setting in job.items() if key in _SIZES), node)
         raise at.error_here(f"the job can never run: {why}")
     return plan if spec.time_named else lengthened(plan, plan.request.time or 0)
+
+
+def _node_of(key: str, recipe: Recipe, job: Layer) -> Node:
+    """A key that an override has set is not among the recipe's, so the job's first key stands for it."""
+    return next((each.node for each in (recipe.settings.get(key), *job.values()) if each), Node("", "", 0))
 
 
 def why_it_is_cut_short(plan: Plan) -> str:
@@ -61,7 +67,7 @@ def why_it_is_cut_short(plan: Plan) -> str:
     )
 
 
-def _why_it_cannot_fit(request: Request, spec: AllocationSpec, has_queue: bool) -> str | None:
+def why_it_cannot_fit(request: Request, spec: AllocationSpec, has_queue: bool) -> str | None:
     """With no queue the allocation is this machine, on which a job with many tasks gets all that there is."""
     if not has_queue:
         request = request._replace(

@@ -8,6 +8,7 @@ from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.jobs.cautions import JobWarning
 from executors.config.jobs.cycles import cycles
 from executors.config.jobs.exclusion import once_each
+from executors.config.jobs.overrides import Matching
 from executors.config.jobs.queue_limits import fitted
 from executors.config.jobs.resolver import Resolver
 from executors.config.jobs.selection import leaves_out_a_test, select_generated, unmatched, without_passes
@@ -74,8 +75,9 @@ def tests_of(job: JobSpec, output: bytes, prefix: str, allow_empty: bool = False
     assert job.generates
     rule, given = job.generates, arguments.read(job.generates.ctest_args)
     with Node("", "", 0).blamed():
-        suite = Suite(listing.read(output, given.config, allow_empty), given, rule.plans, rule.offers)
-    jobs = suite.jobs(job, prefix)
+        suite = Suite(listing.read(output, given.config, allow_empty), given, rule)
+    matching = Matching(rule.overrides)
+    jobs = suite.jobs(job, prefix, matching.of)
     for cycle in cycles(jobs):
         raise ConfigError(f"tests depend on each other in a cycle: {' -> '.join(map(shown, cycle[:8]))}")
     offers = {offer.executor: offer for offer in rule.offers}
@@ -83,7 +85,7 @@ def tests_of(job: JobSpec, output: bytes, prefix: str, allow_empty: bool = False
         # A test that fits no executor keeps them all, so that it alone is rejected.
         fit = once_each(lambda plans: fitted(plans, offers)[0])
         jobs = [test._replace(plans=fit(test.plans)) for test in jobs]
-    return Generated(AllocationTimes().agreed(jobs), tuple(suite.notes))
+    return Generated(AllocationTimes().agreed(jobs), (*suite.notes, *matching.check()))
 
 
 def _from_file(run: RunSpec, job: JobSpec, rule: Generates, data: bytes, types: Types) -> Generated:
@@ -94,11 +96,15 @@ def _from_file(run: RunSpec, job: JobSpec, rule: Generates, data: bytes, types: 
         root = document.parse(rule.file, files.decoded(rule.file, data), problems)
         top, defaults, drafts = read_jobs(root, keys.GENERATED_FILE, problems, "a generated job file")
         site = _site(run, job, rule, top)
-        jobs = Resolver(site, _options(rule), types, run.base, defaults).resolve_drafts(drafts, problems)
+        resolver = Resolver(site, _options(rule), types, run.base, defaults)
+        resolver.overrides = Matching(rule.overrides)
+        jobs = resolver.resolve_drafts(drafts, problems)
         jobs = site.variables.checked(jobs, rule.unknown_variables, rule.is_last_reader)
     problems.check()
     notes = tuple(f"{each.filename}:{each.lineno}: {each.message}" for each in caught or ())
-    return Generated(_renamed(AllocationTimes().agreed(jobs), f"{job.name}/"), notes)
+    return Generated(
+        _renamed(AllocationTimes().agreed(jobs), f"{job.name}/"), notes + resolver.overrides.check()
+    )
 
 
 def _site(run: RunSpec, job: JobSpec, rule: Generates, top: Layer) -> Site:

@@ -16,6 +16,7 @@ class JobKeys(OwnKeys, SharedKeys, total=False):
     executor: Names
     needs: "str | Job | Iterable[str | Job] | None"
     after: "str | Job | Iterable[str | Job] | None"
+    overrides: Mapping[str, Mapping[str, object]] | None
     sites: Mapping[str, Mapping[str, object]] | None
 
 

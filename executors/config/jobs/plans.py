@@ -1,10 +1,11 @@
 """Plans one cell of a job: chooses its executors, and makes and checks its plan on each of them."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 
-from executors.config.jobs import fitting
+from executors.config.jobs import fitting, overrides
 from executors.config.jobs.batch_script import BatchScript
 from executors.config.jobs.cautions import Cautions
 from executors.config.jobs.cluster_requests import LoginNode
@@ -19,11 +20,13 @@ from executors.config.syntax.tables import Layer, Trait
 from executors.config.syntax.templates import Given, filled
 from executors.model import enclosing
 from executors.model.errors import ConfigError
-from executors.model.jobs import Generates, JobSpec, Plan
+from executors.model.jobs import Generates, JobSpec, Override, Plan
+from executors.model.overrides import labelled, overridden
 
 _RANKS = frozenset({"nodes", "tasks", "tasks_per_node"})
 # A job that is outside its executors' `limits` is reported at the first of these keys that it has.
 _LIMITED = ("nodes", "time", "gpus", "tasks", "executor")
+_DECIDED_BY_CTEST = {"shell", "tempfail_codes", *tables.having(Trait.NOT_WITH_CTEST, keys.JOB)} - _RANKS
 _HANDED_ON_AT_HOME = frozenset(tables.having(Trait.HANDED_ON, keys.JOB))
 _HANDED_ON = _HANDED_ON_AT_HOME.difference(tables.having(Trait.OF_QUEUE, keys.JOB))
 
@@ -59,10 +62,14 @@ class JobPlanner:
         self._named = tables.strongest([*self._site.defaults, self._asked]).get("executor")
         self._heading = BatchScript.heading(job["run"]) if "run" in job else None
         self._recipes: dict[tuple[str, BatchScript | None], Recipe] = {}
-        self.matrix_names = list(matrix_names(self._own) | planner.matrix_names)
+        layers = [*self._own, *(each.value for each in overrides.entries([*planner.defaults, *self._own]))]
+        self.matrix_names = list(matrix_names(layers) | planner.matrix_names)
 
-    def plan(self, variables: Given) -> tuple[JobSpec, str]:
-        """Returns the cell with no name and no `needs`, and a mistake that counts only if it is chosen."""
+    def plan(self, variables: Given, matching: Sequence[Override] = ()) -> tuple[JobSpec, str]:
+        """Returns the cell with no name and no `needs`, and a mistake that counts only if it is chosen.
+
+        A generated job gets the `matching` overrides of the job that wrote it.
+        """
         job, problems = self._job, Problems()
         script, names, unsupported = self._heading, ["local"], ""
         with problems:
@@ -79,7 +86,7 @@ class JobPlanner:
             with problems:
                 recipe = self._recipe(name, script, problems)
                 plan, fields = recipe.cell(variables, problems)
-                plan = recipe.with_streams(plan)
+                plan = recipe.with_streams(overridden(plan, matching))
                 made.append((fitting.in_allocation(plan, recipe, job, self._site, cautions), fields))
         if made:
             self._check_cwd(made[0][0])
@@ -88,7 +95,7 @@ class JobPlanner:
         plans = (first,) if first.executor == enclosing.EXECUTOR else tuple([plan for plan, _ in made])
         if script and script.path:
             fields |= {"run": script.text, "withheld": script.withheld}
-        spec = JobSpec(**{"name": "", "run": "", "plans": plans, **fields})
+        spec = labelled(JobSpec(**{"name": "", "run": "", "plans": plans, **fields}), matching)
         if "ctest" in job:
             spec = _listing_tests(spec, *filled(job["ctest"].value, variables))
         elif "generates" in job:
@@ -96,7 +103,29 @@ class JobPlanner:
             spec = spec._replace(generates=rule, plans=tuple(self._locking(rule.file, p) for p in plans))
         mistake = "" if self._named else self._all.login_node.mistake(first, job, script)
         spec, too_large = self._within_limits(spec)
-        return spec, mistake or self._cut_short(plans, script) or too_large
+        return self._with_overrides(spec, names[0], variables), mistake or self._cut_short(
+            plans, script
+        ) or too_large
+
+    def _with_overrides(self, spec: JobSpec, executor: str, variables: Given) -> JobSpec:
+        own = list(overrides.entries(self._own))
+        if not (rule := spec.generates):
+            if own:
+                raise own[0].node.error_here("`overrides` is for a job with `ctest`, `pytest` or `generates`")
+            return spec
+        scheduler = self._all.types[self._site.executors[executor].type]
+        shared = overrides.entries([*self._site.layers[executor], *self._all.defaults])
+        found = tuple(
+            overrides.read(entry, scheduler, self._all.command_line, variables, is_own)
+            for is_own, entries in ((False, shared), (True, own))
+            for entry in entries
+        )
+        for entry in own if "ctest" in self._job else ():
+            for key in _DECIDED_BY_CTEST.intersection(entry.value):
+                raise entry.value[key].node.error("does not go with `ctest`, whose tests decide this")
+        if not rule.file:
+            overrides.check(found, rule.plans, rule.offers)
+        return spec.generating(overrides=found)
 
     def _script(self, path: str) -> BatchScript:
         if path not in self._all.scripts:

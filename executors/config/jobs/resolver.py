@@ -14,6 +14,7 @@ from executors.config.jobs.draft import Draft
 from executors.config.jobs.exclusion import with_dependants
 from executors.config.jobs.job import Job
 from executors.config.jobs.names import Directory, Group, Names
+from executors.config.jobs.overrides import Matching
 from executors.config.jobs.plans import JobPlanner, Planner
 from executors.config.jobs.requirements import Requirements
 from executors.config.jobs.selection import select
@@ -25,7 +26,7 @@ from executors.config.syntax.matrix import Cell, Matrix
 from executors.config.syntax.tables import Layer
 from executors.config.syntax.templates import Given, Template, filled, variables_in
 from executors.model.errors import ConfigError
-from executors.model.jobs import ExecutorSpec, JobSpec, cell_name
+from executors.model.jobs import ExecutorSpec, JobSpec, Override, cell_name
 from executors.model.sharing import Pool
 
 _BAD_CELLS = 10  # After these, a job's other cells would only repeat the mistakes.
@@ -38,6 +39,7 @@ class Resolver:
     def __init__(
         self, site: Site, options: Options, types: Types, base: str, defaults: Layer | None = None
     ) -> None:
+        self.overrides = Matching(())  # those of the job that has generated these jobs
         self._site = site
         self._options = options
         self._mistakes: dict[str, str] = {}  # by job: those that count only if it is chosen
@@ -109,16 +111,18 @@ class Resolver:
         run = self._pool.share(layer["run"].value) if "run" in layer else ""
         waits = {key: layer[key] for key in ("needs", "after") if key in layer}
         varying_waits = {key: setting for key, setting in waits.items() if type(setting.value) is Template}
-        known: dict[tuple[str | None, ...], tuple[JobSpec, str]] = {}
+        known: dict[tuple[object, ...], tuple[JobSpec, str]] = {}
         awaited: dict[str, Names] = {"needs": (), "after": ()}
         like, mistake, bad = JobSpec("", ""), "", 0
+        matching: tuple[Override, ...] = ()
         for number, (name, cell) in enumerate(zip(group.names, group.cells, strict=True)):
-            if not number or varying_waits or job_planner.matrix_names:
+            before, matching = matching, self.overrides.of(name, cell)
+            if not number or varying_waits or job_planner.matrix_names or matching != before:
                 own = dict(cell)
                 variables: Given = ChainMap(own, shared) if shared or shared.far else own
                 try:
-                    if (values := tuple(map(own.get, job_planner.matrix_names))) not in known:
-                        like, mistake = job_planner.plan(variables)
+                    if (values := (matching, *map(own.get, job_planner.matrix_names))) not in known:
+                        like, mistake = job_planner.plan(variables, matching)
                         like = like._replace(withheld=like.withheld | self._withheld(draft.node.file))
                         known[values] = self._pool.share(like), mistake
                     like, mistake = known[values]

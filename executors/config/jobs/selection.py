@@ -63,7 +63,7 @@ def unmatched(choices: Sequence[Choice], jobs: Sequence[JobSpec]) -> tuple[Choic
 
 def _test(choice: Choice) -> Callable[[JobSpec], bool]:
     flag, value = choice
-    return (lambda job: value in job.tags) if flag.endswith("tag") else _matcher(value)
+    return (lambda job: value in job.tags) if flag.endswith("tag") else matcher(value)
 
 
 def _check_for_generators(
@@ -191,7 +191,7 @@ def _may_match_below(pattern: str, job: JobSpec) -> bool:
     fixed, star, _ = pattern.partition("*")
     if f"{job.name}/".startswith(fixed) and star:
         return True
-    return any(_matcher(pattern[: slash.start()])(job) for slash in re.finditer("/", pattern))
+    return any(matcher(pattern[: slash.start()])(job) for slash in re.finditer("/", pattern))
 
 
 def _with_needs(chosen: Collection[str], jobs: Sequence[JobSpec]) -> list[JobSpec]:
@@ -206,7 +206,7 @@ def _with_needs(chosen: Collection[str], jobs: Sequence[JobSpec]) -> list[JobSpe
     return without(dropped, jobs)
 
 
-def _matcher(pattern: str) -> Callable[[JobSpec], bool]:
+def matcher(pattern: str) -> Callable[[JobSpec], bool]:
     """Brackets are tried as part of a name and, unless they hold `=`, as a glob's set of characters."""
     head, bracket, selector = pattern.partition("[")
     of_cells = bool(bracket) and "=" in selector and selector.endswith("]")

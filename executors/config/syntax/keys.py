@@ -16,10 +16,11 @@ from executors.config.source.problems import shown
 from executors.config.source.tree import Node
 from executors.config.syntax import matrix, records, templates, values, words
 from executors.config.syntax.records import COUNT, TIME_LIMIT
-from executors.config.syntax.tables import Key, Trait, declared_in, having, with_sites
+from executors.config.syntax.tables import Key, Trait, by_name, declared_in, having, with_sites
 from executors.config.syntax.values import FLAG, PATH, TEXT, WORD, Kind, duration, many, or_none, whole
 from executors.config.syntax.variables import VARS
 from executors.model.evidence import IN_JOB_DIR
+from executors.model.jobs import Plan, Request
 
 LEFT_FOR_ENGINE = {"tasks": "${{ tasks }}", "nodes": "${{ nodes }}"}
 
@@ -157,7 +158,12 @@ class SharedKeys(TypedDict, total=False):
     stacks: Annotated[Switch, FLAG, "Take each process's stack before a stop for time or silence."]
 
 
-SHARED = declared_in(SharedKeys)
+_SHARED = declared_in(SharedKeys)
+_OF_TESTS = {*Plan._fields, *Request._fields, "tags", "allow_failure"}
+_OVERRIDES = by_name({key: _SHARED[key] for key in _SHARED if key in _OF_TESTS}, "an override", "'big_*'")
+SHARED = _SHARED | {
+    "overrides": Key(_OVERRIDES, "Keys for some of a suite's tests, by glob.", _LITERAL | Trait.ADDS)
+}
 _WAITS = {
     "needs": Key(many(TEXT), "Jobs that must pass first."),
     "after": Key(many(TEXT), "Jobs that must have ended first, in any way."),

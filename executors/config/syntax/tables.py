@@ -127,20 +127,26 @@ def record(
     return Kind(read_record, {"anyOf": [table[needs].kind.schema, whole]} if short else whole)
 
 
-def with_sites(table: Table, what: str) -> dict[str, Key]:
-    """Adds the key `sites`, which takes any of the table's keys for each site that it names."""
+def by_name(table: Table, what: str, example: str) -> Kind:
+    """Returns the kind of a mapping from names to the table's keys. Each name is the `key` of its node."""
 
-    def at_one_site(node: Node) -> tuple[str, Setting]:
+    def read_one(node: Node) -> Setting:
         values.mapping(node, "time: 20m")
         problems = Problems()
-        layer = read(node, table, problems, f"{what} at a site")
+        layer = read(node, table, problems, what)
         problems.check()
-        return node.key, Setting(layer, node)
+        return Setting(layer, node)
 
-    def read_sites(node: Node) -> dict[str, Setting]:
-        return dict(values.each(list(values.mapping(node, "frontier: {time: 20m}").values()), at_one_site))
+    def read_all(node: Node) -> tuple[Setting, ...]:
+        return values.each(list(values.mapping(node, f"{example}: {{time: 20m}}").values()), read_one)
 
-    kind = Kind(read_sites, {"type": "object", "additionalProperties": schema(table)})
+    return Kind(read_all, {"type": "object", "additionalProperties": schema(table)})
+
+
+def with_sites(table: Table, what: str) -> dict[str, Key]:
+    """Adds the key `sites`, which takes any of the table's keys for each site that it names."""
+    kind = by_name(table, f"{what} at a site", "frontier")
+    kind = kind.then(lambda sites: {each.node.key: each for each in sites})
     return {**table, "sites": Key(kind, "Keys that count only at a site, by its name.", Trait.LITERAL)}
 
 

@@ -1,0 +1,79 @@
+"""Runs a suite that is named on the command line: lists its tests at once, and starts a job for each."""
+
+import argparse
+import os
+from collections.abc import Mapping
+
+import anyio
+
+from executors import config
+from executors.cli.common import flags, loading
+from executors.cli.common.flags import flag
+from executors.cli.common.terminal import complain
+from executors.cli.running.starting import start
+from executors.config.jobs.command import layer_of_flags
+from executors.config.jobs.draft import read_draft
+from executors.config.jobs.generated import tests_of
+from executors.config.source.problems import Problems
+from executors.config.source.tree import from_python
+from executors.model import references
+from executors.model.errors import ConfigError
+from executors.model.jobs import ExecutorSpec, JobSpec, RunSpec
+from executors.runner import naming
+from executors.runner.connections import logged_in
+from executors.schedulers import TYPES
+
+_TIME_TO_LIST = 1800.0  # A project may run its programs to discover their tests.
+_KEYS = ("queue", "time", "gpus", "memory", "tasks")  # A command's flag of such a name sets that key.
+FLAGS = (
+    flag("--queue QUEUE", "the queue, or Slurm partition, for every test"),
+    flag("--time TIME", "limit on each test's run time, such as 10m"),
+    flag("--gpus N", "GPUs on each node, for every test"),
+    flag("--memory SIZE", "memory on each node, for every test, such as 4G"),
+    *flags.FOR_A_SUITE,
+)
+
+
+class ListedSuite:
+    """`keys` are those of the job that would run this suite from a job file. Raises ConfigError."""
+
+    def __init__(self, args: argparse.Namespace, name: str, keys: Mapping[str, object]) -> None:
+        self._args, self._name = args, name
+        self._options, problems = loading.options(args), Problems()
+        self._site = loading.site_without_file(self._options)
+        self._resolver = config.Resolver(self._site, self._options, TYPES, os.getcwd())
+        given = layer_of_flags({key: getattr(args, key, None) for key in _KEYS})
+        draft = read_draft(name, from_python(keys, "", 0), problems)
+        [lister] = self._resolver.resolve_drafts([draft._replace(layer=draft.layer | given)], problems)
+        self.lister = lister.generating(forced=tuple(given))
+        self.output = anyio.run(_list, lister, self._site.executors[lister.plans[0].executor])
+
+    def spec(self, path: str = "", ctest_config: str | None = None) -> RunSpec:
+        """History knows the run by `path`."""
+        name, executors = self._options.name or self._name, self._resolver.executors
+        return naming.new_spec(
+            name, self._site, self._options, executors, path=path, ctest_config=ctest_config
+        )
+
+    def run(self, spec: RunSpec) -> int:
+        """Returns the command's exit code."""
+        tests = tests_of(self.lister, self.output, "", self._options.allow_empty)
+        with loading.printing_warnings():
+            jobs = config.select(tests.jobs, self._options)
+        for note in tests.notes:
+            complain(f"warning: {note}")
+        return start(self._args, spec, jobs)
+
+
+async def _list(lister: JobSpec, executor: ExecutorSpec) -> bytes:
+    """Runs the job's text where the executor's clients run, so that a mistake costs no wait in a queue."""
+    plan = lister.plans[0]
+    command = [*plan.shell, "-c", "\n".join([*plan.setup, lister.run]), "bash", *plan.args]
+    env = {name: references.resolved(value, os.environ) for name, value in plan.env}
+    async with logged_in([executor]) as connections:
+        transport = connections.executor(executor.name).transport
+        reply = await transport.run(command, timeout=_TIME_TO_LIST, env=env)
+    if reply.code:
+        said = " ".join(reply.stderr.split())[-600:]
+        raise ConfigError(f"the tests could not be listed (exit code {reply.code}): {said}")
+    return reply.stdout.encode()
