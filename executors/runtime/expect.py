@@ -17,10 +17,11 @@ import anyio
 
 from executors.core.messages import Findings, Matches
 from executors.ctest.patterns import for_python
+from executors.model import numbers
 from executors.model.errors import Unreachable
 from executors.model.jobs import Plan
 from executors.model.words import duration, one_line
-from executors.runtime import automaton, log_text, matcher, windows
+from executors.runtime import automaton, figures, log_text, matcher, windows
 from executors.runtime.windows import Outcome
 from executors.threads import in_thread
 from executors.transport.base import Transport
@@ -34,7 +35,7 @@ _PLAIN_TEXT = re.compile(r"(?:[^.^$*+?{}[\]\\|()]|\\\W)*")
 # A worker is sent its source, so it starts quickly and needs no file of ours.
 _MODULES = [
     (each.__name__, Path(str(each.__file__)).read_text("utf-8"))
-    for each in (log_text, automaton, windows, matcher)
+    for each in (numbers, log_text, automaton, windows, figures, matcher)
 ]
 _START = """
 import json, sys
@@ -102,11 +103,11 @@ async def search_output(here: Transport, files: str, plan: Plan, findings: Findi
             return findings._replace(complete=complete, unmet=f"{name} {wrong}")
     if not plan.metrics:
         return findings
-    figures = await _ask(here, out, matcher.last_of_each, [metric.match for metric in plan.metrics])
-    if isinstance(figures, str):
-        return findings._replace(unmet=f"stdout {figures}")
-    arrived = any(figures) or bool(await here.collect([out]))
-    return findings._replace(complete=findings.complete and arrived, figures=figures)
+    taken = await _ask(here, out, figures.take_each, [(each.match, each.take) for each in plan.metrics])
+    if isinstance(taken, str):
+        return findings._replace(unmet=f"stdout {taken}")
+    arrived = any(taken) or bool(await here.collect([out]))
+    return findings._replace(complete=findings.complete and arrived, figures=taken)
 
 
 async def unmet(
@@ -152,10 +153,11 @@ def _quoted(pattern: str, line: str) -> str:
 
 
 async def _ask(
-    here: Transport, path: str, search: Callable[[list[str], bytes], list[T]], patterns: list[str]
+    here: Transport, path: str, search: Callable[[list[Any], bytes], list[T]], patterns: list[Any]
 ) -> list[T] | str:
     """Gives a result for each pattern, or says that the search used up its CPU time."""
-    if all(map(_PLAIN_TEXT.fullmatch, patterns)):  # In a small file, such a search is sure to be quick.
+    # In a small file, a search for plain text is sure to be quick.
+    if all(isinstance(each, str) and _PLAIN_TEXT.fullmatch(each) for each in patterns):
         head = await here.read(path, 0, SMALL) if patterns else b""
         if len(head) < SMALL:
             return search(patterns, head)

@@ -7,19 +7,16 @@ result, or the text of an error. Of our modules, the program has only those that
 
 import json
 import os
-import re
 import signal
 import sys
+from collections.abc import Callable
+from typing import Any
 
-from executors.runtime.log_text import PIECE, Log, as_ctest_keeps, as_shown, as_written, spans_from_the_end
-from executors.runtime.windows import AROUND, Outcome, Pattern, search, windows
+from executors.runtime.figures import take_each
+from executors.runtime.log_text import Log, as_ctest_keeps, as_shown, as_written
+from executors.runtime.windows import Outcome, Pattern, search
 
 MEGABYTES = 100  # A search gets its CPU time anew for each so many.
-# A comma is taken for part of a number only before any point; `1.5,2.5` is a list.
-_NUMBER = re.compile(
-    r"(?:(?<![\w)-])[+-])?(?:[0-9]+(?:,[0-9]+)*(?:\.[0-9]+|\.(?=[edqEDQ]))?|(?<![\w.])\.[0-9]+)"
-    r"(?:[edqEDQ][+-]?[0-9]+)?"
-)
 
 
 def find_each(patterns: list[str], log: Log) -> list[Outcome]:
@@ -41,53 +38,9 @@ def find_each_as_ctest(patterns: list[str], log: Log) -> list[Outcome]:
     ]
 
 
-def last_of_each(patterns: list[str], log: Log) -> list[str | None]:
-    """Gives each pattern's group in the last line that it matches, or its whole match if it has no group.
-
-    It reads from the end, since results are mostly printed last.
-    """
-    left = {each: re.compile(each) for each in patterns}
-    figures: dict[str, str] = {}
-    for start, end in spans_from_the_end(log):
-        for window in windows(as_shown(log, start, end)):
-            is_short = end - start <= PIECE
-            lines = window.text.splitlines()[::-1] if is_short else []
-            line = window._replace(text=window.text.removesuffix("\n"))
-            for name, pattern in list(left.items()):
-                found = (
-                    next(filter(None, map(pattern.search, lines)), None) if is_short else line.search(pattern)
-                )
-                if found:
-                    figures[name] = _whole_number(found)[: 2 * AROUND]
-                    del left[name]
-            if not left:
-                return list(map(figures.get, patterns))
-    return list(map(figures.get, patterns))
-
-
-def _whole_number(found: re.Match[str]) -> str:
-    """Widens the group to a number in which it begins or ends: it is not 1.5 for 1.5e+09, nor 5 for -5.
-
-    What the pattern spells out beside the group, such as a comma between two fields, stays out.
-    """
-    group = min(found.re.groups, 1)
-    start, end = span = found.span(group)
-    if start == end:
-        return ""
-
-    def matches_without(first: int, last: int) -> bool:
-        masked = found.string[:first] + "\0" * (last - first) + found.string[last:]
-        again = found.re.match(masked, found.start(), found.endpos)
-        return bool(again and again.span(group) == span)
-
-    for number in _NUMBER.finditer(found.string, max(start - AROUND, 0), end + AROUND):
-        if number.start() < start < number.end() and (
-            start == found.start() or matches_without(number.start(), start)
-        ):
-            start = number.start()
-        if number.start() < end < number.end() and (end == found.end() or matches_without(end, number.end())):
-            end = number.end()
-    return found.string[start:end]
+_SEARCHES: dict[str, Callable[[Any, Log], object]] = {
+    each.__name__: each for each in (find_each, find_each_as_ctest, take_each)
+}
 
 
 class _File:
@@ -109,14 +62,14 @@ class _File:
         return data
 
 
-def _answer(name: str, patterns: list[str], path: str, cpu_seconds: float) -> object:
+def _answer(name: str, patterns: object, path: str, cpu_seconds: float) -> object:
     try:
         with open(path, "rb", buffering=0) as file:
             log = _File(file.fileno())
             signal.setitimer(signal.ITIMER_PROF, cpu_seconds * max(len(log) / 1e6 / MEGABYTES, 1))
-            return globals()[name](patterns, log)
+            return _SEARCHES[name](patterns, log)
     except FileNotFoundError:
-        return globals()[name](patterns, b"")
+        return _SEARCHES[name](patterns, b"")
     except (OSError, ValueError, MemoryError) as error:
         return str(error) or "memory ran out"
     finally:

@@ -20,7 +20,7 @@ from executors.model.past import Baseline
 from executors.report import ci
 from executors.report.summary import summary
 from executors.report.why import why
-from executors.runtime.matcher import last_of_each
+from executors.runtime.figures import last_of_each, take_each
 from tests.config.helpers import load, one_job, plan, refused, write
 from tests.history.nights import NIGHTLY, play
 from tests.testbed.sshd import Sshd
@@ -89,6 +89,47 @@ def test_bounds(bounds, base, text, wrong):
 )
 def test_a_number_is_read_whole_and_without_its_colours(pattern, line, text):
     assert last_of_each([pattern], line.encode()) == [text]
+
+
+TAKES = ("last", "first", "min", "max", "mean", "sum")
+
+
+def test_each_take():
+    log = b"t=4\nt=1.5D+01 t=-1\n" + b"filler\n" * 30_000 + b"t=2\n"
+    taken = take_each([(r"t=(\S+)", take) for take in TAKES], log)
+    assert list(map(float, taken)) == [2, 4, -1, 15, 5, 20]
+    assert take_each([(r"u=(\S+)", take) for take in TAKES], log) == [None] * 6
+    assert take_each([(r"t=(\S+)", "sum")], b"t=1e308\nt=1e308\n") == ["inf"]
+
+
+@pytest.mark.parametrize("word", ["NaN", "-nan", "   NaN", "-nan(ind)", "inf", "+Infinity", "-Inf", "1.#INF"])
+@pytest.mark.parametrize(
+    ("pattern", "line"),
+    [
+        (r"r = (\S+)", "r = {}"),
+        (r"r = ([\d.e+-]+)", "r = {}"),
+        (r"^r = (\d\.\d{6}e[+-]\d\d)$", "r = {}"),
+        (r"r = (?P<r>[-\d.e]+)ms", "r = {}ms"),
+        (r"(?:r|s):.*?([\d.]+)", "r: {} at step 5"),
+        (r"(?<=r = )[\d.e-]+$", "r = {}"),
+        (r"([\d.e-]+) J", "{} J"),
+    ],
+)
+def test_no_other_line_hides_a_figure_that_is_not_finite(pattern, line, word):
+    good, bad = line.format("1.000000e-03") + "\n", line.format(word) + "\n"
+    logs = {"last": good + bad, "first": bad + good}
+    for take in TAKES:
+        assert float(take_each([(pattern, take)], good.encode())[0]) == 1e-3
+        taken = take_each([(pattern, take)], logs.get(take, good + bad + good).encode())
+        assert taken == [word.strip()]
+        assert check([Metric("r", pattern)], taken, {})[1]
+
+
+@pytest.mark.parametrize(
+    "line", ["error L-inf 3", "error inf norm 3", "error (inf): 3", "error info 3", "error nanoseconds 3"]
+)
+def test_a_label_is_not_taken_for_a_figure_that_is_not_finite(line):
+    assert last_of_each([r"error.*?(\d+)"], line.encode()) == ["3"]
 
 
 def test_the_last_matching_line_counts():

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from executors.runtime import automaton, expect, log_text, matcher, windows
+from executors.runtime import automaton, expect, figures, log_text, matcher, windows
 from executors.runtime.windows import Outcome
 from executors.transport import connect
 
@@ -35,7 +35,8 @@ def tiny(monkeypatch):
     """Sizes at which a short text has many pieces and windows."""
     monkeypatch.setattr(windows, "REACH", 40)
     monkeypatch.setattr(log_text, "PIECE", 23)
-    monkeypatch.setattr(matcher, "PIECE", 23)
+    monkeypatch.setattr(figures, "PIECE", 23)
+    monkeypatch.setattr(figures, "REACH", windows.REACH)
     monkeypatch.setattr(automaton, "_MOST_REMEMBERED", 200)
 
 
@@ -95,7 +96,13 @@ def test_a_metric_is_the_first_match_in_the_last_line_that_has_one(tiny, end):
     for gap in range(0, 400, 7):
         lines = ["rate 1", f"{'-' * gap}rate \x1b[1m2.5\x1b[0m {'-' * gap} rate 3", "-" * gap, ""]
         patterns = [r"rate (\S+)", r"^rate (\d)$", r"(\d)$", "absent"]
-        assert matcher.last_of_each(patterns, end.join(lines).encode()) == ["2.5", "1", "3", None]
+        assert figures.last_of_each(patterns, end.join(lines).encode()) == ["2.5", "1", "3", None]
+
+
+def test_a_sum_has_each_match_once_however_long_its_line_is(tiny):
+    for count in range(1, 200, 7):
+        log = ("x 125 " * count + "\n") * 2
+        assert figures.take_each([(r"(\d+)", "sum")], log.encode()) == [repr(250.0 * count)]
 
 
 async def test_a_pattern_may_still_ask_for_a_cr_or_a_colour(tmp_path):
@@ -138,7 +145,7 @@ def test_memory_does_not_grow_with_the_log(end):
     try:
         assert matcher.find_each(["begin.*end"], log) == [Outcome()]
         assert matcher.find_each_as_ctest(["(?s)begin.*end"], log) == [Outcome()]
-        assert matcher.last_of_each([r"rate (\d+)"], log) == [None]
+        assert figures.last_of_each([r"rate (\d+)"], log) == [None]
         assert tracemalloc.get_traced_memory()[1] < 12 << 20
     finally:
         tracemalloc.stop()

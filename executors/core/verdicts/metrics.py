@@ -15,7 +15,9 @@ def check(
     values, wrong = {}, []
     for metric, text in zip(metrics, printed, strict=True):
         if text is None:
-            wrong.append(f"{metric.name} is missing: stdout has no match for `{metric.match}`")
+            wrong.append(
+                f"{metric.name} is missing: {metric.file or 'stdout'} has no match for `{metric.match}`"
+            )
             continue
         try:
             values[metric.name] = value = read_number(text)
