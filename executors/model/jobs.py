@@ -77,6 +77,14 @@ class Metric(NamedTuple):
     take: str = "last"
 
 
+class Compare(NamedTuple):
+    """How a job's files are held to its baseline. With no tolerance and no command, it is byte for byte."""
+
+    files: tuple[str, ...]
+    tolerance: tuple[float, float] | None = None  # the keys `rtol` and `atol`
+    command: tuple[str, ...] = ()  # the key `with`
+
+
 class Pack(NamedTuple):
     jobs: int
     at_once: int = 1
@@ -150,10 +158,12 @@ class Plan(NamedTuple):
     each_node: bool = False
     results: tuple[str, ...] = ()
     case_prefix: str | None = None  # goes before its cases' names in history; None for the job's own name
+    stage: tuple[str, ...] | None = None  # with these globs, each attempt starts in a new folder
+    compare: Compare | None = None
 
     @property
     def reads_output(self) -> bool:
-        return self.expect.reads_output or bool(self.metrics or self.results)
+        return self.expect.reads_output or bool(self.metrics or self.results or self.compare)
 
     @property
     def written(self) -> tuple[str, ...]:
@@ -340,3 +350,4 @@ class RunSpec(NamedTuple):
     origin: Origin | None = None  # None for a run from before there were configurations
     allow_empty: bool = False
     passed_before: bool = False  # `--failed` has left out a chosen job, because it is known to have passed
+    baselines: str = ""  # the folder that --baselines names; see baselines.py

@@ -28,6 +28,8 @@ class Reason(StrEnum):
     NOT_RUN = "not_run"
     METRIC = "metric"
     RESULTS = "results"
+    DIFFERS = "differs"
+    NO_BASELINE = "no_baseline"
 
     NODE_FAIL = "node_fail"
     PREEMPTED = "preempted"
@@ -55,7 +57,9 @@ def _reasons(names: str) -> frozenset[Reason]:
     return frozenset(map(Reason, names.split()))
 
 
-JOB_FAULTS = _reasons("exit_code signal expectation timeout silence out_of_memory not_run metric results")
+JOB_FAULTS = _reasons(
+    "exit_code signal expectation timeout silence out_of_memory not_run metric results differs no_baseline"
+)
 SITE_FAULTS = _reasons("node_fail preempted launch_failed setup_failed tempfail lost")
 CANNOT_START = _reasons("pend_timeout rejected unreachable")
 HARMLESS = _reasons("by_job unsupported")  # these leave the exit code at 0

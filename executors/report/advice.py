@@ -23,6 +23,10 @@ _ADVICE = {
     "with `runjobs history JOB --accept`, or change its `min` or `max`.",
     Reason.RESULTS: "Read the failed cases' details. If a file is at fault, see that the job writes it anew "
     "in each attempt, where `results` names it, and that it removes those of earlier runs.",
+    Reason.DIFFERS: "If the change is meant, `runjobs accept JOB` makes these files the baseline. If only "
+    "rounding differs, give `compare` an `rtol` or an `atol`.",
+    Reason.NO_BASELINE: "Look at the job's files. If they are right, `runjobs accept JOB` makes them its "
+    "baseline. If it has one elsewhere, name that folder with `--baselines`.",
     Reason.NODE_FAIL: "If the same node keeps failing, put it in `exclude_nodes`, tell "
     "the site, and leave others a note with `runjobs annotate NODE --reason TEXT`.",
     Reason.PREEMPTED: "Use a `queue` or `qos` that is not preempted, or raise `infra_retries`.",

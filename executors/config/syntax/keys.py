@@ -110,6 +110,7 @@ class SharedKeys(TypedDict, total=False):
 
     shell: Annotated[Items, words.COMMAND, "What runs the text. Default: bash -e -o pipefail."]
     cwd: Annotated[Path, PATH, "The folder in which the job starts. Default: the job file's.", _HANDED_ON]
+    stage: Annotated[Items, records.STAGE, "Start in a new folder, with copies of these files.", _NO_CTEST]
     env: Annotated[Keys, values.ENV, "Variables to set, as typed.", _HANDED_ON | Trait.ADDS]
     pass_env: Annotated[Names, many(values.VARIABLE_GLOB), "Globs of variables to forward.", _HANDED_ON]
     setup: Annotated[
@@ -136,6 +137,7 @@ class SharedKeys(TypedDict, total=False):
     expect: Annotated[Keys, records.EXPECT, "What counts as a pass.", _NO_CTEST]
     metrics: Annotated[Keys, records.METRICS, "Figures to take from its output, by name, and their bounds."]
     results: Annotated[Items, _RESULTS, "Globs of its JUnit XML or TAP files, or `stdout`.", _NO_CTEST]
+    compare: Annotated[Items | Keys, records.COMPARE, "Files that must match the job's baseline.", _NO_CTEST]
     retries: Annotated[Count, whole(0), "Further attempts after the job failed. Default 0."]
     infra_retries: Annotated[Count, whole(0), "Further attempts after the site failed the job. Default 3."]
     tempfail_codes: Annotated[Count | Items, _CODES, "Return codes that ask for another try. Default 75."]

@@ -1,5 +1,6 @@
 """The kinds of value that are small mappings with keys of their own, such as `expect` and `allocation`."""
 
+import posixpath
 import re
 from typing import Any
 
@@ -9,7 +10,7 @@ from executors.config.syntax import values, words
 from executors.config.syntax.tables import Key, record
 from executors.config.syntax.values import LOCAL_PATH, PATH, WORD, Kind, duration, many, or_none, whole
 from executors.model.evidence import IN_JOB_DIR
-from executors.model.jobs import AllocationSpec, Expect, Metric, Pack, Ssh
+from executors.model.jobs import AllocationSpec, Compare, Expect, Metric, Pack, Ssh
 from executors.model.numbers import figure, read_number
 from executors.model.offers import Limits
 
@@ -189,3 +190,40 @@ _METRIC = {
 }
 _ONE_METRIC = record(_METRIC, dict, r"match: 'Performance: (\S+)'", needs="match", what="a metric")
 METRICS = Kind(_metrics, values.by_name(_ONE_METRIC.schema, _METRIC_NAME))
+
+
+def _within_folder(glob: str) -> str:
+    if glob.startswith(("/", "~/")) or ".." in glob.split("/"):
+        raise ValueError(f"{shown(glob)} is outside the job's folder; make a link to it there")
+    if re.search(r"\$[\w{]", glob):
+        raise ValueError(
+            f"{shown(glob)}: no variable is expanded here; write a matrix value as ${{{{ NAME }}}}"
+        )
+    if glob.split("/").count("**") > 1:
+        raise ValueError(f"{shown(glob)} has `**` more than once")
+    return re.sub(r"(^|/)\*\*$", r"\1**/*", posixpath.normpath(glob))
+
+
+def _not_negative(number: float) -> float:
+    if number < 0:
+        raise ValueError(f"{figure(number)} is less than 0")
+    return number
+
+
+def _compare(files: tuple[str, ...], **keys: Any) -> Compare:
+    has_tolerance = "rtol" in keys or "atol" in keys
+    if has_tolerance and "with" in keys:
+        raise ValueError("has both `with` and a tolerance; give the tolerance to that command")
+    tolerance = (keys.get("rtol", 0.0), keys.get("atol", 0.0)) if has_tolerance else None
+    return Compare(files, tolerance, keys.get("with", ()))
+
+
+_WITHIN_FOLDER = WORD.then(_within_folder, PATH.schema)
+STAGE = or_none(many(_WITHIN_FOLDER))
+_COMPARE = {
+    "files": Key(many(_WITHIN_FOLDER, empty=False), "Globs of files that the job writes."),
+    "rtol": Key(_NUMBER.then(_not_negative), "How far a number may be off, as a fraction of the baseline's."),
+    "atol": Key(_NUMBER.then(_not_negative), "How far a number may be off, beside what rtol allows."),
+    "with": Key(words.COMMAND, "A command that is given the baseline's path and the new file's."),
+}
+COMPARE = or_none(record(_COMPARE, _compare, "files: ['out/*.txt']", needs="files", short=True))
