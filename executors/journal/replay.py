@@ -206,6 +206,7 @@ class StoredAllocation:
         self.executor = event.executor
         self.job, self.plan = event.job, event.plan  # These name one of the jobs that it is for.
         self.excluded = tuple(event.excluded)
+        self.with_others = event.with_others
         self.requested = event.at
         self.id: str | None = None
         self.started: float | None = None

@@ -59,6 +59,7 @@ class AllocationRequested(NamedTuple):
     job: int
     plan: int
     excluded: Sequence[str] = ()  # the nodes that we added to the request's own exclusions
+    with_others: bool = False  # other commands may use it too, and its agents know what each of them holds
 
 
 class AllocationQueued(NamedTuple):

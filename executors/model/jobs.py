@@ -100,8 +100,9 @@ class AllocationSpec(NamedTuple):
     time: float = 3600
     at_once: int = 1  # the key `count`
     idle: float = 60
-    current: bool = False  # the one in which runjobs was started
+    current: bool = False  # someone else holds it: it is `job`, or else the one in which runjobs was started
     time_named: bool = False  # if not, `time` is raised to that of the longest job
+    job: str = ""  # its id at the scheduler
     implied: bool = False  # Nobody asked for it; it takes jobs with `each_node` to many nodes in one submit.
 
 
@@ -309,7 +310,7 @@ class ExecutorSpec(NamedTuple):
     blame_nodes: bool = True
     max_jobs_total: int | None = None  # in the queue at once, over all executors of its scheduler
     step_options: tuple[str, ...] = ()  # for the parallel launcher, inside a shared allocation
-    current: bool = False  # it submits nothing, and uses the allocation in which runjobs was started
+    current: bool = False  # it submits nothing, and uses allocations that someone else holds
 
 
 class Origin(NamedTuple):

@@ -102,6 +102,7 @@ class Submission(NamedTuple):
     lanes: int = 0  # if set, a pack of so many one-task workers; `gpus` and `memory` are per worker
     nodes_given: bool = False  # a pack's jobs have `nodes`, even if `request` leaves the count open
     shared: bool = False  # an allocation that runs agents; it should outlive the death of one of its nodes
+    within: str = ""  # for `allocation: {job: ID}`, that id
 
 
 @dataclass(frozen=True, slots=True)

@@ -119,6 +119,20 @@ def _allocation(node: Node) -> Any:
     return _SIZE.read(node.holding(given))
 
 
+def _job_id(node: Node) -> str:
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", text := values.word(node)):
+        raise node.error(f"{shown(text)} is not the id of a job")
+    return text
+
+
+def _size(**keys: Any) -> AllocationSpec:
+    if "job" in keys and len(keys) > 1:
+        raise ValueError("`job` names an allocation that exists already, so it goes with no other key")
+    return AllocationSpec(
+        at_once=keys.pop("count", 1), time_named="time" in keys, current="job" in keys, **keys
+    )
+
+
 _ALLOCATION = {
     "nodes": Key(COUNT, "Its nodes. Default: what the widest job needs."),
     "cpus": Key(COUNT, "CPUs on each node. Default: the whole node."),
@@ -127,12 +141,11 @@ _ALLOCATION = {
     "time": Key(TIME_LIMIT, "Its time limit. Default: 1h, or the longest job's."),
     "count": Key(COUNT, "How many there may be at once. Default 1."),
     "idle": Key(duration(zero=True), "How long it is kept with nothing to run. Default 1m."),
+    "job": Key(
+        Kind(_job_id, {"type": ["string", "integer"]}), "The id of an allocation that you hold already."
+    ),
 }
-_SIZE = record(
-    _ALLOCATION,
-    lambda count=1, **keys: AllocationSpec(at_once=count, time_named="time" in keys, **keys),
-    "nodes: 4",
-)
+_SIZE = record(_ALLOCATION, _size, "nodes: 4")
 ALLOCATION = or_none(Kind(_allocation, {"anyOf": [{"type": "string"}, _SIZE.schema]}))
 
 
