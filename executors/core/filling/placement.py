@@ -157,6 +157,7 @@ class Kind(NamedTuple):
     excluded: tuple[str, ...] = ()  # by the job file
     avoid: tuple[str, ...] = ()  # after earlier attempts
     expected: float | None = None  # how long it will run, if that is known
+    within: NodeCapacity | None = None  # on a host with no queue, the part of it that its `allocation` names
 
 
 class Placed(NamedTuple):
@@ -218,6 +219,9 @@ class WaitingJobs:
                 self.add(kind, ready)
         return list(self._by_kind)
 
+    def kinds_in_order(self) -> list[Kind]:
+        return sorted(self.kinds(), key=self._order)
+
     def oldest(self, kind: Kind) -> Ready | None:
         return self._by_kind[kind].oldest() if kind in self._by_kind else None
 
@@ -254,7 +258,7 @@ class WaitingJobs:
 
     def _place_one(self, candidates: Candidates) -> Placed | None:
         overtaking = False
-        for kind in sorted(self.kinds(), key=self._order):
+        for kind in self.kinds_in_order():
             if not (places := candidates(kind)):
                 continue  # It waits for another allocation, and holds up nothing in these.
             for nodes, usable in places:
