@@ -257,6 +257,10 @@ class Resume(NamedTuple):
     """Carry on from what an earlier runner left in the journal."""
 
 
+class StopSubmitting(NamedTuple):
+    """Start no more attempts, since another runner is about to take over."""
+
+
 class CancelJobs(NamedTuple):
     numbers: Sequence[int]
     verdict: Verdict
@@ -273,4 +277,4 @@ class Close(NamedTuple):
     """No more jobs will be added."""
 
 
-Input = Answer | Notified | AddJobs | Resume | CancelJobs | StopRun | Close
+Input = Answer | Notified | AddJobs | Resume | StopSubmitting | CancelJobs | StopRun | Close

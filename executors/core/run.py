@@ -30,6 +30,7 @@ from executors.core.messages import (
     Reply,
     Resume,
     StopRun,
+    StopSubmitting,
 )
 from executors.core.queue.outages import GaveUp, Service
 from executors.core.queue.queries import SchedulerAnswered
@@ -63,6 +64,7 @@ class Core:
         self._run = run
         self._describe = describe
         self._only_cancel = only_cancel
+        self._submits = not only_cancel
         self._past = past
         self._jobs = Jobs(self._context, past)
         self._blame = Blame(self._context, self._jobs, self._waiting_for)
@@ -120,6 +122,8 @@ class Core:
                 self._cancel(list(dict.fromkeys(self._run.with_generated(named))), verdict)
             case StopRun(verdict, within):
                 self._stop_run(verdict, within)
+            case StopSubmitting():
+                self._submits = False
             case Close():
                 self.closed = True
 
@@ -136,7 +140,7 @@ class Core:
     def _fill(self) -> None:
         self._blame.release_settled()
         self._settle()
-        may_submit = not (self._only_cancel or self._context.stopping)
+        may_submit = self._submits and not self._context.stopping
         for submitter in self._submitters.values():
             submitter.act(may_submit, more_jobs_may_come=not self.closed)
 

@@ -1,4 +1,4 @@
-"""Gives one process the right to write a run's journal, and lets others ask that process for a cancel."""
+"""Gives one process the right to write a run's journal, and lets others ask that process to cancel or let go."""
 
 import errno
 import fcntl
@@ -59,7 +59,7 @@ class RunLock:
         except FileExistsError:
             raise self._busy() from None
         with suppress(OSError), open(fd, "w") as stream:  # `cancel` must also work on a full disk.
-            stream.write(f"{os.uname().nodename} {os.getpid()}\n")
+            stream.write(f"{_own_name()}\n")
         with suppress(OSError):
             os.ftruncate(self._fd, 0)
             if locked:
@@ -82,7 +82,7 @@ class RunLock:
             os.rmdir(turn)
 
     def _abandoned(self, locked: bool) -> bool:
-        host, pid, age = _read_holder(self._holder)
+        host, pid, age, _ = _read_holder(self._holder)
         if host == os.uname().nodename:
             return locked or not _alive(pid)
         if locked and (not host or os.pread(self._fd, 4096, 0) == self._signature(host, pid)):
@@ -96,11 +96,18 @@ class RunLock:
         return os.fsencode(f"{host} {pid} {_lock_scope(self._folder)}\n")
 
     def _busy(self) -> RunBusy:
-        host, pid, _ = _read_holder(self._holder)
+        host, pid, _, is_detached = _read_holder(self._holder)
         who = f"process {pid} on {host}" if host else "another process"
         elsewhere = host and host != os.uname().nodename
         advice = f"; if it has died, try again in {duration(STALE)}" if elsewhere else ""
-        return RunBusy(f"{self._folder}: {who} is running this run{advice}")
+        busy = RunBusy(f"{self._folder}: {who} is running this run{advice}")
+        busy.holder, busy.is_detached = host and f"{host} {pid}", is_detached
+        return busy
+
+    def mark_detached(self) -> None:
+        """Tells others that nobody is attending to this holder, so that they may ask it for the run."""
+        with suppress(OSError), open(self._holder, "a") as stream:
+            stream.write("detached\n")
 
     def beat(self) -> None:
         if time.monotonic() > self._touched + _HEARTBEAT:
@@ -122,7 +129,7 @@ class RunLock:
 
 def has_writer(folder: str) -> bool:
     """Says whether a runner seems to be active. It takes no lock, so it never blocks one."""
-    host, pid, age = _read_holder(os.path.join(folder, layout.WRITER))
+    host, pid, age, _ = _read_holder(os.path.join(folder, layout.WRITER))
     return _alive(pid) if host == os.uname().nodename else bool(host) and age <= STALE
 
 
@@ -131,13 +138,17 @@ def was_left_open(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, layout.WRITER))
 
 
-def _read_holder(path: str) -> tuple[str, int, float]:
+def _read_holder(path: str) -> tuple[str, int, float, bool]:
     age = 0.0
     with suppress(OSError, ValueError), open(path) as stream:
         age = time.time() - os.fstat(stream.fileno()).st_mtime
-        host, pid = stream.read().split()
-        return host, int(pid), age
-    return "", 0, age
+        host, pid, *marks = stream.read().split()
+        return host, int(pid), age, "detached" in marks
+    return "", 0, age, False
+
+
+def _own_name() -> str:
+    return f"{os.uname().nodename} {os.getpid()}"
 
 
 def _alive(pid: int) -> bool:
@@ -169,25 +180,37 @@ def _lock_scope(folder: str) -> str:
 
 def request_cancel(folder: str, jobs: list[int] | None) -> None:
     """Leaves a request for the writer. None stands for the whole run."""
+    _request(folder, cancel=jobs)
+
+
+def request_release(folder: str, holder: str) -> None:
+    """Asks that writer to give the run up. Any later one ignores the request."""
+    _request(folder, release=holder)
+
+
+def _request(folder: str, **fields: object) -> None:
     path = os.path.join(folder, layout.REQUESTS, f"{time.time_ns()}-{os.getpid()}")
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(f"{path}.part", "w") as stream:
-            json.dump({"format": 1, "cancel": jobs}, stream)
+            json.dump({"format": 1, **fields}, stream)
         os.rename(f"{path}.part", f"{path}.json")
     except OSError as error:
         raise StorageError(f"cannot write {path}.json: {error.strerror}") from error
 
 
-def take_requests(folder: str) -> list[list[int] | None]:
-    """Returns the cancel requests that have come in since the last call."""
+def take_requests(folder: str) -> tuple[list[list[int] | None], bool]:
+    """Returns the cancel requests since the last call, and whether we were asked to give the run up."""
     taken: list[list[int] | None] = []
+    release = False
     with suppress(OSError), os.scandir(os.path.join(folder, layout.REQUESTS)) as entries:
         for path in sorted(entry.path for entry in entries if entry.name.endswith(".json")):
             with suppress(OSError):  # A request that cannot be opened is left for the next call.
                 with suppress(ValueError, LookupError, TypeError), open(path) as stream:
-                    jobs = json.load(stream)["cancel"]
+                    request = dict(json.load(stream))
+                    release |= request.get("release") == _own_name()
+                    jobs = request["cancel"]
                     if jobs is None or (isinstance(jobs, list) and all(type(job) is int for job in jobs)):
                         taken.append(jobs)
                 os.unlink(path)
-    return taken
+    return taken, release

@@ -22,6 +22,9 @@ class StorageError(RunjobsError):
 class RunBusy(StorageError):
     """Another process is writing this run's journal."""
 
+    holder = ""  # its host and process id, if they are known
+    is_detached = False
+
 
 class Unreachable(RunjobsError):
     """A host, a scheduler or its files could not be asked. This says nothing about any job.

@@ -38,6 +38,7 @@ from executors.schedulers import TYPES
 
 _BY_COMMAND = Verdict(Reason.USER, "cancelled with `runjobs cancel`")
 _LOOK_FOR_REQUESTS = 0.5
+_FINISH_SUBMITS_WITHIN = 10.0  # After that, the next runner finds the job by its token.
 _SHORT_RUN = 0.5  # Such a run does not pay for loading what it will not need.
 _ASK_SCHEDULER_WITHIN = 1.0  # The question is whether a SIGTERM is the scheduler's own.
 
@@ -53,7 +54,8 @@ class Driver:
         self.signal: int | None = None
         self._journal = journal
         self._enclosing = next((spec.name for spec in run.spec.executors if spec.current), None)
-        self._terminated = anyio.Event()
+        self._terminated, self._releasing = anyio.Event(), anyio.Event()
+        self.released = False  # The run was left to another runner.
         self._history = Recall(run)
         self.engine = Engine(
             self.log,
@@ -122,6 +124,17 @@ class Driver:
         self.engine.take_over()
         self._serve_requests()
 
+    def release(self) -> None:
+        """Has `drive` return soon, with the jobs left as they are for another runner."""
+        self._releasing.set()
+
+    async def _stop_when_released(self, driving: anyio.CancelScope) -> None:
+        await self._releasing.wait()
+        with anyio.move_on_after(_FINISH_SUBMITS_WITHIN):
+            await self.engine.stop_submitting()
+        self.released = True
+        driving.cancel()
+
     def interrupt(self, signal: int) -> None:
         if self.signal is None and self.run.ended is None:
             self.signal = signal
@@ -150,11 +163,12 @@ class Driver:
         try:
             async with self.connections, anyio.create_task_group() as tasks:
                 tasks.start_soon(self._keep_house)
+                tasks.start_soon(self._stop_when_released, tasks.cancel_scope)
                 if self._enclosing:
                     tasks.start_soon(self._stop_when_terminated, self._enclosing)
                 await self.engine.run()
                 tasks.cancel_scope.cancel()
-            if not self.run.live:
+            if not (self.run.live or self.released):
                 if not self.log.failure:
                     self._history.conclude(self.log.emit, self.engine.quarantines())
                 self.log.emit(ev.RunEnded(time.time(), self.signal))
@@ -197,8 +211,11 @@ class Driver:
             await anyio.sleep(_LOOK_FOR_REQUESTS)
 
     def _serve_requests(self) -> None:
-        for jobs in take_requests(self.run.folder):
+        cancels, release = take_requests(self.run.folder)
+        for jobs in cancels:
             self._cancel(jobs, _BY_COMMAND)
+        if release:
+            self.release()
 
     def _cancel(self, jobs: Sequence[int] | None, verdict: Verdict) -> None:
         if jobs is None:

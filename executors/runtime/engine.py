@@ -19,6 +19,8 @@ from executors.runtime.recorder import Recorder
 from executors.schedulers.base import Executor
 from executors.transport.base import Transport
 
+_SUBMITS = (m.Submit, m.SendOrders)
+
 
 class Engine:
     """It is made inside the event loop. What its owner asks for is in the run when the call returns."""
@@ -45,6 +47,7 @@ class Engine:
         self._waiting = anyio.CancelScope()
         self._news = anyio.Event()
         self._handling = False
+        self._submits = 0  # how many are under way
         self.told = self._core.reported  # The owner adds the jobs whose results it has handed out.
         log.on_failure = lambda error: self.stop(Verdict(Reason.USER, f"the run was stopped: {error}"))
 
@@ -66,6 +69,12 @@ class Engine:
     def stop(self, verdict: Verdict, within: float = CONFIRM_CANCELS) -> None:
         """Cancels everything. `run` returns within the given time, whatever the schedulers do."""
         self._ask(m.StopRun(verdict, within))
+
+    async def stop_submitting(self) -> None:
+        """Returns when no submit is under way, so that the next runner finds none with an unknown outcome."""
+        self._ask(m.StopSubmitting())
+        while self._submits or self._inbox or any(isinstance(each, _SUBMITS) for each in self._effects):
+            await anyio.sleep(0.01)
 
     async def run(self) -> None:
         """Returns after `close`, once every job has ended."""
@@ -120,7 +129,9 @@ class Engine:
             if self._effects:
                 effect = self._effects.popleft()
                 self._hand_out()
+                self._submits += (is_submit := isinstance(effect, _SUBMITS))
                 answer = await self._calls.make(effect)
+                self._submits -= is_submit
                 self._inbox.append(answer)
             else:
                 self._idle.append(more := anyio.Event())

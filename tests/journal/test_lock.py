@@ -169,11 +169,11 @@ def test_a_folder_that_cannot_be_written(tmp_path):
 
 
 def test_cancel_requests_are_taken_once_and_in_order(folder):
-    assert take_requests(folder) == []
+    assert take_requests(folder) == ([], False)
     for jobs in ([2, 0], None, [1]):
         request_cancel(folder, jobs)
-    assert take_requests(folder) == [[2, 0], None, [1]]
-    assert take_requests(folder) == []
+    assert take_requests(folder) == ([[2, 0], None, [1]], False)
+    assert take_requests(folder) == ([], False)
 
 
 def test_a_bad_request_cancels_nothing_and_hides_no_other(folder):
@@ -182,5 +182,5 @@ def test_a_bad_request_cancels_nothing_and_hides_no_other(folder):
     for n, text in enumerate(["", "[]", "{}", '{"cancel": "ab"}', '{"cancel": [null]}']):
         Path(folder, f"requests/0{n}.json").write_text(text)
     Path(folder, "requests/unfinished.part").write_text('{"cancel": null}')
-    assert take_requests(folder) == [[1]]
+    assert take_requests(folder) == ([[1]], False)
     assert sorted(os.listdir(f"{folder}/requests")) == ["0.json", "unfinished.part"]

@@ -10,7 +10,7 @@ import os
 from contextlib import suppress
 
 from executors.cli.common import choosing, flags
-from executors.cli.common.again import check_environment, every_job, not_passed
+from executors.cli.common.again import every_job, not_passed
 from executors.cli.common.flags import flag
 from executors.cli.common.reports import Reports
 from executors.cli.common.terminal import complain
@@ -19,6 +19,7 @@ from executors.model.errors import RunjobsError
 from executors.model.states import State
 from executors.runner import naming
 from executors.runner.driver import Driver
+from executors.runner.environment import check_environment
 
 FLAGS = (flag("--failed", "only what did not pass, with its dependants"), flags.RUN, *flags.DRIVING)
 

@@ -9,12 +9,12 @@ examples:
 import argparse
 
 from executors.cli.common import choosing, flags
-from executors.cli.common.again import check_environment
 from executors.cli.common.reports import Reports
 from executors.cli.running import driving
 from executors.model.errors import StorageError
 from executors.model.states import Reason
 from executors.runner.driver import Driver
+from executors.runner.environment import check_can_carry_on
 
 FLAGS = (flags.RUN, *flags.DRIVING)
 
@@ -27,8 +27,7 @@ def main(args: argparse.Namespace) -> int:
         Reports(args).present(run)
         return run.exit_code
 
-    if not run.cancelling:
-        check_environment(job.spec for job in run.jobs if not (job.final or job.in_flight))
+    check_can_carry_on(run)
     for kind, path in run.spec.reports:
         if getattr(args, kind) is None:
             setattr(args, kind, path)

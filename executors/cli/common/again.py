@@ -1,28 +1,15 @@
 """Decides which of a run's jobs a rerun takes, and checks what they need of the environment."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from executors.core.jobs.graph import skipped_as_a_whole
 from executors.journal.replay import JobState, Run
-from executors.model.errors import ConfigError
 from executors.model.jobs import JobSpec
 from executors.model.sharing import Numbering
 from executors.model.states import State
 
 Names = tuple[str, ...]
-
-
-def check_environment(jobs: Iterable[JobSpec]) -> None:
-    """The journal has no value that `env` took from the environment, so each has to be set again."""
-    users = {plan: job.name for job in jobs if not job.unsupported for plan in job.plans}
-    for plan, user in users.items():
-        if unset := [name for name in plan.referenced if name not in os.environ]:
-            raise ConfigError(
-                f"the environment variable {unset[0]} is not set; the `env` of {user} reads it, "
-                "and its value was not recorded"
-            )
 
 
 def every_job(run: Run) -> list[JobSpec]:

@@ -84,9 +84,14 @@ def drive(
             driver.take_over()
         driver.engine.close()
         if await driver.log.commit(sync=False) and under_way:
+            driver.lock.mark_detached()
             under_way(driver.run.folder)
         gc.freeze()  # The jobs live as long as the process, so there is no point in looking through them.
         await _watch(driver, display, args.follow, signalled)
+        if driver.released:
+            complain("a program has attached to this run, and carries it on")
+            await _drain(output, signalled)
+            return 0
         # The closing lines come after the reports, since a lost report changes the exit code that they give.
         await _write_reports(driver, files, output, signalled)
         display.close()

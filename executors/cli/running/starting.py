@@ -13,6 +13,7 @@ from executors.history.store import Store
 from executors.model.configuration import Configurations
 from executors.model.errors import ConfigError
 from executors.model.jobs import JobSpec, RunSpec
+from executors.report.outlet import Outlet
 from executors.runner import naming
 from executors.runner.driver import Driver
 
@@ -28,11 +29,12 @@ def start(args: argparse.Namespace, spec: RunSpec, jobs: Sequence[JobSpec], is_e
     if args.allocation and not args.executor and _stays_on_this_machine(spec, jobs):
         complain("warning: --allocation: all jobs run on this machine; name a scheduler with --executor")
     if args.dry_run:
-        from executors.cli.running.dry_run import show
+        from executors.runner import preview
 
         for note in notes_on_generating(jobs):
             complain(note)
-        return show(args, spec, folder, [job for job in jobs if not (job.disabled or job.unsupported)])
+        Outlet(Reports(args).stream).lines(preview.lines(spec, folder, jobs))
+        return 0
     return driving.drive(args, lambda: Driver.create(spec, folder), jobs, is_exec)
 
 

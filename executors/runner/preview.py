@@ -1,16 +1,13 @@
-"""`--dry-run`: what each job's first attempt would write and run. It writes nothing, and asks no host."""
+"""Shows what each job's first attempt would write and run. It writes nothing, and asks no host."""
 
-import argparse
 import os
 from collections.abc import Iterator, Sequence
 from shlex import join
 
-from executors.cli.common.reports import Reports
 from executors.core.filling import batching
 from executors.core.preview import preview
 from executors.model.jobs import JobSpec, RunSpec
 from executors.report.facts import some
-from executors.report.outlet import Outlet
 from executors.report.text import inert
 from executors.runner.connections import Connections
 from executors.runtime import run_directory
@@ -19,9 +16,8 @@ from executors.runtime.calls import Descriptions
 _REMOTE_HOME = "/REMOTE_HOME"
 
 
-def show(args: argparse.Namespace, spec: RunSpec, folder: str, jobs: Sequence[JobSpec]) -> int:
-    Outlet(Reports(args).stream).lines(map(inert, _lines(spec, folder, jobs)))
-    return 0
+def lines(spec: RunSpec, folder: str, jobs: Sequence[JobSpec]) -> Iterator[str]:
+    return map(inert, _lines(spec, folder, [job for job in jobs if not (job.disabled or job.unsupported)]))
 
 
 def _lines(spec: RunSpec, folder: str, jobs: Sequence[JobSpec]) -> Iterator[str]:
