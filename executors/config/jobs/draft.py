@@ -1,13 +1,16 @@
 """One job as it was written, before its matrix is expanded and defaults are applied."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from executors.config.source.problems import Problems, shown
 from executors.config.source.tree import Node
 from executors.config.syntax import keys, tables, values
 from executors.config.syntax.keys import WHAT_IT_RUNS
 from executors.config.syntax.tables import Layer, Trait
+
+if TYPE_CHECKING:
+    from executors.config.jobs.scope import Scope
 
 _NOT_WITH_CTEST = tables.having(Trait.NOT_WITH_CTEST, keys.JOB)
 
@@ -16,6 +19,7 @@ class Draft(NamedTuple):
     name: str
     layer: Layer
     node: Node
+    scope: "Scope | None" = None  # for a job of an included file
 
     def at_site(self, names: Sequence[str]) -> "Draft":
         """Applies the job's `sites`. The keys that add up are left as they are, for a `Recipe` to add."""
@@ -24,7 +28,7 @@ class Draft(NamedTuple):
             replaced = WHAT_IT_RUNS if override.keys() & WHAT_IT_RUNS else ()
             layer = {key: setting for key, setting in layer.items() if key not in replaced}
             layer |= {key: setting for key, setting in override.items() if key not in keys.ADDING}
-        return Draft(self.name, layer, self.node)
+        return self._replace(layer=layer)
 
     def has(self, key: str) -> bool:
         """Tells whether the job gives this key, even if its value has a mistake."""

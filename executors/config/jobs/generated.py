@@ -7,10 +7,12 @@ from typing import Any
 from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.jobs.cautions import JobWarning
 from executors.config.jobs.cycles import cycles
+from executors.config.jobs.each_node import cells_of
 from executors.config.jobs.exclusion import once_each
 from executors.config.jobs.overrides import Matching
 from executors.config.jobs.queue_limits import fitted
 from executors.config.jobs.resolver import Resolver
+from executors.config.jobs.scope import Scope
 from executors.config.jobs.selection import leaves_out_a_test, select_generated, unmatched, without_passes
 from executors.config.jobs.workflow import read_jobs
 from executors.config.options import Options
@@ -27,16 +29,21 @@ from executors.model import enclosing
 from executors.model.errors import ConfigError
 from executors.model.generated import Generated
 from executors.model.jobs import Generates, JobSpec, Plan, RunSpec
+from executors.model.spread import with_peers
 
 _MISTAKES_SHOWN = 5
 
 
 def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated:
-    """`data` is the file that the job wrote, or its list of tests."""
+    """`data` is the file that the job wrote, its list of tests, or lines with its executor and its nodes."""
     assert job.generates
     rule = job.generates
     try:
-        if rule.file:
+        if rule.per_node:
+            executor, *nodes = data.decode().split("\n")
+            plan = next(each for each in job.plans if each.executor == executor)
+            made = Generated(with_peers(cells_of(job, plan, nodes)))
+        elif rule.file:
             made = _from_file(run, job, rule, data, types)
         else:
             made = tests_of(job, data, f"{job.name}/", run.allow_empty)
@@ -96,6 +103,9 @@ def _from_file(run: RunSpec, job: JobSpec, rule: Generates, data: bytes, types: 
         root = document.parse(rule.file, files.decoded(rule.file, data), problems)
         top, defaults, drafts = read_jobs(root, keys.GENERATED_FILE, problems, "a generated job file")
         site = _site(run, job, rule, top)
+        if rule.folder:
+            scope = Scope(rule.folder, {rule.file: rule.folder}, site.variables)
+            drafts = [draft._replace(scope=scope) for draft in drafts]
         resolver = Resolver(site, _options(rule), types, run.base, defaults)
         resolver.overrides = Matching(rule.overrides)
         jobs = resolver.resolve_drafts(drafts, problems)
@@ -140,4 +150,9 @@ def _options(rule: Generates) -> Options:
 
 def _renamed(jobs: Sequence[JobSpec], prefix: str) -> list[JobSpec]:
     new = once_each(lambda names: tuple(prefix + name for name in names))
-    return [job._replace(name=prefix + job.name, needs=new(job.needs), after=new(job.after)) for job in jobs]
+    return [
+        job._replace(
+            name=prefix + job.name, needs=new(job.needs), after=new(job.after), brings=new(job.brings)
+        )
+        for job in jobs
+    ]

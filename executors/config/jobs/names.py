@@ -55,7 +55,8 @@ class Directory:
     def __init__(self) -> None:
         self._entries: dict[str, Group | None] = {}
         self._lists: dict[Names, Names] = {}
-        self._answers: dict[Names, Names] = {}
+        self._answers: dict[tuple[Names, Names], Names] = {}
+        self._places: dict[str, Node] = {}  # where each job was written
         self._links = 0
 
     @contextmanager
@@ -72,17 +73,24 @@ class Directory:
         is_matrix = group.cells != [()]
         for each in (name, *group.names) if is_matrix else (name,):
             if each in self._entries:
-                raise node.error_here(f"there is already a job named {shown(each)}")
+                first = self._places.get(each, node)
+                where = f", at {first.file}:{first.line}" if first.file != node.file else ""
+                raise node.error_here(f"there is already a job named {shown(each)}{where}")
             self._entries[each] = group if is_matrix and each is name else None
+        self._places[name] = node._replace(value="")
 
-    def resolve(self, wanted: Names, node: Node) -> Names:
-        """Returns exact names, each once. Equal lists come out as one object."""
-        if wanted not in self._answers:
+    def resolve(self, wanted: Names, node: Node, prefixes: Names = ("",)) -> Names:
+        """Returns exact names, each once. Equal lists come out as one object.
+
+        A name is tried with each of the prefixes in turn, which are those of included files.
+        """
+        if (key := (wanted, prefixes)) not in self._answers:
             problems = Problems()
             parts = []
             for name in dict.fromkeys(wanted):
-                if (found := self._lookup(name)) is None:
-                    problems.add(node.error(self._unknown(name)))
+                prefix = next((each for each in prefixes if self._is_written(each + name)), "")
+                if (found := self._lookup(prefix + name)) is None:
+                    problems.add(node.error(self._unknown(prefix + name, prefixes)))
                 parts.append(found or ())
             problems.check()
             self._links += sum(map(len, parts))
@@ -90,8 +98,11 @@ class Directory:
                 cause = f"the lists of jobs to wait for hold more than {limits.LINKS:,} names"
                 raise node.error(f"{cause}; let one job wait for the many, and the others for that one")
             names = parts[0] if len(parts) == 1 else tuple(dict.fromkeys(chain.from_iterable(parts)))
-            self._answers[wanted] = self._lists.setdefault(names, names)
-        return self._answers[wanted]
+            self._answers[key] = self._lists.setdefault(names, names)
+        return self._answers[key]
+
+    def _is_written(self, name: str) -> bool:
+        return name in self._entries or bool(self._selector(name))
 
     def _lookup(self, name: str) -> Names | None:
         if name in self._entries:
@@ -107,10 +118,11 @@ class Directory:
                 return group, name[bracket.end() : -1]
         return None
 
-    def _unknown(self, name: str) -> str:
+    def _unknown(self, name: str, prefixes: Names) -> str:
         if selected := self._selector(name):
             return f"{shown(name)} matches no cell; the first is {shown(selected[0].names[0])}"
         if len(parts := name.replace(",", " ").split()) > 1 and all(part in self._entries for part in parts):
             return f"there is no job {shown(name)}; write a list as [{', '.join(parts[:5])}]"
-        written = (each for each, entry in self._entries.items() if entry or not each.endswith("]"))
-        return f"there is no job {shown(name)}{suggestion(name, written)}"
+        written = [each for each, entry in self._entries.items() if entry or not each.endswith("]")]
+        near = (each.removeprefix(one) for one in prefixes for each in written if each.startswith(one))
+        return f"there is no job {shown(name)}{suggestion(name, near)}"

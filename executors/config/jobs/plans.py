@@ -1,9 +1,12 @@
 """Plans one cell of a job: chooses its executors, and makes and checks its plan on each of them."""
 
 import os
+import posixpath
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from executors.config.jobs import fitting, overrides
 from executors.config.jobs.batch_script import BatchScript
@@ -16,12 +19,15 @@ from executors.config.options import Options
 from executors.config.site.loading import Site, Types
 from executors.config.source.problems import Problems
 from executors.config.syntax import keys, tables
-from executors.config.syntax.tables import Layer, Trait
+from executors.config.syntax.tables import Layer, Setting, Trait
 from executors.config.syntax.templates import Given, filled
 from executors.model import enclosing
 from executors.model.errors import ConfigError
 from executors.model.jobs import Generates, JobSpec, Override, Plan
 from executors.model.overrides import labelled, overridden
+
+if TYPE_CHECKING:
+    from executors.config.jobs.scope import Scope
 
 _RANKS = frozenset({"nodes", "tasks", "tasks_per_node"})
 # A job that is outside its executors' `limits` is reported at the first of these keys that it has.
@@ -46,6 +52,31 @@ class Planner:
         self.login_node = LoginNode(site, types, [self.command_line, tables.strongest(self.defaults)])
         self.matrix_names = matrix_names([*self.defaults, *chain.from_iterable(site.layers.values())])
         self.scripts: dict[str, BatchScript] = {}
+        self.scope: Scope | None = None
+        self._site_has_each_node = any("each_node" in each for some in site.layers.values() for each in some)
+
+    def within(self, scope: "Scope") -> "Planner":
+        """Returns the planner for the jobs of an included file."""
+        made = copy(self)
+        own = [level for layer in scope.defaults for level in tables.levels(layer, self.site.names)]
+        made.scope, made.site = scope, self.site._replace(variables=scope.variables)
+        made.defaults, made.matrix_names = self.defaults + own, self.matrix_names | matrix_names(own)
+        return made
+
+    @property
+    def folder(self) -> str:
+        return self.scope.folder if self.scope else ""
+
+    def each_node(self, job: Layer) -> Setting | None:
+        """It decides which cells there are, so of an `executor` list only the first can set it."""
+        layers = [*self.defaults, job]
+        if self._site_has_each_node:
+            named = tables.strongest([*self.site.defaults, *layers, self.command_line]).get("executor")
+            first = "local"
+            with suppress(ConfigError):
+                first = filled(named.value, self.site.variables)[0] if named else first
+            layers[:0] = self.site.layers.get(first, self.site.defaults)
+        return next((each["each_node"] for each in reversed(layers) if "each_node" in each), None)
 
 
 class JobPlanner:
@@ -81,13 +112,19 @@ class JobPlanner:
         if "script" in job:
             with problems:
                 script = self._script(filled(job["script"].value, variables))
-        made, cautions = [], self._all.cautions
+        made = []
+        each_node = self._all.each_node(job)
+        hosts = each_node and filled(each_node.value, variables)
         for name in names:
             with problems:
                 recipe = self._recipe(name, script, problems)
                 plan, fields = recipe.cell(variables, problems)
-                plan = recipe.with_streams(overridden(plan, matching))
-                made.append((fitting.in_allocation(plan, recipe, job, self._site, cautions), fields))
+                plan = self._from_own_folder(recipe.with_streams(overridden(plan, matching)), recipe)
+                if each_node and hosts:
+                    plan = self._on_one_node(plan, recipe, each_node, hosts is not True)
+                else:
+                    plan = fitting.in_allocation(plan, recipe, job, self._site, self._all.cautions)
+                made.append((plan, fields))
         if made:
             self._check_cwd(made[0][0])
         problems.check()
@@ -101,11 +138,39 @@ class JobPlanner:
         elif "generates" in job:
             rule = self._generates(variables, names)
             spec = spec._replace(generates=rule, plans=tuple(self._locking(rule.file, p) for p in plans))
-        mistake = "" if self._named else self._all.login_node.mistake(first, job, script)
+        scope = self._all.scope
+        asking = tables.strongest([*scope.defaults, job]) if scope else job
+        mistake = "" if self._named else self._all.login_node.mistake(first, asking, script)
         spec, too_large = self._within_limits(spec)
-        return self._with_overrides(spec, names[0], variables), mistake or self._cut_short(
-            plans, script
-        ) or too_large
+        spec = self._with_overrides(spec, names[0], variables)
+        if each_node and hosts and spec.generates:
+            raise each_node.node.error("does not go with a job that adds jobs; give that `each_node: false`")
+        if hosts is True:
+            spec = spec._replace(generates=Generates("", (), per_node=True))
+        return spec, mistake or self._cut_short(plans, script) or too_large
+
+    def _from_own_folder(self, plan: Plan, recipe: Recipe) -> Plan:
+        """A `cwd` starts from the folder of the job file that has it, and is by default the job's own."""
+        if not (scope := self._all.scope) or plan.cwd.startswith("~"):
+            return plan
+        folder = scope.folder
+        if (cwd := recipe.settings.get("cwd")) and not plan.cwd_from_script:
+            is_sites = any(layer.get("cwd") is cwd for layer in self._site.layers[plan.executor])
+            folder = "" if is_sites else scope.folders.get(cwd.node.file, "")
+        if folder.startswith("..") and self._site.executors[plan.executor].ssh and plan.cwd[:1] != "/":
+            at = next(iter(self._job.values())).node
+            raise at.error_here("this file is outside the folder that is copied over SSH; give a full `cwd`")
+        path = posixpath.normpath(posixpath.join(folder, plan.cwd)) if folder else plan.cwd
+        return plan._replace(cwd="" if path == "." else "./" + path if path.startswith("~") else path)
+
+    def _on_one_node(self, plan: Plan, recipe: Recipe, setting: Setting, has_hosts: bool) -> Plan:
+        from executors.config.jobs.each_node import on_one_node  # Most runs never need it.
+
+        shared = on_one_node(plan, recipe.scheduler, has_hosts, self._job, setting.node)
+        plan = fitting.in_allocation(shared, recipe, self._job, self._site, self._all.cautions)
+        if shared.allocation and not plan.allocation and recipe.scheduler.abilities.queued:
+            raise setting.node.error("its jobs run in allocations, which this one's options do not allow")
+        return plan
 
     def _with_overrides(self, spec: JobSpec, executor: str, variables: Given) -> JobSpec:
         own = list(overrides.entries(self._own))
@@ -128,6 +193,7 @@ class JobPlanner:
         return spec.generating(overrides=found)
 
     def _script(self, path: str) -> BatchScript:
+        path = path if path.startswith("~") else os.path.join(self._all.folder, path)
         if path not in self._all.scripts:
             self._all.scripts[path] = BatchScript.read(path, self._all.base, self._job["script"].node)
         return self._all.scripts[path]
@@ -216,14 +282,17 @@ class JobPlanner:
             own = [{key: layer[key] for key in layer if key in handed_on} for layer in self._own]
             with suppress(ConfigError):
                 problems = Problems()
-                plan, _ = self._new_recipe(name, own, None, problems).cell(variables, problems)
+                recipe = self._new_recipe(name, own, None, problems)
+                plan, _ = recipe.cell(variables, problems)
                 problems.check()
-                plans.append(plan)
+                plans.append(self._from_own_folder(plan, recipe))
         file = filled(self._job["generates"].value, variables)
         rule = Generates(
             file, tuple(plans), tuple(names) if self._named else (), tuple(self._all.command_line)
         )
-        return rule._replace(site_names=site.names, variables=site.variables.stored())
+        return rule._replace(
+            site_names=site.names, variables=site.variables.stored(), folder=self._all.folder
+        )
 
 
 def _listing_tests(spec: JobSpec, folder: str, args: tuple[str, ...]) -> JobSpec:

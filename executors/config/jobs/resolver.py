@@ -2,16 +2,17 @@
 
 import os
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from executors import privacy
 from executors.config.jobs.allocation_time import AllocationTimes
 from executors.config.jobs.cautions import Cautions
 from executors.config.jobs.cycles import cycles
 from executors.config.jobs.draft import Draft
-from executors.config.jobs.exclusion import with_dependants
+from executors.config.jobs.exclusion import once_each, with_dependants
 from executors.config.jobs.job import Job
 from executors.config.jobs.names import Directory, Group, Names
 from executors.config.jobs.overrides import Matching
@@ -27,7 +28,11 @@ from executors.config.syntax.tables import Layer
 from executors.config.syntax.templates import Given, Template, filled, variables_in
 from executors.model.errors import ConfigError
 from executors.model.jobs import ExecutorSpec, JobSpec, Override, cell_name
-from executors.model.sharing import Pool
+from executors.model.sharing import Pool, distinct
+from executors.model.spread import with_peers
+
+if TYPE_CHECKING:
+    from executors.config.jobs.scope import Scope
 
 _BAD_CELLS = 10  # After these, a job's other cells would only repeat the mistakes.
 _OWN_FIELDS = JobSpec._fields.index("after") + 1  # Cells that are planned alike share the later fields.
@@ -81,12 +86,20 @@ class Resolver:
             with problems:
                 self._requirements.check_site_names(draft.layer)
         drafts = [draft.at_site(self._site.names) for draft in drafts]
-        groups = list(_expanded(drafts, self._site.variables, problems))
+        scopes = {draft.scope: None for draft in drafts}
+        planners = {scope: self._planner.within(scope) if scope else self._planner for scope in scopes}
+        for layer in {id(each): each for scope in scopes if scope for each in scope.defaults}.values():
+            with problems:
+                self._requirements.check_site_names(layer)
+        groups = list(_expanded(drafts, planners, problems))
         with self._directory.undone_on_error():
             for draft, group in groups:
                 with problems:
                     self._directory.add(draft.name, group, draft.node)
-            jobs = [job for draft, group in groups for job in self._jobs(draft, group, problems)]
+            jobs: list[JobSpec] = []
+            for draft, group in groups:
+                cells = list(self._jobs(draft, group, planners[draft.scope], problems))
+                jobs += _compared(draft, cells, problems) if cells and cells[0].plans[0].metrics else cells
             _refuse_cycles(jobs, groups, problems)
             problems.check()
             if self._mistakes:
@@ -105,9 +118,11 @@ class Resolver:
                 problems.add(ConfigError(self._mistakes[job.name]))
         problems.check()
 
-    def _jobs(self, draft: Draft, group: Group, problems: Problems) -> Iterator[JobSpec]:
-        layer, shared = draft.layer, self._site.variables
-        job_planner = JobPlanner(layer, self._planner, self._requirements)
+    def _jobs(self, draft: Draft, group: Group, planner: Planner, problems: Problems) -> Iterator[JobSpec]:
+        layer, shared = draft.layer, planner.site.variables
+        job_planner = JobPlanner(layer, planner, self._requirements)
+        files, prefixes = (draft.scope.folders, draft.scope.prefixes) if draft.scope else ((), ("",))
+        withheld = privacy.strictest(map(self._withheld, (draft.node.file, *files)))
         run = self._pool.share(layer["run"].value) if "run" in layer else ""
         waits = {key: layer[key] for key in ("needs", "after") if key in layer}
         varying_waits = {key: setting for key, setting in waits.items() if type(setting.value) is Template}
@@ -123,7 +138,7 @@ class Resolver:
                 try:
                     if (values := (matching, *map(own.get, job_planner.matrix_names))) not in known:
                         like, mistake = job_planner.plan(variables, matching)
-                        like = like._replace(withheld=like.withheld | self._withheld(draft.node.file))
+                        like = like._replace(withheld=like.withheld | withheld)
                         known[values] = self._pool.share(like), mistake
                     like, mistake = known[values]
                 except ConfigError as error:
@@ -131,7 +146,8 @@ class Resolver:
                     bad += 1
                 for key, setting in (varying_waits if number else waits).items():
                     try:
-                        awaited[key] = self._directory.resolve(filled(setting.value, variables), setting.node)
+                        wanted = filled(setting.value, variables)
+                        awaited[key] = self._directory.resolve(wanted, setting.node, prefixes)
                     except ConfigError as error:
                         problems.add(error)
                         awaited[key], bad = (), bad + 1
@@ -156,12 +172,23 @@ def executors_used(jobs: Sequence[JobSpec]) -> dict[str, None]:
     return {plan.executor: None for job in jobs if not job.unsupported for plan in job.plans}
 
 
-def _expanded(drafts: Sequence[Draft], variables: Given, problems: Problems) -> Iterator[tuple[Draft, Group]]:
+def _compared(draft: Draft, cells: list[JobSpec], problems: Problems) -> list[JobSpec]:
+    """Applies a metric's `spread`. One in `defaults` is meant for those jobs that have cells."""
+    first, own = cells[0], draft.layer.get("metrics")
+    is_single = not (first.variables or first.plans[0].each_node)
+    if own and is_single and any(each.spread is not None for each in first.plans[0].metrics):
+        problems.add(own.node.error("`spread` compares a job's cells, so it needs `matrix` or `each_node`"))
+    return with_peers(cells)
+
+
+def _expanded(
+    drafts: Sequence[Draft], planners: "Mapping[Scope | None, Planner]", problems: Problems
+) -> Iterator[tuple[Draft, Group]]:
     """Yields each job with its cells. The limits are checked before any matrix is expanded."""
     matrices: list[Matrix | None] = []
     jobs = characters = 0
     for draft in drafts:
-        matrix = None
+        matrix, variables = None, planners[draft.scope].site.variables
         with problems:
             matrix = filled(draft.layer["matrix"].value, variables) if "matrix" in draft.layer else None
         matrices.append(matrix)
@@ -174,18 +201,43 @@ def _expanded(drafts: Sequence[Draft], variables: Given, problems: Problems) -> 
             problems.check()
     for draft, matrix in zip(drafts, matrices, strict=True):
         cells: list[Cell] = [] if draft.has("matrix") else [()]
+        variables = (planner := planners[draft.scope]).site.variables
         with problems:
             cells = matrix.cells(draft.layer.get("matrix_exclude"), variables, problems) if matrix else cells
+            if setting := planner.each_node(draft.layer):
+                from executors.config.jobs.each_node import with_hosts  # Most runs never need it.
+
+                jobs -= len(cells)
+                cells = with_hosts(cells, setting, variables, limits.JOBS - jobs)
+                jobs += len(cells)
         names = [cell_name(draft.name, cell) if cell else draft.name for cell in cells]
         yield draft, Group(tuple(names), cells)
 
 
 def _refuse_cycles(jobs: list[JobSpec], groups: list[tuple[Draft, Group]], problems: Problems) -> None:
     reported: set[str] = set()
-    for cycle in cycles(jobs):
+    found, why = list(cycles(jobs)), ""
+    if not found and (first_peer := {job.name: job.brings[0] for job in jobs if job.brings}):
+        found, why = list(cycles(_as_wholes(jobs, first_peer))), "; with `spread`, all cells end together"
+    for cycle in found:
         draft = next(draft for draft, group in groups if cycle[0] in group.names)
         if draft.name not in reported:
             reported.add(draft.name)
             steps = [shown(name) for name in cycle[:8]] + ["..."] * (len(cycle) > 8) + [shown(cycle[0])]
             node = (draft.layer.get("needs") or draft.layer["after"]).node
-            problems.add(node.error_here(f"jobs wait for each other in a cycle: {' -> '.join(steps)}"))
+            problems.add(node.error_here(f"jobs wait for each other in a cycle: {' -> '.join(steps)}{why}"))
+
+
+def _as_wholes(jobs: list[JobSpec], first_peer: dict[str, str]) -> list[JobSpec]:
+    """Puts the first of the cells that `spread` compares in the place of all of them."""
+    renamed = once_each(lambda names: tuple({first_peer.get(name, name): None for name in names}))
+    awaited: dict[str, list[Names]] = {}
+    for job in jobs:
+        awaited.setdefault(first_peer.get(job.name, job.name), []).extend(
+            map(renamed, (job.needs, job.after))
+        )
+    lists = {name: [each for each in distinct(some) if each] for name, some in awaited.items()}
+    return [
+        JobSpec(name, "", needs=some[0] if len(some) == 1 else tuple(chain.from_iterable(some)))
+        for name, some in lists.items()
+    ]

@@ -13,11 +13,12 @@ from executors.config.syntax import tables
 from executors.model.configuration import Configurations
 from executors.model.definition import Definitions
 from executors.model.errors import ConfigError
-from executors.model.jobs import Earlier, Generates, JobSpec, RunSpec
+from executors.model.jobs import NODE, Earlier, Generates, JobSpec, RunSpec, cell_name
 from executors.model.sharing import Numbering, distinct
 from executors.model.words import plural
 
 Choice = tuple[str, str]  # a flag that chooses jobs, and its value
+_OF_NODE = re.compile(rf"[\[,]{NODE}=[^,=]*\]$")  # ends the name of a cell of `each_node`
 
 
 def select(jobs: Sequence[JobSpec], options: Options) -> list[JobSpec]:
@@ -86,7 +87,9 @@ def _no_match(choice: Choice, jobs: Sequence[JobSpec]) -> str:
 
 def _may_generate(choice: Choice, job: JobSpec) -> bool:
     flag, value = choice
-    return bool(job.generates) and (flag.endswith("tag") or _may_match_below(value, job))
+    if not job.generates:
+        return False
+    return not job.generates.per_node if flag.endswith("tag") else _may_match_below(value, job)
 
 
 def _seeking(jobs: Sequence[JobSpec], sought: Sequence[Choice]) -> list[JobSpec]:
@@ -150,6 +153,8 @@ def without_passes(
     for each in earlier:
         for slash in re.finditer("/", each.job):
             below.setdefault(each.job[: slash.start()], []).append(each)
+        if cell := _OF_NODE.search(each.job):
+            below.setdefault(each.job[: cell.start()] + "]" * (cell[0][0] == ","), []).append(each)
     while True:  # A follower brings in what it needs, which may have followers of its own.
         kept = _with_needs(again.union(job.name for job in jobs if job.generates), jobs)
         names = {job.name for job in kept}
@@ -173,6 +178,8 @@ def _choose(
         has_tag = not tags or any(tag in job.tags for tag in tags)
         if has_name and has_tag:
             chosen.add(job.name)
+        elif job.generates and job.generates.per_node and not has_tag:
+            continue  # Its cells have the same tags.
         elif job.generates and (has_name or any(_may_match_below(pattern, job) for pattern in only)):
             chosen.add(job.name)
             in_part[job.name] = {"only": () if has_name else only, "tags": () if has_tag else tags}
@@ -187,7 +194,12 @@ def _choose(
 
 
 def _may_match_below(pattern: str, job: JobSpec) -> bool:
-    """Tells whether the pattern may match `JOB/NAME` for some name."""
+    """Tells whether the pattern may match `JOB/NAME` for some name, or a cell for some node."""
+    if job.generates and job.generates.per_node:
+        named = re.search(rf"\b{NODE}\s*=\s*([^,\]]*)", pattern)
+        cell = (*job.variables, (NODE, named[1].strip() if named else ""))
+        like = job._replace(name=cell_name(job.written_name, cell), variables=cell)
+        return bool(named) and matcher(pattern)(like)
     fixed, star, _ = pattern.partition("*")
     if f"{job.name}/".startswith(fixed) and star:
         return True

@@ -1,6 +1,7 @@
 """Loads a whole job file."""
 
 import os
+from functools import partial
 from typing import Any, NamedTuple
 
 from executors.config.jobs.allocation_time import AllocationTimes
@@ -25,6 +26,8 @@ class Workflow(NamedTuple):
     jobs: list[JobSpec]
     upload: tuple[str, ...]
     executors: tuple[ExecutorSpec, ...]  # those that the jobs use
+    folders: tuple[str, ...] = ()  # those of the included files, from `base`
+    checksum: int = 0  # of the included files
 
 
 def load_file(
@@ -52,11 +55,22 @@ def _load(path: str, options: Options, types: Types, problems: Problems, only_ch
         with problems:
             found[key] = filled(top[key].value, site.variables)
     base = os.path.dirname(os.path.abspath(path))
+    folders, checksum = {}, 0
+    if "include" in top:
+        from executors.config.jobs.includes import Includes  # Most files include none.
+
+        read = partial(read_jobs, table=keys.JOB_FILE, problems=problems, what="a job file")
+        included = Includes(path, read, site.variables, problems)
+        with problems:
+            included.read(top)
+        drafts, checksum = drafts + included.drafts, included.checksum
+        folders = {each.scope.folder: None for each in included.drafts if each.scope and each.scope.folder}
+        found["upload"] += tuple(included.upload)
     jobs = Resolver(site, options, types, base, defaults).resolve_drafts(drafts, problems)
     jobs = site.variables.checked(jobs, [name for name, _ in options.var])
     jobs = AllocationTimes().agreed(select(jobs, options))
     executors = tuple(site.executors[name] for name in executors_used(jobs))
-    return Workflow(found["name"], base, site, jobs, found["upload"], executors)
+    return Workflow(found["name"], base, site, jobs, found["upload"], executors, tuple(folders), checksum)
 
 
 def read_jobs(root: Node, table: Table, problems: Problems, what: str) -> tuple[Layer, Layer, list[Draft]]:
@@ -65,6 +79,10 @@ def read_jobs(root: Node, table: Table, problems: Problems, what: str) -> tuple[
     top = tables.read(tables.without_anchors(root), table, problems, what)
     defaults = tables.read_defaults(top, keys.DEFAULTS, problems, "`defaults`")
     if not (node := tables.section(top, "jobs")):
+        if "include" in table and tables.section(top, "include"):
+            return top, defaults, []
+        if "include" in table and "include" not in top and "include" in values.mapping(root):
+            problems.check()  # It has a mistake, which says more.
         where = top["jobs"].node if "jobs" in top else root
         raise where.error_here("there are no jobs; list them below `jobs:`, as in `build: {run: make}`")
     jobs = values.mapping(node, "build: {run: make}")

@@ -84,7 +84,8 @@ def load_site(
     with problems:
         path = None if name == NO_SITE else search.find(name, named_at) if name else search.by_hostname()
         files = _read(path, named_at, problems, (), variables) if path else []
-    variables.update([*(pair for file in files for pair in _variables(file.top)), *options.var])
+    variables.outranking.update([*(pair for file in files for pair in _variables(file.top)), *options.var])
+    variables.update(variables.outranking)
     for top in (job_file, *(file.top for file in files)):
         variables.note(top)
     variables.far = only_checking and _is_far(files)

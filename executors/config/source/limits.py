@@ -2,6 +2,8 @@
 
 FILE_BYTES = 10_000_000
 NESTING = 32
+INCLUDED_FILES = 100_000
+INCLUDE_DEPTH = 16
 ALIASED_VALUES = 2_000_000  # that aliases stand for, in one file; 100 characters count as one more
 JOBS = 1_000_000
 LINKS = 5_000_000  # names in all the different `needs` and `after` lists

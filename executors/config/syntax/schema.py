@@ -10,7 +10,8 @@ def job_schema() -> Schema:
         "defaults": tables.schema(keys.DEFAULTS),
         "jobs": {"type": "object", "minProperties": 1, "additionalProperties": job},
     }
-    return _file("runjobs job file", keys.JOB_FILE, sections) | {"required": ["jobs"]}
+    either = {"anyOf": [{"required": ["jobs"]}, {"required": ["include"]}]}
+    return _file("runjobs job file", keys.JOB_FILE, sections) | either
 
 
 def site_schema() -> Schema:

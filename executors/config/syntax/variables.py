@@ -24,6 +24,14 @@ class Variables(dict[str, Any]):
         self.far = far
         self.known: set[str] = set()  # those that a file declares or reads
         self.unset: dict[str, None] = {}
+        self.outranking: dict[str, Any] = {}  # those of the site and of `--var`
+
+    def overlaid(self, own: Iterable[tuple[str, Any]]) -> "Variables":
+        """Returns those of an included file, which has these in its `vars`."""
+        made = Variables(self.far)
+        made.known, made.unset, made.outranking = self.known, self.unset, self.outranking
+        made.update([*self.items(), *own, *self.outranking.items()])
+        return made
 
     def stored(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
         """Returns them with no environment variable's value. One that reads an unset one is left out."""
