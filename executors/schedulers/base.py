@@ -16,6 +16,7 @@ from executors.model.states import Verdict
 from executors.model.submissions import (
     Abilities,
     NodeEvent,
+    NodeState,
     Observation,
     Outcome,
     Refused,
@@ -84,6 +85,10 @@ class Executor(ABC):
 
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
         """Tells what is wrong with these nodes now and, if `since` is given, what was since then."""
+        return []
+
+    async def list_nodes(self, request: Request | None) -> list[NodeState]:
+        """Gives the nodes of this request's queue, or all nodes. Only the built-in executors have this."""
         return []
 
     async def why_enclosing_job_ends(self) -> Verdict | None:

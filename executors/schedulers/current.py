@@ -10,10 +10,12 @@ from pathlib import Path
 
 from executors.model import enclosing
 from executors.model.errors import Unreachable
+from executors.model.jobs import Request
 from executors.model.states import Reason, Verdict
 from executors.model.submissions import (
     Accepted,
     NodeEvent,
+    NodeState,
     Observation,
     Outcome,
     Phase,
@@ -100,6 +102,9 @@ class CurrentExecutor(Executor):
 
     async def survey(self) -> Survey:
         return await self._scheduler.survey()
+
+    async def list_nodes(self, request: Request | None) -> list[NodeState]:
+        return await self._scheduler.list_nodes(None)
 
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
         return await self._scheduler.node_events(nodes, since)

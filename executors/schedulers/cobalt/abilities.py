@@ -13,6 +13,7 @@ ABILITIES = Abilities(
     kills=True,
     labels_tokens=True,
     allocation_file=f"{os.path.dirname(__file__)}/hooks.sh",
+    names_nodes=True,
     raw_options=RawOptions(take_streams=take_streams, stream_file=stream_file),
     own_view=OwnView(guarded_clients=("qdel",)),
 )

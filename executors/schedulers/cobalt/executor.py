@@ -8,15 +8,25 @@ import math
 import re
 from collections.abc import Collection, Sequence
 
-from executors.model.submissions import Accepted, NodeEvent, Observation, Outcome, Submission, Survey, Ticket
+from executors.model.jobs import Request
+from executors.model.submissions import (
+    Accepted,
+    NodeEvent,
+    NodeState,
+    Observation,
+    Outcome,
+    Submission,
+    Survey,
+    Ticket,
+)
 from executors.model.words import one_line
 from executors.schedulers.base import no_answer
 from executors.schedulers.built_in import BuiltInExecutor
 from executors.schedulers.cobalt import options
 from executors.schedulers.cobalt.abilities import ABILITIES
-from executors.schedulers.cobalt.parsing import count_nodes, log_path, parse_log, parse_queue, parse_queues
+from executors.schedulers.cobalt.parsing import log_path, parse_log, parse_nodes, parse_queue, parse_queues
 from executors.schedulers.identity import Owners
-from executors.schedulers.options import node_count
+from executors.schedulers.options import node_count, take
 from executors.schedulers.replies import SubmitErrors
 from executors.transport.base import Completed
 
@@ -57,6 +67,14 @@ class CobaltExecutor(BuiltInExecutor):
         }
         return [word for flag, value in values.items() if value for word in (flag, str(value))]
 
+    def submit_command(self, submission: Submission) -> list[str]:
+        """qsub takes `--attrs` only once, so the nodes join the job's own."""
+        if nodes := (request := submission.request).on_nodes:
+            own, others = take(request.options, {"attrs": "--attrs"})
+            attrs = ":".join([*own.values(), f"location={','.join(nodes)}"])
+            submission = submission._replace(request=request._replace(options=(*others, "--attrs", attrs)))
+        return super().submit_command(submission)
+
     def own_options(self, submission: Submission) -> list[str]:
         return [
             *("--mode", "script", "--jobname", submission.token, "--cwd", submission.folder),
@@ -94,7 +112,10 @@ class CobaltExecutor(BuiltInExecutor):
 
     async def most_nodes(self, queue: str | None) -> int | None:
         reply = await self.call([self.client("nodelist")])
-        return count_nodes(reply.stdout, queue or "default") if reply.code == 0 else None
+        return (len(parse_nodes(reply.stdout, queue or "default")) or None) if reply.code == 0 else None
+
+    async def list_nodes(self, request: Request | None) -> list[NodeState]:
+        return parse_nodes(await self.ask("nodelist"), (request.queue or "default") if request else "")
 
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
         """Marking a node as down does nothing to its jobs, so it explains a failure but excuses none."""

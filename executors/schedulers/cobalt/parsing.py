@@ -4,7 +4,7 @@ import re
 
 from executors.model import hostlist
 from executors.model.states import Reason
-from executors.model.submissions import Observation, Phase, Queue, Ticket
+from executors.model.submissions import NodeState, Observation, Phase, Queue, Ticket
 from executors.schedulers.text import number, read_time
 
 _PHASES = {
@@ -96,10 +96,11 @@ def parse_queues(text: str) -> tuple[Queue, ...]:
     return tuple(queues)
 
 
-def count_nodes(nodelist: str, queue: str) -> int | None:
-    """Counts a queue's nodes, up or down. A queue that no node names may get any by a reservation."""
+def parse_nodes(nodelist: str, queue: str) -> list[NodeState]:
+    """Gives a queue's nodes, up or down. A queue that no node names may get any by a reservation."""
     rows = [row for line in nodelist.splitlines()[2:] if len(row := line.split()) >= 3]
-    return sum(queue in row[1].split(":") for row in rows) or len(rows) or None
+    own = [row for row in rows if queue in row[1].split(":")] or rows
+    return [NodeState(name, "down" * (state == "down"), state == "idle") for name, _, state, *_ in own]
 
 
 def _time_limit(text: str) -> int | None:

@@ -42,6 +42,7 @@ ABILITIES = Abilities(
     stderr_causes=STDERR_CAUSES,
     labels_tokens=True,
     allocation_file=f"{os.path.dirname(__file__)}/hooks.sh",
+    names_nodes=True,
     raw_options=RawOptions(
         unpackable=r"^--sig",  # the warning would come before the pack's time limit
         take_streams=take_streams,

@@ -7,7 +7,17 @@ script runs in an instance of its own. A job's result says how it ended, and its
 import re
 from collections.abc import Collection, Sequence
 
-from executors.model.submissions import Accepted, NodeEvent, Observation, Outcome, Submission, Survey, Ticket
+from executors.model.jobs import Request
+from executors.model.submissions import (
+    Accepted,
+    NodeEvent,
+    NodeState,
+    Observation,
+    Outcome,
+    Submission,
+    Survey,
+    Ticket,
+)
 from executors.schedulers.built_in import NODE_FAULTS, BuiltInExecutor, failed_unexplained, forgotten
 from executors.schedulers.flux import options, parsing
 from executors.schedulers.flux.abilities import ABILITIES
@@ -90,6 +100,15 @@ class FluxExecutor(BuiltInExecutor):
     async def most_nodes(self, queue: str | None) -> int | None:
         reply = await self.call([self.client("flux"), "resource", "status", "-no", "{nnodes}"])
         return sum(map(int, re.findall(r"^ *([0-9]{1,9}) *$", reply.stdout, re.M))) or None
+
+    async def list_nodes(self, request: Request | None) -> list[NodeState]:
+        if not (queue := request and request.queue) and request:
+            queues = parsing.parse_queues(await self.ask("flux", "queue", "list", "-no", _QUEUE_FORMAT))
+            queue = next((each.name for each in queues if each.default), None)
+        chosen = [f"--queue={queue}"] if queue else []
+        return parsing.parse_node_states(
+            await self.ask("flux", "resource", "status", "-no", _NODE_FORMAT, *chosen)
+        )
 
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
         """Only the instance's owner may read the past, so a drain reason is gone once it is lifted."""

@@ -45,12 +45,13 @@ def request_options(submission: Submission) -> list[str]:
         nodes = node_count(request)
         cores *= request.tasks_per_node or math.ceil(tasks / nodes)
     worker = "-N1" if request.exclusive else f"-n1 -c{cores}" + (f" -g{request.gpus}" if request.gpus else "")
+    hosts = request.on_nodes or request.exclude_nodes
     values = {
         "nodes": nodes,
         "nslots": nodes or tasks,  # without it, --nodes takes whole nodes
         "cores-per-slot": cores > 1 and cores,
         "gpus-per-slot": request.gpus,
-        "requires": request.exclude_nodes and f"-host:{','.join(request.exclude_nodes)}",
+        "requires": hosts and f"{'' if request.on_nodes else '-'}host:{','.join(hosts)}",
         "queue": request.queue,
         # What `--bank` sets, which releases before 0.65 do not have.
         "setattr": request.account and f"system.bank={_text(request.account)}",

@@ -7,7 +7,7 @@ from typing import Any
 
 from executors.model import hostlist
 from executors.model.states import Reason
-from executors.model.submissions import NodeEvent, Observation, Phase, Queue
+from executors.model.submissions import NodeEvent, NodeState, Observation, Phase, Queue
 from executors.model.words import one_line
 from executors.schedulers.base import no_answer
 from executors.schedulers.text import split_rows
@@ -133,6 +133,13 @@ def parse_node_events(text: str) -> list[NodeEvent]:
                 for node in hostlist.expand(nodes)
             )
     return events
+
+
+def parse_node_states(text: str) -> list[NodeState]:
+    """An excluded node, such as a login node, takes no jobs at all. Flux does not say here which are idle."""
+    out = {event.node: event.text for event in parse_node_events(text)}
+    lists = (nodes for nodes, state, *_ in split_rows(text, 5) if not state.startswith("exclude"))
+    return [NodeState(name, out.get(name, "")) for name in hostlist.expand(",".join(lists))]
 
 
 def parse_queues(text: str) -> tuple[Queue, ...]:

@@ -20,6 +20,7 @@ ABILITIES = Abilities(
     stderr_causes=STDERR_CAUSES,
     labels_tokens=True,
     allocation_file=f"{os.path.dirname(__file__)}/hooks.sh",
+    names_nodes=True,
     raw_options=RawOptions(asked_name=asked_name, take_streams=take_streams, stream_file=stream_file),
     own_view=OwnView(guarded_clients=("qdel",)),
 )

@@ -8,11 +8,12 @@ status is what the node wrote in the job's log.
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from executors.model.jobs import ExecutorSpec
+from executors.model.jobs import ExecutorSpec, Request
 from executors.model.states import Reason
 from executors.model.submissions import (
     Accepted,
     NodeEvent,
+    NodeState,
     Observation,
     Outcome,
     Phase,
@@ -135,6 +136,14 @@ class PbsExecutor(BuiltInExecutor):
         reply = await self.call([self.client("pbsnodes"), "-a"])
         nodes = parse_blocks(reply.stdout, "") if reply.code == 0 else {}
         return len({fields.get("resources_available.host", name) for name, fields in nodes.items()}) or None
+
+    async def list_nodes(self, request: Request | None) -> list[NodeState]:
+        queue, _, server = ((request and request.queue) or "").partition("@")
+        if request and not queue:
+            found = parse_blocks(await self.ask("qstat", "-B", "-f", *[server] * bool(server)), "Server:")
+            queue = next(iter(found.values()), {}).get("default_queue", "")
+        text = await self.ask("pbsnodes", "-a", *["-s", server] * bool(server))
+        return parsing.parse_node_states(text, queue)
 
     async def node_events(self, nodes: Collection[str], since: float | None = None) -> list[NodeEvent]:
         """PBS keeps no past, but a comment may have outlasted the trouble that it describes."""

@@ -36,8 +36,10 @@ def request_options(submission: Submission) -> list[str]:
     }
     place = ["scatter" if by_node else "free"] * (chunks > 1) + ["exclhost"] * request.exclusive
     limit = math.ceil(request.time or 0)
+    chunk = "".join(f":{name}={value}" for name, value in amounts.items() if value)
+    select = "+".join(f"1{chunk}:host={node}" for node in request.on_nodes) or f"{chunks}{chunk}"
     values = [
-        ("-l", f"select={chunks}" + "".join(f":{name}={value}" for name, value in amounts.items() if value)),
+        ("-l", f"select={select}"),
         ("-l", place and f"place={':'.join(place)}"),
         ("-l", limit and f"walltime={limit // 3600:02}:{limit // 60 % 60:02}:{limit % 60:02}"),
         ("-q", request.queue),

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from executors.model.states import Reason
-from executors.model.submissions import CLAIM_TAKEN, NodeEvent, Observation, Phase, Queue, Survey
+from executors.model.submissions import CLAIM_TAKEN, NodeEvent, NodeState, Observation, Phase, Queue, Survey
 from executors.schedulers.base import no_answer
 from executors.schedulers.text import number, read_time
 from executors.transport.base import Completed
@@ -198,6 +198,23 @@ def node_event(name: str, fields: Mapping[str, str], with_past: bool) -> NodeEve
     if comment and with_past:
         return NodeEvent(name, None, None, f"in service, with the undated comment: {comment}", "pbsnodes")
     return None
+
+
+def parse_node_states(text: str, queue: str) -> list[NodeState]:
+    """A queue that some nodes name has only those. Any other has the nodes that name none."""
+    nodes = parse_blocks(text, "")
+    queues = {
+        name: {each.get("queue", ""), *each.get("resources_available.Qlist", "").split(",")} - {""}
+        for name, each in nodes.items()
+    }
+    own = [name for name in nodes if queue in queues[name]]
+    found: dict[str, NodeState] = {}
+    for name in own or [name for name in nodes if not (queue and queues[name])]:
+        fields = nodes[name]
+        host, event = fields.get("resources_available.host", name), node_event(name, fields, False)
+        is_idle = fields.get("state") == "free" and "jobs" not in fields
+        found.setdefault(host, NodeState(host, event.text if event else "", is_idle))
+    return list(found.values())
 
 
 def parse_survey(server_text: str, queues_text: str) -> Survey:

@@ -67,6 +67,7 @@ ABILITIES = Abilities(
     stderr_causes=STDERR_CAUSES,
     labels_tokens=True,
     allocation_file=f"{os.path.dirname(__file__)}/hooks.sh",
+    names_nodes=True,
     raw_options=RawOptions(
         # A warning would come before the pack's time limit, and a requeue would take the whole pack.
         unpackable=r"^--(sig|req)",

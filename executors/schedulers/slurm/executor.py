@@ -19,6 +19,7 @@ from executors.model.states import Reason, Verdict
 from executors.model.submissions import (
     Accepted,
     NodeEvent,
+    NodeState,
     Observation,
     Outcome,
     Phase,
@@ -219,6 +220,17 @@ class SlurmExecutor(BuiltInExecutor):
         for name, some in grouped(nodes, lambda node: self._node_clusters.get(node, DEFAULT_CLUSTER)).items():
             events += await Cluster(self, name).node_events(some, since)
         return events
+
+    async def list_nodes(self, request: Request | None) -> list[NodeState]:
+        from executors.schedulers.slurm import nodes  # Most runs never need it.
+
+        choice = options.node_choice(request.options) if request else {}
+        cluster = [f"--clusters={choice['cluster']}"] if "cluster" in choice else []
+        text = await self.ask("sinfo", *cluster, "-haN", "-o", nodes.FORMAT)
+        if request is None:
+            return nodes.parse(text)
+        preset = "" if self.transport.remote else os.environ.get("SBATCH_PARTITION", "")
+        return nodes.parse(text, {"queue": request.queue or preset} | choice, request.gpus or 0)
 
     def _is_ours(self, ticket: Ticket) -> bool:
         return self._ours.get(ticket.id or "") == ticket.token

@@ -64,6 +64,7 @@ def request_options(submission: Submission) -> list[str]:
         "cpus-per-task": request.cpus_per_task,
         "gpus-per-task" if per_task else "gpus-per-node": request.gpus,
         "mem-per-cpu" if per_task else "mem": memory and f"{memory}M",
+        "nodelist": ",".join(request.on_nodes),
         "exclude": ",".join(request.exclude_nodes),
         "partition": request.queue,
         "qos": request.qos,
@@ -75,6 +76,12 @@ def request_options(submission: Submission) -> list[str]:
         has_memory = memory or any(re.search(MEMORY_OPTIONS, option) for option in request.options)
         switches += ["--no-kill"] + ["--mem=0"] * (request.exclusive and not has_memory)  # 0 means all
     return [f"--{flag}={value}" for flag, value in values.items() if value] + switches
+
+
+def node_choice(options: Sequence[str]) -> dict[str, str]:
+    """Gives those of the raw options that decide which nodes a job can get."""
+    flags = {"cluster": "-M --cluster --clusters", "constraint": "-C --constraint"}
+    return take(map(_in_full, options), flags | {key: KEYS[key] for key in ("queue", "exclude_nodes")})[0]
 
 
 def names_cluster(options: Sequence[str]) -> bool:

@@ -190,7 +190,7 @@ def parse_partitions(text: str) -> dict[str, Queue]:
         fewest, most = node_range(sizes)
         most = min(most, nodes[name])
         with suppress(ValueError):
-            gpus[name] = max(gpus.get(name, 0), _gpu_count(gres))
+            gpus[name] = max(gpus.get(name, 0), gpu_count(gres))
             queues[name] = Queue(
                 name,
                 marked.endswith("*"),
@@ -210,7 +210,7 @@ def node_range(text: str) -> tuple[int, float]:
     return least or 0, math.inf if most is None else most
 
 
-def _gpu_count(gres: str) -> int:
+def gpu_count(gres: str) -> int:
     """Reads a list such as `gpu:a100:4(S:0-1),gpu:t4:1,mps:200`."""
     items = (item.split(":") for item in re.sub(r"\([^)]*\)", "", gres).split(","))
     return sum(int(item[-1]) if item[-1].isdecimal() else 1 for item in items if item[0] == "gpu")

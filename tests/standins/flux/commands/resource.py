@@ -22,6 +22,7 @@ def _status(flux, args):
     parser.add_argument("-o", "--format", default=DEFAULT)
     parser.add_argument("-i", "--include")
     parser.add_argument("-s", "--states")
+    parser.add_argument("-q", "--queue")  # Every queue has all the nodes.
     options = parser.parse_args(args)
     with flux.locked():
         if client.connect(flux):
