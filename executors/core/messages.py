@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from executors.jobscript.records import EndRecord, StartRecord
 from executors.model.attempts import AgentReport, AllocationSize, AttemptSpec
+from executors.model.cases import Results
 from executors.model.generated import Generated
 from executors.model.jobs import ExecutorSpec, JobSpec
 from executors.model.states import Verdict
@@ -61,6 +62,7 @@ class Findings(NamedTuple):
     stdout_tail: str = ""  # read along with it, since CTest tests and some launchers report there
     generated: Generated = Generated()
     figures: Sequence[str | None] = ()  # for each of its metrics, what the pattern took; None for no match
+    results: Results | None = None
 
 
 class AgentReports(NamedTuple):
@@ -200,6 +202,7 @@ class InspectOutput(NamedTuple):
     check_patterns: bool
     read_stderr: bool
     check_limits: bool
+    read_results: bool = False
 
 
 class Download(NamedTuple):

@@ -226,6 +226,7 @@ class Core:
                 cut_off=attempt.scheduler_job.is_allocation and was_cut_off(verdict, evidence),
                 generated=generated,
                 metrics=ending.metrics,
+                cases=ending.cases,
                 found=ending.generated.found,
                 passed_before=ending.generated.passed_before and not verdict.reason,
             )

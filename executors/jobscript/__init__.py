@@ -8,7 +8,9 @@ from functools import cache
 # environment, and with --norc it reads no start-up file under sshd.
 RUN_BASH = ("bash", "--norc", "-p", "-c")
 
-_INCLUDE = r"source \S*state\.sh\n"  # Each program has that file once, at its start.
+_INCLUDE = (
+    r"source (\S*state|globs|fresh)\.sh\n"  # A program that needs such a file has it once, at its start.
+)
 
 
 @cache

@@ -5,12 +5,10 @@
 # It takes the two limits below, which evidence.py writes, and a call of rj_keep or rj_offer. An attempt's
 # RUNJOBS_JOB_DIR is FILES.d. It leaves the copies in FILES.artifacts, and a sentence in FILES.notes for whatever was
 # not kept. That file is written last, so it also says that the work is done.
+source globs.sh
 
 rj_most_bytes=0 rj_most_files=0
 rj_real_files='' rj_real_cwd='' # FILES and the job's working folder, with no link in either
-rj_newline=$'\n'
-IFS='' # An unquoted glob is expanded, but not split.
-unset CDPATH
 
 # rj_keep FILES CWD GLOB...
 # What matches in RUNJOBS_JOB_DIR is kept already.
@@ -65,38 +63,6 @@ rj_locate() {
 rj_matches_in() {
     [[ $(cd "$1" && rj_expand "$2") ]]
 } 2>/dev/null
-
-# rj_expand GLOB
-# Prints its matches in the current folder. `**/` stands for any number of folders.
-# shellcheck disable=SC2086 # The glob is to be expanded.
-rj_expand() {
-    local glob=/$1 top folder
-    case $glob in
-    /.) echo . ;;
-    */'**'/*)
-        for top in .${glob%%/'**'/*}; do
-            rj_find "$top" -name '.?*' ! -path "$top" -prune -o -type d -print
-        done | while read -r folder; do rj_existing "$folder"/${glob#*/'**'/}; done
-        ;;
-    *) rj_existing .$glob ;;
-    esac
-} 2>/dev/null
-
-rj_existing() {
-    local path
-    for path; do
-        case $path in *"$rj_newline"* | */.. | */../* | */. | */./*) continue ;; esac
-        if [[ -e $path || -h $path ]]; then printf '%s\n' "${path%/}"; fi
-    done
-}
-
-# rj_find TOP EXPRESSION...
-# Works as `find` does, but passes over the folders of any run, which grow with each job.
-rj_find() {
-    find "$1" \( -name .runjobs -o -name "*$rj_newline*" -o -type d \
-        \( -name jobs -o -name records -o -name batches -o -name scripts -o -name set-aside \) \
-        -exec test -f {}/../journal.jsonl \; \) -prune -o "${@:2}"
-}
 
 # Reads paths, and prints the files and links that they are or hold.
 rj_walk() {

@@ -70,6 +70,8 @@ def attempt_call(
     steps.append('rj_enter "$rj_base"' if folder == paths.base else f"rj_enter {_word(folder)}")
     if generates := task.spec.generates.file if task.spec.generates else "":
         steps.append("rj_set_aside || rj_cannot_start script")
+    if plan.written:
+        steps.append("rj_look_at_written before || rj_cannot_start output")
     mpirun = ("RUNJOBS_MPIRUN", own_nodes.mpirun(task, paths, packed, beside_others))
     steps.append(_export([*_our_variables(task, paths, packed), mpirun, *extra]))
     steps.append(own_nodes.step(task, paths, beside_others))
@@ -80,7 +82,7 @@ def attempt_call(
     limit, limit_name = time_limit(plan, paths.spec)
     limits = f"{math.ceil(limit or 0)} {limit_name} {math.ceil(plan.silence_timeout or 0)}"
     flags = " setup" * bool(plan.setup) + " piped" * plan.piped + " keep" * plan.keep_processes
-    if plan.artifacts or plan.stacks or generates:
+    if plan.artifacts or plan.stacks or plan.written or generates:
         extras = evidence.extras(plan, paths, partial(_store, files, paths.folder), generates)
         flags += " -" * (2 - len(flags.split())) + f" {extras}"
     attempt = f"rj_attempt {task.files} {task.records} {limits} {_relative(script, paths.folder)}{flags}"

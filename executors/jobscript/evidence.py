@@ -9,7 +9,9 @@ from shlex import join, quote
 from executors.jobscript import source
 from executors.jobscript.paths import RunPaths, under, working_folder
 from executors.jobscript.scripts import settings
+from executors.model import written
 from executors.model.attempts import time_limit
+from executors.model.cases import OWN_ENDING
 from executors.model.evidence import HELPERS, MOST_BYTES, MOST_FILES, STACK_SECONDS
 from executors.model.jobs import Plan
 
@@ -54,11 +56,12 @@ def startup_file(trap: str) -> str:
 
 
 def extras(plan: Plan, paths: RunPaths, store: Store, generates: str = "") -> str:
-    """Stores what the wrapper reads for a job with `artifacts`, `stacks` or a file that it `generates`."""
+    """Stores what the wrapper reads for a job with `artifacts`, `stacks`, or files that it has to write."""
     generated = generates and under(working_folder(plan, paths), generates, paths.home)
     folder, name = posixpath.split(generated)
     values = settings(
         artifacts_program=store(keeping(plan, paths)) if plan.artifacts else "",
+        written_program=store(written_program(plan)) if plan.written else "",
         stacks_program=store(_stacks_program(plan, paths)) if plan.stacks else "",
         stacks_at=_stacks_at(plan, paths),
         generated=generated,
@@ -78,7 +81,15 @@ def offering() -> str:
 
 
 def _artifacts_program(call: str) -> str:
-    return source("artifacts.sh") + settings(most_bytes=MOST_BYTES, most_files=MOST_FILES) + call
+    limits = settings(most_bytes=MOST_BYTES, most_files=MOST_FILES)
+    return source("globs.sh") + source("artifacts.sh") + limits + call
+
+
+def written_program(plan: Plan) -> str:
+    """Gives a program that notes the files of `plan.written` before the job, and copies them after it."""
+    limits = settings(most_bytes=written.MOST_BYTES, most_files=written.MOST_FILES, own_ending=OWN_ENDING)
+    code = "".join(map(source, ("globs.sh", "fresh.sh", "written.sh")))
+    return f'{code}{limits}rj_written "$1" "$2" {join(dict.fromkeys(plan.written))}'
 
 
 def _stacks_program(plan: Plan, paths: RunPaths) -> str:

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The wrapper reads this only for an attempt that has `artifacts`, `stacks` or `generates`.
+# The wrapper reads this only for an attempt that has `artifacts` or `stacks`, or files that it has to write.
 #
 # It takes the settings below, which evidence.py writes after it. It leaves what artifacts.sh and stacks.sh do,
 # and `stop=unwritten` in the start record of a job that did not write the file that it generates.
@@ -7,6 +7,7 @@ source state.sh
 
 rj_extras=1
 rj_artifacts_program='' rj_stacks_program='' # their paths in the run's folder
+rj_written_program=''                        # likewise
 rj_stacks_at=0                               # the second at which stacks are taken at the latest
 rj_generated='' rj_old_generated=''          # the file that the job generates, and a place for an earlier one
 
@@ -25,9 +26,15 @@ rj_take_stacks() {
 
 rj_after_job() {
     [[ ! $rj_generated ]] || rj_check_generated
+    [[ ! $rj_written_program ]] || rj_look_at_written after
     # If the scheduler is about to kill us, the end record matters more, and the runner makes the copies.
     [[ $rj_artifacts_program && ! ($rj_fatal && $rj_scheduler_kills) ]] || return 0
     "$BASH" -p "$rj_dir/$rj_artifacts_program" "$rj_files" </dev/null >/dev/null 2>&1
+}
+
+# rj_look_at_written before|after
+rj_look_at_written() {
+    "$BASH" -p "$rj_dir/$rj_written_program" "$1" "$rj_files" </dev/null >/dev/null 2>&1
 }
 
 # rj_job calls this. A generated file from before is moved aside, so that the job, and its `make`, find the folder

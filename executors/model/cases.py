@@ -1,7 +1,7 @@
 """The cases of a job with `results`, and the limits on what is read of them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from executors.model.evidence import IN_JOB_DIR
@@ -24,6 +24,13 @@ class Case(NamedTuple):
     state: State
     seconds: float = 0.0
     detail: str = ""
+
+
+class Results(NamedTuple):
+    """What was read of an attempt's `results`. `wrong` says why they cannot be trusted to be whole."""
+
+    cases: Sequence[Case] = ()
+    wrong: str = ""
 
 
 def counted(cases: Iterable[Case]) -> Counter[State]:

@@ -48,6 +48,7 @@ def _job(run: Run, job: JobState) -> dict[str, object]:
         "history": change and change.label,
         "history_detail": change and change.detail,
         "last_passed_commit": (change and change.last_passed_commit) or None,
+        "cases": [case._asdict() for case in job.cases],
         "attempts": attempts,
     }
 

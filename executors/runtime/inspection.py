@@ -43,6 +43,11 @@ async def inspect(directory: RunDirectory, call: InspectOutput, generate: Genera
         stdout = await tail("out", out)
         stderr = stdout if attempt.plan.has_one_log else await tail("err", err)
         findings = findings._replace(stderr_tail=stderr, stdout_tail=stdout)
+    if call.read_results:
+        from executors.runtime.results.reading import read_results  # Most runs have none.
+
+        results = await read_results(here, files, attempt.plan)
+        findings = findings._replace(results=results, complete=findings.complete and results is not None)
     if call.check_patterns:
         from executors.runtime.expect import search_output  # Most runs have no patterns.
 

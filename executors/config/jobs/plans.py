@@ -23,6 +23,7 @@ from executors.config.syntax.tables import Layer, Setting, Trait
 from executors.config.syntax.templates import Given, filled
 from executors.model import enclosing
 from executors.model.errors import ConfigError
+from executors.model.evidence import IN_JOB_DIR
 from executors.model.jobs import Generates, JobSpec, Override, Plan
 from executors.model.overrides import labelled, overridden
 
@@ -140,6 +141,8 @@ class JobPlanner:
             spec = spec._replace(generates=rule, plans=tuple(self._locking(rule.file, p) for p in plans))
         scope = self._all.scope
         asking = tables.strongest([*scope.defaults, job]) if scope else job
+        if "ctest" not in job and any(plan.written for plan in plans):
+            spec = spec._replace(plans=tuple(map(self._locking_written, spec.plans)))
         mistake = "" if self._named else self._all.login_node.mistake(first, asking, script)
         spec, too_large = self._within_limits(spec)
         spec = self._with_overrides(spec, names[0], variables)
@@ -270,6 +273,13 @@ class JobPlanner:
         path = os.path.join(self._all.base, os.path.expanduser(plan.cwd), os.path.expanduser(file))
         name = os.path.relpath(os.path.realpath(path), os.path.realpath(self._all.base))
         return plan._replace(locks=(*plan.locks, f"the file {name}"))
+
+    def _locking_written(self, plan: Plan) -> Plan:
+        """Likewise for files such as `results`, unless they are in a folder of the attempt's own."""
+        for glob in plan.written:
+            is_staged = plan.stage is not None and not glob.startswith(("/", "~/"))
+            plan = plan if is_staged or glob.startswith(IN_JOB_DIR) else self._locking(glob, plan)
+        return plan._replace(locks=tuple(dict.fromkeys(plan.locks)))
 
     def _generates(self, variables: Given, names: list[str]) -> Generates:
         """Its jobs may use any executor that needs no further login, and that the job's keys suit."""

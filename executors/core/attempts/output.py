@@ -22,8 +22,9 @@ from executors.core.messages import (
 )
 from executors.core.queue.outages import Outages, Service
 from executors.core.queue.timing import Timing
-from executors.core.verdicts import ctest_verdict, metrics, stderr
+from executors.core.verdicts import cases, ctest_verdict, metrics, stderr
 from executors.core.verdicts.verdict import Evidence
+from executors.model.cases import Case
 from executors.model.generated import Generated
 from executors.model.states import Reason, State, Verdict
 
@@ -49,6 +50,7 @@ class Ending:
         self.fetched = False
         self.generated = Generated()
         self.metrics: Mapping[str, float] = {}
+        self.cases: Sequence[Case] = ()
 
 
 class AttemptOver(News):
@@ -137,7 +139,8 @@ class OutputCollector:
 
     def _worth_inspecting(self, ending: Ending) -> bool:
         """A remote job's logs are also checked for being complete."""
-        return _awaits_patterns(ending) or ending.verdict.state is State.FAILED or self._info.remote
+        is_failure = ending.verdict.state is State.FAILED
+        return _awaits_patterns(ending) or _has_results(ending) or is_failure or self._info.remote
 
     def _fetch(self) -> None:
         # After an error each is fetched alone, to find out whose files are the cause.
@@ -161,7 +164,7 @@ class OutputCollector:
             not context.stopping
             and looked_at < timing.after_outage(ending.collecting_since) + timing.lost_after
         )
-        needed = explainable or _awaits_patterns(ending) or self._info.remote
+        needed = explainable or _awaits_patterns(ending) or _has_results(ending) or self._info.remote
         call = InspectOutput(
             self._info.connection,
             ending.attempt.spec,
@@ -170,6 +173,7 @@ class OutputCollector:
             check_patterns=_awaits_patterns(ending),
             read_stderr=explainable,
             check_limits=failure.state is State.FAILED,
+            read_results=_has_results(ending),
         )
         self._inspections.make(call, self._answered, [ending])
 
@@ -179,6 +183,9 @@ class OutputCollector:
             return
         ending.verdict, ending.inspected = self._verdict(ending, findings), True
         ending.generated = findings.generated
+        if findings.results and cases.has_cases(ending.verdict):
+            ending.verdict = cases.judge(ending.verdict, findings.results)
+            ending.cases = findings.results.cases
         if findings.figures and ending.verdict.reason is None:
             self._check_metrics(ending, findings.figures)
         self._next_step(ending, fetched=True)
@@ -211,7 +218,8 @@ class OutputCollector:
         needs_all = (
             wrong or expect.not_stdout or expect.not_stderr or (expect.ctest and _awaits_patterns(ending))
         )
-        if (needs_all or findings.figures) and not (findings.complete and ending.attempt.end):
+        needs_more = findings.figures or ending.attempt.spec.plan.results
+        if (needs_all or needs_more) and not (findings.complete and ending.attempt.end):
             detail = "its output never arrived whole, so it cannot be checked"
             return verdict._replace(reason=Reason.LOST, detail=detail)
         if wrong:
@@ -271,6 +279,12 @@ def _awaits_patterns(ending: Ending) -> bool:
     is_test_that_may_skip = attempt.plan.expect.ctest and ending.verdict.returncode in attempt.plan.skip_codes
     depends = attempt.plan.reads_output or attempt.spec.generates or is_test_that_may_skip
     return bool(depends) or _failed_as_expected(ending)
+
+
+def _has_results(ending: Ending) -> bool:
+    """A wrapper that left no end record has made no copy of the job's files."""
+    attempt = ending.attempt
+    return bool(attempt.spec.plan.results and attempt.end) and cases.has_cases(ending.verdict)
 
 
 def _failed_as_expected(ending: Ending) -> bool:
