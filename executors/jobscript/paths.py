@@ -3,6 +3,8 @@
 import posixpath
 from typing import NamedTuple
 
+from executors.model import layout
+from executors.model.attempts import AttemptSpec
 from executors.model.jobs import ExecutorSpec, Plan
 from executors.model.submissions import Abilities
 
@@ -20,6 +22,8 @@ class RunPaths(NamedTuple):
     inherits_env: bool
     wrapper: str
     bash: str = "/usr/bin/env bash"  # after `#!`
+    baselines: str = ""  # their folder, on the submitting host unless it begins with `remote:`
+    site: str = ""
 
 
 def encode(text: str) -> bytes:
@@ -28,6 +32,13 @@ def encode(text: str) -> bytes:
 
 def working_folder(plan: Plan, paths: RunPaths) -> str:
     return under(paths.base, plan.cwd, paths.home) if plan.cwd else paths.base
+
+
+def start_folder(task: AttemptSpec, paths: RunPaths) -> str:
+    """With `stage`, the working folder is only where the copies come from."""
+    if task.plan.stage is None:
+        return working_folder(task.plan, paths)
+    return f"{paths.folder}/{task.files}{layout.STAGE}"
 
 
 def under(base: str, path: str, home: str) -> str:

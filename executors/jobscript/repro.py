@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from shlex import join, quote
 
-from executors.jobscript import own_nodes, setup, streams
+from executors.jobscript import own_nodes, setup, staging, streams
 from executors.jobscript.calls import REFERENCED, env_file, is_shell, text_to_run
 from executors.jobscript.paths import RunPaths, working_folder
 from executors.model import negation
@@ -28,6 +28,11 @@ _FOLDER = """\
 repro=$(mktemp -d "$PWD/repro.XXXXXX") && mkdir "$repro/files" || exit
 trap 'rmdir "$repro/files" 2>/dev/null && rm -r "$repro"' EXIT
 """
+_STAGED_FOLDER = """\
+# The job's text, its RUNJOBS_JOB_DIR and its staged folder go in a new folder, which stays.
+repro=$(mktemp -d "$PWD/repro.XXXXXX") && mkdir "$repro/files" || exit
+echo "The job starts in $repro/stage" >&2
+"""
 
 
 def script(task: AttemptSpec, paths: RunPaths, header: Iterable[str]) -> str:
@@ -40,15 +45,25 @@ def script(task: AttemptSpec, paths: RunPaths, header: Iterable[str]) -> str:
         *_forwarded(plan.pass_env),
         *_referenced(plan.referenced),
         "",
-        _FOLDER,
+        _FOLDER if plan.stage is None else _STAGED_FOLDER,
         *(_write(name, text) for name, text in (setups | {"job": text_to_run(task.spec.run, plan)}).items()),
         f"cd {quote(working_folder(plan, paths))} || exit",
         *_exports(_our_variables(task, paths)),
+        *_staging(task, paths),
         'export RUNJOBS_JOB_DIR="$repro/files"',
         _NODES,
         *_command(plan, list(setups), [*plan.env, *task.spec.variables], _input(plan, paths)),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _staging(task: AttemptSpec, paths: RunPaths) -> Iterator[str]:
+    if task.plan.stage is not None:
+        yield _write("staging", staging.program(task, without_link=":"))
+        yield f'bash -p "$repro/staging" "$repro/stage" {quote(paths.folder)} || exit'
+        yield 'export RUNJOBS_SOURCE_DIR="$PWD"; cd "$repro/stage" || exit'
+        if paths.abilities.origin_variable:
+            yield f'export {paths.abilities.origin_variable}="$PWD"'
 
 
 def _forwarded(patterns: Sequence[str]) -> Iterator[str]:

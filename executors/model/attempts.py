@@ -40,6 +40,9 @@ class AttemptSpec(NamedTuple):
     serial: int
     number: int
     shares: tuple[Share, ...] = ()  # in an allocation; its script runs on the first of these nodes
+    links: tuple[
+        tuple[str, str], ...
+    ] = ()  # for `stage`: each name under `needs/`, and the folder in the run's
 
     @property
     def files(self) -> str:

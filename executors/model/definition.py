@@ -22,6 +22,7 @@ class Definitions:
         }
         # A run that has a name in place of its path may move, and CTest's commands hold full paths.
         self._moving = json.dumps(spec.base)[1:-1] if spec.origin and not spec.origin.path else ""
+        self._baselines = spec.baselines
         self._number, self._known = Numbering(), dict[int, int]()
 
     def of(self, job: JobSpec, plan: Plan) -> int:
@@ -35,6 +36,7 @@ class Definitions:
     def _fields(self, plan: Plan) -> dict[str, object]:
         fields = {**plan._asdict(), **plan.request._asdict(), "launch": self._launching.get(plan.executor)}
         del fields["request"]
+        fields["compare"] = plan.compare and (plan.compare, self._baselines)
         return {name: value for name, value in fields.items() if name not in _NO_PART}
 
     def _checksum(self, value: object) -> int:

@@ -4,6 +4,7 @@
     lock, writer, requests/                                  who writes the journal, and cancels asked of it
     stdin, stdin.{news,taken}                                the input of `exec`
     jobs/<job // 100>/<job>-<name>.<serial>.{out,err}        an attempt's output; evidence.py has more endings
+    jobs/<job // 100>/<job>-<name>.<serial>.stage/           where an attempt with `stage` starts
     records/<job // 100>/<job>.<serial>.{start,end}          what its wrapper wrote
     scripts/<xx>/<digest>                                    text that jobs share, written once
     wrappers/<executor>.v3.sh                                the wrapper; older runs have .v2.sh or .sh
@@ -16,6 +17,7 @@ import re
 
 JOURNAL = "journal.jsonl"
 STDIN = "stdin"
+STAGE = ".stage"
 LOCK, WRITER, REQUESTS = "lock", "writer", "requests"
 _ODD = re.compile(r"[^A-Za-z0-9_]+")
 

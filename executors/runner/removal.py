@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Sequence
 
 from executors.journal.catalogue import FINISHED, Entry, read_entry
 from executors.journal.lock import RunLock
@@ -10,17 +9,10 @@ from executors.model import layout
 from executors.model.errors import RunBusy, StorageError, Unreachable
 from executors.model.jobs import ExecutorSpec, Ssh
 from executors.model.submissions import Abilities
-from executors.model.words import one_line
 from executors.runner.connections import Connections
 from executors.runtime.run_directory import paths_for
 from executors.transport.base import Transport
-
-# A job may have left a folder that is read-only. Neither command follows a link.
-_REMOVE = """rm -rf -- "$@" 2>/dev/null && exit
-find "$@" -type d ! -perm -u=rwx -exec chmod u+rwx {} ';' 2>/dev/null
-rm -rf -- "$@"
-"""
-_TIMEOUT = 1800
+from executors.transport.trees import remove_trees
 
 
 def remote_executors(entry: Entry) -> list[ExecutorSpec]:
@@ -49,13 +41,15 @@ class Remover:
                 await self._remove_remote(entry, spec) for spec in remote_executors(entry) if remote
             ]
             last = (layout.JOURNAL, layout.LOCK, layout.WRITER)
-            await _remove(self._here, [f"{folder}/{name}" for name in os.listdir(folder) if name not in last])
+            await remove_trees(
+                self._here, [f"{folder}/{name}" for name in os.listdir(folder) if name not in last]
+            )
             os.unlink(f"{folder}/{layout.JOURNAL}")
         except OSError as error:
             raise StorageError(f"{error.filename}: {error.strerror}") from error
         finally:
             lock.release()  # NFS cannot remove a folder that holds an open file.
-        await _remove(self._here, [folder])
+        await remove_trees(self._here, [folder])
         return list(dict.fromkeys(remote_folders))
 
     async def _remove_remote(self, entry: Entry, spec: ExecutorSpec) -> str:
@@ -70,7 +64,7 @@ class Remover:
         )
         path = paths.folder if run.first else paths.run_dir
         if not await self._is_same_folder(entry.folder, transport, path):
-            await _remove(transport, [path])
+            await remove_trees(transport, [path])
         return f"{spec.ssh.hosts[0]}:{path}"
 
     async def _is_same_folder(self, local: str, transport: Transport, remote: str) -> bool:
@@ -89,9 +83,3 @@ class Remover:
             except Unreachable as error:
                 self._failures[ssh] = error
         raise self._failures[ssh]
-
-
-async def _remove(transport: Transport, paths: Sequence[str]) -> None:
-    reply = await transport.run(["/bin/sh", "-c", _REMOVE, "sh", *paths], timeout=_TIMEOUT)
-    if reply.code:
-        raise StorageError(one_line(reply.stderr))

@@ -23,6 +23,7 @@ from executors.schedulers.base import Executor
 from executors.transport.base import File, Transport
 
 if TYPE_CHECKING:
+    from executors.runtime.staged import StagedFolders
     from executors.runtime.transfers.downloads import Downloads
 
 _VERIFY_WITHIN = 10.0
@@ -167,6 +168,17 @@ class Calls:
             starts = [directory.record(attempt.records, "start") for attempt in effect.attempts]
             return rows, bool(await directory.look(starts))
         return [], False
+
+    @cached_property
+    def staged_folders(self) -> "StagedFolders":
+        from executors.runtime.staged import StagedFolders  # Most runs have none.
+
+        async def directory_of(name: str) -> RunDirectory:
+            if name not in self._infos:  # Only an earlier runner has used it.
+                self.describe(name)
+            return self._directories.get(name) or await self._open(name)
+
+        return StagedFolders(self._log, directory_of)
 
     @cached_property
     def _downloads(self) -> "Downloads":

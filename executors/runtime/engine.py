@@ -10,16 +10,20 @@ import anyio
 from executors.core import messages as m
 from executors.core.run import CONFIRM_CANCELS, Core
 from executors.journal.replay import JobState
+from executors.journal.staged import is_staged
+from executors.model import events as ev
 from executors.model.jobs import JobSpec
 from executors.model.past import NO_PAST, Past
 from executors.model.states import Reason, Verdict
 from executors.runtime.calls import Calls
+from executors.runtime.debounce import Debounce
 from executors.runtime.inspection import Generate
 from executors.runtime.recorder import Recorder
 from executors.schedulers.base import Executor
 from executors.transport.base import Transport
 
 _SUBMITS = (m.Submit, m.SendOrders)
+_UNSTAGE_AFTER, _UNSTAGE_WITHIN = 1.0, 60.0
 
 
 class Engine:
@@ -49,6 +53,8 @@ class Engine:
         self._handling = False
         self._submits = 0  # how many are under way
         self.told = self._core.reported  # The owner adds the jobs whose results it has handed out.
+        self._staged_job_ended = Debounce(_UNSTAGE_AFTER)
+        log.listeners.append(self._note_end)
         log.on_failure = lambda error: self.stop(Verdict(Reason.USER, f"the run was stopped: {error}"))
 
     def add(self, specs: Sequence[JobSpec]) -> list[JobState]:
@@ -84,6 +90,7 @@ class Engine:
             journalling.start_soon(self._log.keep_syncing)
             async with anyio.create_task_group() as self._tasks:
                 self._tasks.start_soon(calls.job_folders.keep_removing)
+                self._tasks.start_soon(self._keep_unstaging)
                 self._handle()
                 while not core.finished:
                     self._hand_out()
@@ -95,7 +102,21 @@ class Engine:
                 await calls.job_folders.remove()
             while not core.closed:
                 await self._wait()
+            if not self._log.run.live and any(map(is_staged, self._log.run.jobs)):
+                with anyio.move_on_after(0.3 if core.stopping else _UNSTAGE_WITHIN):
+                    await calls.staged_folders.remove(run_is_over=True)
             journalling.cancel_scope.cancel()
+
+    def _note_end(self, event: ev.Event) -> None:
+        if type(event) is ev.Finished and self._log.run.jobs[event.job].plan.stage is not None:
+            self._staged_job_ended.request()
+
+    async def _keep_unstaging(self) -> None:
+        """Until the run is closed, a job may be added that needs any of the folders."""
+        while True:
+            await self._staged_job_ended.wait()
+            if self._core.closed:
+                await self._calls.staged_folders.remove(run_is_over=False)
 
     async def _wait(self) -> None:
         """Waits for the core's next timer, or for an input that no idle task was there to take."""

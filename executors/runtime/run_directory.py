@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from zlib import crc32
 
+import anyio
+
 from executors import privacy
 from executors.core.messages import Records
 from executors.jobscript import agent_files, own_nodes, records, scripts
@@ -39,6 +41,7 @@ def paths_for(
     wrapper = f"{folder}/{layout.wrapper([each.name for each in run.executors].index(spec.name))}"
     inherits_env = abilities.inherits_env and not remote
     paths = RunPaths(spec, abilities, run.prefix, folder, run_dir, base, home, inherits_env, wrapper)
+    paths = paths._replace(baselines=run.baselines or f"{run.base}/baselines", site=run.site or "")
     # Going through `env` costs each job an exec. With -p, bash takes no options from the environment.
     return paths._replace(bash="/bin/bash -p") if not remote and os.path.exists("/bin/bash") else paths
 
@@ -107,6 +110,8 @@ class RunDirectory:
         self._plain = plain_folder(paths)
         self._shards: set[int] = set()
         self._written: set[str] = set()  # These are the shared files.
+        self._baselines_sent: set[str] = set()
+        self._sending_baselines = anyio.Lock()
         self._withheld = 0
 
     async def prepare(self) -> None:
@@ -174,6 +179,11 @@ class RunDirectory:
         if self.transport.remote:
             await self._restrict(privacy.strictest(each.spec.withheld for each in attempts))
             first += [File(marks.submitted(self.paths, each), b"") for each in attempts if each.plan.download]
+            if comparing := [each.spec for each in attempts if each.plan.compare]:
+                from executors.runtime.baselines import upload  # Most runs have none.
+
+                async with self._sending_baselines:
+                    await upload(self.transport, self.paths, comparing, self._baselines_sent)
         new = {file.path: file for file in files if file.path not in self._written}
         if first or new:
             await self.transport.write([*first, *new.values()], quick=self._quick)

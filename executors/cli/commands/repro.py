@@ -18,6 +18,7 @@ from executors.core.filling import batching
 from executors.core.jobs import retry
 from executors.jobscript import repro
 from executors.jobscript.paths import encode
+from executors.journal import staged
 from executors.journal.replay import JobState, Run
 from executors.model.attempts import AttemptSpec
 from executors.model.errors import RunjobsError
@@ -60,7 +61,7 @@ async def _script(run: Run, job: JobState) -> str:
     paths = paths_for(run.spec, run.folder, spec, executor.abilities, home, bool(spec.ssh))
     directives = executor.as_directives(Submission("", batching.in_whole_minutes(plan.request), "", ""))
     header = [*directives, *(f"# {line}" for line in _notes(run, job, executor))]
-    task = AttemptSpec(job.number, job.spec, plan, 1, max(len(job.attempts), 1))
+    task = AttemptSpec(job.number, job.spec, plan, 1, max(len(job.attempts), 1), links=staged.links(run, job))
     return repro.script(task, paths, map(printable, header))
 
 
@@ -84,3 +85,5 @@ def _notes(run: Run, job: JobState, executor: Executor) -> Iterator[str]:
         yield f"Run it with bash{where}."
     if job.spec.needs:
         yield f"It does not run what the job needs: {some(job.spec.needs, 8)}."
+    if job.plan.compare:
+        yield f"It does not compare {some(job.plan.compare.files, 8)} with the baseline."

@@ -5,6 +5,7 @@ from functools import cache
 
 from executors.core.jobs.graph import skipped_as_a_whole
 from executors.journal.replay import JobState, Run
+from executors.journal.staged import is_staged
 from executors.model.jobs import JobSpec
 from executors.model.sharing import Numbering
 from executors.model.states import State
@@ -68,6 +69,10 @@ def not_passed(run: Run) -> list[JobSpec]:
         key: [job.name for group in each for job in skipped_as_a_whole(group)] for key, each in groups.items()
     }
     again = _reach(again, needs_of, skipped)
+    # A staged job links to the folders of those that it needs, so these have to be made again.
+    staged = {job.name for job in run.jobs if is_staged(job)}
+    linked = {key: staged.intersection(members) for key, members in lists.items()}
+    again = _reach(again, lambda name: needs_of(name) if name in staged else [], linked)
     again = _reach(again, lambda name: [number(run.by_name[name].spec.brings)], lists)
     # A generated job is made anew if its generator runs again, or if what that needs does.
     renewed = {key for key, members in lists.items() if not again.isdisjoint(members)}

@@ -106,11 +106,12 @@ class ActiveAttempt:
         pending_since: float,
         memory: int | None,
         failed_launches: int,
+        links: tuple[tuple[str, str], ...] = (),
     ) -> None:
         self.job = job
         self.stored = stored = job.attempts[-1]  # This is the journal's. `stored.stop` is why we stop it.
         self.spec = AttemptSpec(
-            job.number, job.spec, job.plan, stored.serial, len(job.attempts), stored.shares
+            job.number, job.spec, job.plan, stored.serial, len(job.attempts), stored.shares, links
         )
         self.records = self.spec.records
         self.executor = executor

@@ -25,6 +25,7 @@ from executors.core.queue.timing import SHORT_JOB, PollTimer, Timing, Wait, scan
 from executors.core.queue.watchlist import Watchlist
 from executors.core.verdicts.verdict import judge
 from executors.jobscript.records import StartRecord
+from executors.journal import staged
 from executors.journal.replay import JobState
 from executors.model import events as ev
 from executors.model.attempts import AttemptSpec
@@ -96,7 +97,8 @@ class Tracker:
         if not self.active:
             self._scanned_at = self._context.now
         failed_launches = self._context.run.failed_launches.get(job.number, 0)
-        attempt = ActiveAttempt(job, executor, within, pending_since, memory, failed_launches)
+        links = () if job.plan.stage is None else staged.links(self._context.run, job)
+        attempt = ActiveAttempt(job, executor, within, pending_since, memory, failed_launches, links)
         self.active[job.number] = attempt
         self._watchlist.add_member(within, job)
         return attempt

@@ -11,6 +11,7 @@ from executors.model.states import CANNOT_START, JOB_FAULTS, SITE_FAULTS, Reason
 
 FIRST_DELAY = 1.0
 LONGEST_DELAY = 300.0
+_WORTH_A_RETRY = JOB_FAULTS - {Reason.NO_BASELINE}
 
 
 class Try(NamedTuple):
@@ -56,7 +57,7 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
         elif ended.doubted and count > sure and dead < plan.infra_retries:
             dead += 1
             step = step._replace(why="trying again, to tell whether its node is at fault")
-        elif ended.reason in JOB_FAULTS and failed < plan.retries:
+        elif ended.reason in _WORTH_A_RETRY and failed < plan.retries:
             failed += 1
             step = step._replace(why=f"retry {failed} of {plan.retries}")
         elif ended.reason in SITE_FAULTS and dead < plan.infra_retries:
@@ -82,7 +83,7 @@ def would_repeat(verdict: Verdict, evidence: Evidence) -> bool:
         return False
     if verdict.reason is Reason.SETUP_FAILED:
         return not (end.stop not in ("", UNWRITTEN) or end.signal or end.killed)
-    return verdict.reason is Reason.LAUNCH_FAILED and end.stop in ("cwd", "streams")
+    return verdict.reason is Reason.LAUNCH_FAILED and end.stop in ("cwd", "streams", "stage")
 
 
 def was_cut_off(verdict: Verdict, evidence: Evidence) -> bool:

@@ -38,6 +38,8 @@ _NOT_STARTED = {
     "env": "its forwarded variables could not be read",
     "output": "its output files could not be created",
     "script": "its script could not be read",
+    "stage": "its staged folder could not be made",
+    "unstaged": "a file or folder that `stage` has to give it is missing",
     "streams": "a file that it names for its input or output could not be opened",
     "syntax": "its text has a syntax error, so it was not run",
 }
@@ -191,7 +193,8 @@ def _by_stop(evidence: Evidence, stop: str) -> Verdict:
     if stop == "output_file":
         return Verdict(Reason.LOST, "a file that it names for its output could not be written")
     if stop in _NOT_STARTED:
-        return Verdict(Reason.NOT_RUN if stop == "syntax" else Reason.LAUNCH_FAILED, _NOT_STARTED[stop])
+        is_own = stop in ("syntax", "unstaged")
+        return Verdict(Reason.NOT_RUN if is_own else Reason.LAUNCH_FAILED, _NOT_STARTED[stop])
     return Verdict(Reason.LOST, "we had lost sight of it, and stopped it")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from zlib import crc32
 
-from executors.jobscript.paths import RunPaths, encode, working_folder
+from executors.jobscript.paths import RunPaths, encode, start_folder
 from executors.journal.replay import Run
 from executors.model.attempts import AttemptSpec
 from executors.runtime.transfers import marks, uploads
@@ -29,7 +29,7 @@ class Download:
     ) -> None:
         task, cwd = tasks[0], tasks[0].plan.cwd
         self.run, self.ledger, self.paths, self.task = run, ledger, paths, task
-        self.source = working_folder(task.plan, paths)
+        self.source = start_folder(task, paths)
         self.inside = not (cwd.startswith(("/", "~")) or ".." in cwd.split("/"))
         self.folder = cwd if self.inside else ""  # It is relative to the job file's.
         self.target = os.path.join(run.spec.base, self.folder)
