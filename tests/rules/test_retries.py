@@ -80,8 +80,15 @@ def test_an_attempt_that_is_judged_again_gives_its_retry_back():
     assert next_try(plans, [Try(0, Reason.NODE_FAIL), failed]).why == "retry 1 of 1"
 
 
+def test_no_retry_can_give_a_job_a_baseline():
+    plans = [Plan(retries=1)]
+    assert next_try(plans, [Try(0, Reason.NO_BASELINE)]) is None
+    assert next_try(plans, [Try(0, Reason.DIFFERS)]).why == "retry 1 of 1"
+
+
 KINDS = JOB_FAULTS, SITE_FAULTS, CANNOT_START
-RETRIED = sorted(JOB_FAULTS | SITE_FAULTS | CANNOT_START) + [Reason.OUT_OF_MEMORY] * 3
+RETRIED = sorted((JOB_FAULTS - {Reason.NO_BASELINE}) | SITE_FAULTS | CANNOT_START)
+RETRIED += [Reason.OUT_OF_MEMORY] * 3
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=200)
