@@ -88,7 +88,9 @@ class Blame:
         health.alive(attempt.nodes[:1], attempt.started)
         if verdict.state is State.PASSED:
             health.passed(attempt.nodes, attempt.ended, at)
-        if verdict.state is not State.FAILED:
+        if (
+            verdict.state is not State.FAILED or job.spec.node
+        ):  # No other node can excuse a check of this one.
             return None
         submitted = self._context.from_wall(attempt.submitted)
         failure = Failure(

@@ -11,7 +11,8 @@ from executors.jobscript.records import EndRecord, StartRecord
 from executors.model.attempts import AgentReport, AllocationSize, AttemptSpec
 from executors.model.cases import Results
 from executors.model.generated import Generated
-from executors.model.jobs import ExecutorSpec, JobSpec
+from executors.model.jobs import ExecutorSpec, JobSpec, Request
+from executors.model.numbers import Figure
 from executors.model.states import Verdict
 from executors.model.submissions import Abilities, Ticket
 
@@ -61,7 +62,7 @@ class Findings(NamedTuple):
     matches: Matches = Matches()
     stdout_tail: str = ""  # read along with it, since CTest tests and some launchers report there
     generated: Generated = Generated()
-    figures: Sequence[str | None] = ()  # for each of its metrics, what the pattern took; None for no match
+    figures: Sequence[Figure] = ()  # for each of its metrics
     results: Results | None = None
 
 
@@ -70,7 +71,7 @@ class AgentReports(NamedTuple):
     nodes: Sequence[AgentReport]
 
 
-# Effects. `target` names the executor for the first seven, and the connection for the others.
+# Effects. `target` names the executor for the first nine, and the connection for the others.
 
 
 class Prepare(NamedTuple):
@@ -125,6 +126,21 @@ class SendOrders(NamedTuple):
     attempts: Sequence[AttemptSpec]
     nodes: Sequence[str]
     ping: int
+
+
+class ListNodes(NamedTuple):
+    """Reply: the `NodeState`s of the nodes that this request could get."""
+
+    target: str
+    request: Request
+
+
+class MakeCells(NamedTuple):
+    """Reply: the `Generated` cells of a job with `each_node`, one for each of these nodes."""
+
+    target: str
+    job: JobSpec
+    nodes: Sequence[str]
 
 
 class FindJobs(NamedTuple):
@@ -213,7 +229,7 @@ class Download(NamedTuple):
 
 
 ExecutorEffect = Prepare | DescribeHost | Submit | VerifyRefusal | RemoveSecrets | ReadAgents | SendOrders
-SchedulerEffect = FindJobs | Poll | AskAccounting | Cancel | CheckNodes
+SchedulerEffect = FindJobs | Poll | AskAccounting | Cancel | CheckNodes | ListNodes | MakeCells
 OutputEffect = FetchLogs | InspectOutput | Download
 Effect = ExecutorEffect | SchedulerEffect | ScanRecords | TakeClaims | WriteCancelFiles | OutputEffect
 

@@ -10,9 +10,9 @@ from executors.jobscript.records import EndRecord, StartRecord
 from executors.journal.replay import Run
 from executors.model import events as ev
 from executors.model.attempts import AgentReport, AttemptSpec, NodeCapacity
-from executors.model.jobs import Expect, JobSpec, Plan, RunSpec
+from executors.model.jobs import NODE, Expect, JobSpec, Plan, RunSpec
 from executors.model.needs import Need
-from executors.model.submissions import Accepted, Observation, Phase
+from executors.model.submissions import Accepted, NodeState, Observation, Phase
 
 
 def preview(
@@ -20,6 +20,7 @@ def preview(
 ) -> Iterator[tuple[str, m.Batch]]:
     """Each submit, with its executor. An allocation's batch has the attempts that would be placed in it."""
     run = Run("", ev.RunStarted(0, spec._replace(deadline=None)))
+    jobs = [_as_a_cell(job) if job.generates and job.generates.per_node else job for job in jobs]
     core, scheduler, now = Core(run, run.apply, describe, Random(0)), _Scheduler(jobs), 0.0
     plans = {id(job.plans): job.plans for job in jobs}  # The cells of a matrix share theirs.
     passing = {key: tuple(map(_sure_to_pass, some)) for key, some in plans.items()}
@@ -32,6 +33,14 @@ def preview(
         real = [each._replace(spec=jobs[each.job], plan=jobs[each.job].plans[0]) for each in attempts]
         if real:
             yield executor, batch._replace(attempts=real)
+
+
+def _as_a_cell(job: JobSpec) -> JobSpec:
+    """No scheduler is asked for its nodes, so one cell stands for all."""
+    cell = (*job.variables, (NODE, "EACH_NODE"))
+    plan, allocation = job.plans[0], job.plans[0].allocation
+    is_pinned = bool(allocation and not (allocation.nodes or allocation.current))
+    return job._replace(variables=cell, plans=(plan._replace(each_node=is_pinned),), generates=None)
 
 
 def _sure_to_pass(plan: Plan) -> Plan:
@@ -70,9 +79,14 @@ class _Scheduler:
                 self.pings[token] = ping
             case m.ScanRecords(_, starts, _):
                 return dict.fromkeys(starts, m.Records(StartRecord(0), EndRecord(0, 0)))
+            case m.ListNodes():
+                return [NodeState(node, idle=True) for node in self._named_nodes()]
             case m.InspectOutput():
                 return m.Findings()
         return {}
+
+    def _named_nodes(self) -> list[str]:
+        return list({job.node: None for job in self.jobs if job.node})
 
     def _nodes(self, batch: m.Batch) -> list[NodeCapacity]:
         """Only the scheduler knows how large its nodes are, so these have room for the largest job."""
@@ -84,4 +98,6 @@ class _Scheduler:
             tuple(map(str, range(max(need.gpus for need in needs)))),
         )
         count = batch.size.request.nodes or max(need.nodes or 1 for need in needs)
-        return [NodeCapacity(f"NODE{number}", max(cpus, 64), gpus) for number in range(count)]
+        names = [*batch.size.request.on_nodes] or [f"NODE{number}" for number in range(count)]
+        names += self._named_nodes() if batch.size.shared and batch.size.shared.current else ()
+        return [NodeCapacity(name, max(cpus, 64), gpus) for name in names]

@@ -14,7 +14,7 @@ from executors.core.attempts.tracker import AttemptExited, AttemptLeft, Requeued
 from executors.core.blame import Blame
 from executors.core.connection import Connection, NodeDown
 from executors.core.context import Context, News, earliest
-from executors.core.filling.filler import Filler, NotSubmitted
+from executors.core.filling.filler import CellsMade, Filler, NodeUnusable, NotSubmitted
 from executors.core.filling.submitter import Submitter
 from executors.core.jobs.life_cycle import JobFailed, JobReady, Jobs
 from executors.core.jobs.retry import failed_nodes, was_cut_off, would_repeat
@@ -38,7 +38,7 @@ from executors.core.takeover import follow_again
 from executors.core.verdicts.verdict import recount
 from executors.journal.replay import JobState, Run
 from executors.model import events as ev
-from executors.model.generated import MOST_JOBS, MOST_LEVELS
+from executors.model.generated import MOST_JOBS, MOST_LEVELS, Generated
 from executors.model.jobs import JobSpec
 from executors.model.past import NO_PAST, Past, Quarantine
 from executors.model.states import Reason, Verdict
@@ -176,6 +176,10 @@ class Core:
             case NotSubmitted(jobs):
                 for job in jobs:
                     self._jobs.attempt_ended(job)
+            case CellsMade(job, made):
+                self._add_cells(job, made)
+            case NodeUnusable(job, verdict):
+                self._jobs.end_early(job, verdict)
             case JobFailed(job) if self._run.spec.fail_fast and not (self._stop or self._only_cancel):
                 self._stop_run(Verdict(Reason.FAIL_FAST, f"{job.name} failed, and --fail-fast is on"))
             case NodeDown(name, event):
@@ -241,6 +245,17 @@ class Core:
         if verdict.reason is Reason.NODE_FAIL:
             for node in at_fault:
                 self._blame.node_down(connection, node, context.wall, f"{attempt.job.name} was lost with it")
+
+    def _add_cells(self, job: JobState, made: Generated) -> None:
+        wall, mistake = self._context.wall, made.mistake or self._why_not_added(job, made.jobs)
+        if mistake:
+            self._context.record(ev.Judged(wall, job.number, *Verdict(Reason.REJECTED, mistake), ended=wall))
+        else:
+            passed = ev.Judged(wall, job.number, *Verdict(None), ended=wall, generated=made.jobs)
+            self._context.record(passed._replace(found=made.found, passed_before=made.passed_before))
+        added = self._jobs.register_generated(job) if made.jobs and not mistake else []
+        self._jobs.attempt_ended(job)
+        self._jobs.advance(added)
 
     def _why_not_added(self, generator: JobState, specs: Sequence[JobSpec]) -> str | None:
         run, number, levels = self._run, generator.number, 1

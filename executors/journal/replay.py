@@ -207,6 +207,7 @@ class StoredAllocation:
         self.job, self.plan = event.job, event.plan  # These name one of the jobs that it is for.
         self.excluded = tuple(event.excluded)
         self.with_others = event.with_others
+        self.on_nodes = tuple(event.on_nodes)
         self.requested = event.at
         self.id: str | None = None
         self.started: float | None = None
@@ -437,6 +438,9 @@ class Run:
     def _rejudged(self, event: ev.Rejudged) -> None:
         attempt = self.jobs[event.job].attempts[event.attempt]
         assert attempt.verdict
+        if event.reason is not Reason.NODE_FAIL:
+            attempt.verdict = attempt.verdict._replace(reason=event.reason, detail=event.detail)
+            return
         attempt.details = attempt.details._replace(
             failed_nodes=attempt.nodes if len(attempt.nodes) == 1 else (), doubted=event.only_doubted
         )

@@ -60,6 +60,7 @@ class AllocationRequested(NamedTuple):
     plan: int
     excluded: Sequence[str] = ()  # the nodes that we added to the request's own exclusions
     with_others: bool = False  # other commands may use it too, and its agents know what each of them holds
+    on_nodes: Sequence[str] = ()  # those that it asks for by name
 
 
 class AllocationQueued(NamedTuple):
@@ -178,13 +179,14 @@ class Judged(NamedTuple):
 
 
 class Rejudged(NamedTuple):
-    """A failed attempt is charged to its node. `attempt` is its place among the job's, from 0."""
+    """A failed attempt is charged to its node, or a pass fails by `spread`. `attempt` counts from 0."""
 
     at: float
     job: int
     attempt: int
     detail: str
     only_doubted: bool = False  # its node is a suspect; the failure stands unless a try elsewhere proves it
+    reason: Reason = Reason.NODE_FAIL
 
 
 class Retrying(NamedTuple):

@@ -2,10 +2,20 @@
 
 import math
 import re
+from typing import NamedTuple
 
 _DIGITS = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
 # Fortran writes D or Q for E, and leaves the letter out before an exponent of three digits.
 _NUMBER = rf"({_DIGITS})(?:[edq]([+-]?[0-9]+))?|([+-]?[0-9]*\.[0-9]+)([+-][0-9]{{3}})"
+
+
+class Unread(NamedTuple):
+    """Stands for a figure whose file could not be searched."""
+
+    why: str
+
+
+Figure = str | Unread | None  # what a metric's pattern took; None for no match
 
 
 def read_number(text: str) -> float:

@@ -110,6 +110,11 @@ class Calls:
                 await executor.cancel(directory.with_folders(effect.tickets))
             case m.CheckNodes():
                 return await executor.node_events(effect.nodes)
+            case m.ListNodes():
+                return await executor.list_nodes(effect.request)
+            case m.MakeCells():
+                assert self._generate
+                return self._generate(effect.job, "\n".join([effect.target, *effect.nodes]).encode())
             case m.TakeClaims():
                 return await directory.claim(effect.records)
             case m.WriteCancelFiles():

@@ -73,6 +73,9 @@ class Allocation:
         out = self.unusable.union(self._doubted, without)
         return [node for node in self.nodes.by_name.values() if node.name not in out]
 
+    def doubts(self, node: str) -> bool:
+        return node in self._doubted
+
     @property
     def has_run_a_job(self) -> bool:
         return self._job_has_run or self._connection.attempts.any_started_in(self.scheduler_job)

@@ -13,11 +13,12 @@ from executors.core.attempts.life_cycle import ActiveAttempt, Adjustment
 from executors.core.connection import Connection
 from executors.core.context import Context, News
 from executors.core.jobs.ready import Ready
-from executors.core.messages import ExecutorInfo
+from executors.core.messages import Answer, ExecutorInfo, MakeCells, Reply
 from executors.core.queue.scheduler_job import SchedulerJob
 from executors.journal.replay import JobState
 from executors.model import events as ev
 from executors.model.attempts import AllocationSize, Share
+from executors.model.generated import Generated
 from executors.model.jobs import Request
 from executors.model.needs import Need
 from executors.model.states import Verdict
@@ -28,6 +29,20 @@ class NotSubmitted(News):
     """These jobs' attempts have got their verdicts without a submit."""
 
     jobs: Sequence[JobState]
+
+
+class CellsMade(News):
+    """A job with `each_node: true` has got its cells. It runs nothing itself, so this ends its attempt."""
+
+    job: JobState
+    made: Generated
+
+
+class NodeUnusable(News):
+    """A cell of `each_node` gets no further attempt, as its node is out of service."""
+
+    job: JobState
+    verdict: Verdict
 
 
 class Selection(NamedTuple):
@@ -153,6 +168,16 @@ class Filler:
             for ready in jobs:
                 context.record(ev.Judged(context.wall, ready.job.number, *verdict, ended=context.wall))
             context.tell(NotSubmitted([ready.job for ready in jobs]))
+
+    def make_cells(self, ready: Ready, nodes: Sequence[str]) -> None:
+        def answered(answer: Answer) -> None:
+            if not isinstance(answer, Reply):
+                self.reject([ready], self._connection.output.unreachable(answer.message))
+            elif not ready.job.final:
+                self._open_attempts("", [ready])
+                self._context.tell(CellsMade(ready.job, answer.result))
+
+        self._context.call(MakeCells(self._info.spec.name, ready.job.spec, nodes), answered)
 
     def _open_attempts(self, token: str, jobs: list[Ready], shares: Sequence[Sequence[Share]] = ()) -> None:
         """Journals an attempt for each of these jobs, which get no submit of their own."""

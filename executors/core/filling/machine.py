@@ -75,7 +75,11 @@ class Machine(Filler):
     def select(self) -> list[Selection]:
         unsorted, self._unsorted = self._unsorted, []
         for ready in unsorted:
-            self._waiting.add(self._kind(ready.plan), ready)
+            if ready.plan.each_node and not ready.job.spec.node:
+                assert self._host
+                self.make_cells(ready, [self._host.name])
+            else:
+                self._waiting.add(self._kind(ready.plan), ready)
         selections: list[Selection] = []
         narrow = max(max((part.cpus for part in self._parts), default=0) // 2, 1)
         for ready, own, [share] in self._waiting.place(self._candidates, narrow):

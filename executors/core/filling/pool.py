@@ -1,5 +1,7 @@
 """The jobs that share allocations of one kind: when to ask for an allocation, and when to give it back."""
 
+from typing import TYPE_CHECKING
+
 from executors.core.attempts.checks import FRESH
 from executors.core.attempts.life_cycle import ActiveAttempt
 from executors.core.connection import Connection
@@ -31,7 +33,11 @@ from executors.model.states import Reason, Verdict
 from executors.model.submissions import Phase, QueueFull
 from executors.model.words import duration
 
+if TYPE_CHECKING:
+    from executors.core.filling.pinned import PinnedJobs
+
 MOST_REFUSALS = 3  # After so many in a row, we stop trying smaller allocations.
+FRESH_WITH_NO_LIMIT = 60.0  # For so long, jobs start in an allocation that has the queue's default limit.
 AWAIT_RETRIES = 10.0  # For so long, what is left after a node's death is kept for jobs that may fit in it.
 
 
@@ -43,6 +49,7 @@ class Pool(Filler):
         self._limits = Limits(self._spec.at_once)
         self._full = FullQueue(context, info.spec)
         self._waiting = WaitingJobs(widest_first=True)
+        self._pinned: PinnedJobs | None = None  # the jobs with `each_node`, once one has come
         self._in_use: list[Allocation] = []  # those that are not yet released
         self._followed: dict[str, Allocation] = {}  # by token, with released ones that still have members
         self._submitted: Allocation | None = None  # the last that was asked for
@@ -57,15 +64,28 @@ class Pool(Filler):
         self._refusals = 0
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return len(self._waiting) + (self._pinned.count if self._pinned else 0)
 
     def drain(self) -> list[Ready]:
-        return self._waiting.remove_all()
+        return self._waiting.remove_all() + (self._pinned.drain() if self._pinned else [])
 
     def add(self, ready: Ready) -> None:
+        if ready.plan.each_node:
+            self._add_pinned(ready)
+            return
         self._waiting.add(self._run_times.kind(ready), ready, first=bool(ready.job.attempts))
         self._new.append(ready)
         self._has_new_jobs = True
+
+    def _add_pinned(self, ready: Ready) -> None:
+        from executors.core.filling.pinned import PinnedJobs  # Most runs never need it.
+
+        def has_time(ready: Ready, allocation: Allocation) -> bool:
+            return self._has_time(self._run_times.kind(ready), allocation)
+
+        if self._pinned is None:
+            self._pinned = PinnedJobs(self._context, self._connection, self, self._demand.key, has_time)
+        self._pinned.add(ready)
 
     def act(self, may_start: bool, more_jobs_may_come: bool) -> None:
         for allocation in self._followed.values():
@@ -73,6 +93,7 @@ class Pool(Filler):
         for allocation in self._in_use[:] if self._context.stopping else ():
             self._release(allocation, "the run was stopped")
         if may_start:
+            self._place_pinned()
             self._place()
         self._review(more_jobs_may_come)
         for token, allocation in list(self._followed.items()):
@@ -87,6 +108,8 @@ class Pool(Filler):
     def attempt_left(self, attempt: ActiveAttempt) -> None:
         if (allocation := self._followed.get(attempt.stored.token)) is None:
             return
+        if self._pinned:
+            self._pinned.freed(share.node for share in attempt.spec.shares)
         if allocation.attempt_left(attempt) and attempt.start:
             self._failed_launches = self._refusals = 0
             if attempt.end:
@@ -96,6 +119,14 @@ class Pool(Filler):
             self._release(allocation, "a job in it could not be stopped")
 
     # Placing jobs
+
+    def _place_pinned(self) -> None:
+        if not self._pinned:
+            return
+        for allocation, why in list(self._pinned.review(self._in_use)):
+            self._release(allocation, why)
+        for allocation, placed in self._pinned.place().items():
+            self._start(allocation, placed)
 
     def _place(self) -> None:
         running = {each.nodes: each for each in self._in_use if each.nodes and not each.is_ending}
@@ -134,12 +165,18 @@ class Pool(Filler):
                 self._connection.attempts.follow(ready.job, self._info.spec, within, context.now)
             )
 
+    def _has_time(self, kind: Kind, allocation: Allocation) -> bool:
+        assert allocation.usable_since is not None
+        used = self._context.now - allocation.usable_since
+        if self._spec.implied and not self._spec.time_named:
+            return used <= FRESH_WITH_NO_LIMIT or not allocation.scheduler_job.size
+        fresh = used <= self._spec.time * FRESH or not allocation.scheduler_job.size
+        return fresh or self._spec.current or used + self._run_times.expected(kind) <= self._spec.time
+
     def _nodes_to_keep_off(self, kind: Kind, allocation: Allocation) -> frozenset[str] | None:
         """None if such a job cannot run in this allocation, even once other jobs have ended."""
-        assert allocation.nodes and allocation.usable_since is not None
-        used = self._context.now - allocation.usable_since
-        fresh = used <= self._spec.time * FRESH or not allocation.scheduler_job.size
-        if not (fresh or self._spec.current or used + self._run_times.expected(kind) <= self._spec.time):
+        assert allocation.nodes
+        if not self._has_time(kind, allocation):
             return None
         out = allocation.unusable.union(kind.excluded)
         quarantined = self._connection.health.quarantined(self._context.now)
@@ -152,12 +189,21 @@ class Pool(Filler):
 
     def has_work(self) -> bool:
         """We ask for another only while ready jobs do not fit in those that we have, and one at a time."""
-        if len(self._in_use) >= self._limits.most_jobs or any(each.nodes is None for each in self._in_use):
+        pinned = self._pinned
+        if len(self._in_use) >= self._limits.most_jobs or (pinned and pinned.is_listing):
             return False
-        return bool(self._waiting.kinds()) and self._full.may_try()
+        if not (pinned and pinned.asks_side_by_side) and any(each.nodes is None for each in self._in_use):
+            return False
+        return bool(self._waiting.kinds() or (pinned and pinned.needs_allocation)) and self._full.may_try()
 
     def select(self) -> list[Selection]:
         if self._connection.room(self._info.spec) <= 0:
+            return []
+        if self._pinned and (wanted := self._pinned.next_request()):
+            ready, nodes = wanted
+            request = allocation_request(self._demand.key, list(self._demand.needs()), self._node, nodes)
+            return [Selection([ready], AllocationSize(request, shared=self._spec))]
+        if not self._waiting.kinds():
             return []
         request = allocation_request(self._demand.key, self._needs(), self._node)
         avoid = [node for kind in self._waiting.kinds() for node in kind.avoid]
@@ -200,7 +246,11 @@ class Pool(Filler):
         self._release(allocation, detail)
         stored = allocation.stored
         like = Ready(self._context.run.jobs[stored.job], stored.plan, self._context.now)
-        if stored.excluded:
+        if self._pinned and stored.on_nodes:
+            self._pinned.failed(stored.on_nodes, Reason.REJECTED, detail)
+        elif self._pinned and not self._waiting.kinds():
+            self.reject(self.drain(), Verdict(Reason.REJECTED, detail))
+        elif stored.excluded:
             self._adjust(like, exclusions=stored.excluded)
         elif self._in_use:  # The jobs can run in those that we have.
             self._adjust(like, most_jobs=len(self._in_use))
@@ -264,6 +314,9 @@ class Pool(Filler):
 
     def _launch_failed(self, allocation: Allocation, why: str) -> None:
         self._release(allocation, why)
+        if self._pinned and allocation.stored.on_nodes:
+            self._pinned.failed(allocation.stored.on_nodes, Reason.LAUNCH_FAILED, why)
+            return
         self._failed_launches += 1
         if self._failed_launches > FREE_LAUNCHES and not self._in_use:
             self.reject(
@@ -287,8 +340,10 @@ class Pool(Filler):
         wanted = kinds and (
             allocation.nodes is None or any(self._nodes_to_keep_off(k, allocation) is not None for k in kinds)
         )
-        if wanted or allocation.scheduler_job.members:
+        if wanted or allocation.scheduler_job.members or (self._pinned and self._pinned.wants(allocation)):
             self._idle_since.pop(allocation, None)
+        elif self._pinned and self._pinned.is_held_up_by(allocation):
+            self._release(allocation, "the jobs that are left need other nodes, or more time")
         elif kinds and self._awaits_retries(allocation, kinds):
             return
         elif kinds and self._spec.current:
@@ -319,6 +374,8 @@ class Pool(Filler):
         """With no reason, the journal keeps it open, for `resume` to go on with."""
         self._in_use.remove(allocation)
         self._idle_since.pop(allocation, None)
+        if self._pinned:
+            self._pinned.released(allocation)
         self._connection.watchlist.release(allocation.scheduler_job)
         if why is not None:
             self._context.record(ev.AllocationReleased(self._context.wall, allocation.stored.token, why))

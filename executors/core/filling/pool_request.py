@@ -15,7 +15,9 @@ def size_of(request: Request) -> str:
     return f"{size} with {plural(request.gpus, 'GPU')} on each node" if request.gpus else size
 
 
-def allocation_request(key: PoolKey, needs: Collection[Need], node: NodeCapacity | None) -> Request:
+def allocation_request(
+    key: PoolKey, needs: Collection[Need], node: NodeCapacity | None, on_nodes: tuple[str, ...] = ()
+) -> Request:
     """`node` is what an earlier allocation has shown a node to have."""
     spec = key.allocation
     request = key.request._replace(
@@ -24,8 +26,10 @@ def allocation_request(key: PoolKey, needs: Collection[Need], node: NodeCapacity
         # Whole nodes come with all their GPUs, but only a request for some makes sure that there are any.
         gpus=(max(need.gpus for need in needs) if spec.gpus is None else spec.gpus) or None,
         memory=spec.memory,
-        time=math.ceil(spec.time / 60) * 60,
+        time=None if spec.implied and not spec.time_named else math.ceil(spec.time / 60) * 60,
     )
+    if on_nodes:
+        return request._replace(nodes=len(on_nodes), on_nodes=on_nodes)
     if spec.nodes:
         return request._replace(nodes=spec.nodes)
     cpus = spec.cpus or (node.cpus if node else None)

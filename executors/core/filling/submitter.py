@@ -181,7 +181,8 @@ class Submitter:
         )
         attempts = []
         if is_allocation:
-            context.record(ev.AllocationRequested(context.wall, token, name, numbers[0], plans[0], excluded))
+            asked = ev.AllocationRequested(context.wall, token, name, numbers[0], plans[0], excluded)
+            context.record(asked._replace(on_nodes=request.on_nodes))
             filler.opened(scheduler_jobs[0])
             self._say_why_apart(jobs[0].plan)
         else:

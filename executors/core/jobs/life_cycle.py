@@ -2,7 +2,7 @@
 
     BLOCKED -> SUBMITTED -> DONE
                  |  ^   \\-> HELD (until it is clear whether a failure was the job's or its node's)
-                 v  |
+                 v  |   \\-> COMPARING (until the cells that `spread` compares have all run)
               RETRY_DELAY
 
 `advance` is the only place that moves a job on, and so the only place where a cancel is honoured: a job
@@ -12,6 +12,7 @@ with a cancel request gets no further attempt, whatever stage the request found 
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import partial
+from typing import TYPE_CHECKING
 
 from executors.core.context import Context, News
 from executors.core.jobs.demand import Demands
@@ -24,7 +25,11 @@ from executors.core.jobs.suites import Suites
 from executors.journal.replay import JobState
 from executors.model import events as ev
 from executors.model.past import Past
+from executors.model.spread import has_spread, peer_group
 from executors.model.states import Reason, State, Verdict
+
+if TYPE_CHECKING:
+    from executors.core.jobs.spread import Peers
 
 _ENDED = {
     State.FAILED: "failed",
@@ -38,6 +43,7 @@ class JobStage(Enum):
     BLOCKED = auto()  # It waits for other jobs; or, for a moment, its last attempt has just ended.
     SUBMITTED = auto()  # Its executor has it: it is ready to be submitted, or has an active attempt.
     HELD = auto()
+    COMPARING = auto()
     RETRY_DELAY = auto()
     DONE = auto()
 
@@ -64,6 +70,8 @@ class Jobs:
         self._stages: list[JobStage] = []  # by job number
         self._locks = Locks(self._shut_out)
         self._suites = Suites(self._shut_out)
+        self._peers: dict[int, Peers] = {}  # by job
+        self._peer_groups: dict[str, Peers] = {}
         self.demands = Demands()  # the jobs that may yet need each kind of allocation
 
     def register(self, jobs: Sequence[JobState]) -> None:
@@ -72,6 +80,8 @@ class Jobs:
             stage = JobStage.SUBMITTED if job.in_flight else JobStage.BLOCKED
             self._stages.append(JobStage.DONE if job.final else stage)
             self._note_failure(job)
+            if job.spec.brings and has_spread(job.spec):
+                self._join_peers(job)
             if not job.final:
                 self._becomes_live(job)
         if expected := self._past.expected([job.spec for job in jobs]):
@@ -87,6 +97,8 @@ class Jobs:
 
     def _becomes_live(self, job: JobState) -> None:
         self.demands.change(job.spec.plans, 1)
+        if peers := self._peers.get(job.number):
+            peers.awaited.add(job.number)
         if job.in_flight and job.plan.locks:
             self._locks.take(job.number, job.plan.locks)
         if job.in_flight and job.spec.suite:
@@ -106,8 +118,15 @@ class Jobs:
     def attempt_ended(self, job: JobState, hold: bool = False) -> None:
         """The attempt has its verdict, or never ran. With `hold`, the job does not go on until `release`."""
         self._release_locks(job)
+        if peers := self._peers.get(job.number):
+            peers.figures_changed()
         self._stages[job.number] = JobStage.HELD if hold else JobStage.BLOCKED
         self.advance([job])
+
+    def end_early(self, job: JobState, verdict: Verdict) -> None:
+        """For a ready job that cannot be submitted. If it has had an attempt, that one's verdict stands."""
+        if not job.final:
+            self.advance(self._finish(job, (job.last and job.last.verdict) or verdict))
 
     def lost_sight_of(self, job: JobState) -> None:
         """Its attempt may still be running, so it keeps its locks. Call this before `attempt_ended`."""
@@ -146,9 +165,12 @@ class Jobs:
             if job.final or job.in_flight:
                 continue
             if job.cancel:
+                self._check_spread(job)
                 todo += self._finish(job, last_verdict(job) or job.cancel)
             elif self._stages[job.number] is not JobStage.BLOCKED:
                 continue
+            elif self._awaits_peers(job):
+                todo += self._wait_for_peers(job)
             elif job.attempts:
                 todo += self._retry_or_finish(job, delay)
             elif job.spec.unsupported:
@@ -205,7 +227,7 @@ class Jobs:
         self._note_failure(job)
         self.demands.change(job.spec.plans, -1)
         self._release_locks(job)
-        return list(self._graph.finished(job))
+        return [*self._graph.finished(job), *self._figures_are_in(job)]
 
     def _release_locks(self, job: JobState) -> None:
         # The wait for a lock does not count toward `max_pend_time`.
@@ -217,6 +239,47 @@ class Jobs:
     def _note_failure(self, job: JobState) -> None:
         if job.state is State.FAILED and not job.spec.allow_failure:
             self._context.tell(JobFailed(job))
+
+    # A metric's `spread`
+
+    def _join_peers(self, job: JobState) -> None:
+        from executors.core.jobs.spread import Peers  # Most runs never need it.
+
+        peers = self._peers[job.number] = self._peer_groups.setdefault(peer_group(job.spec), Peers())
+        peers.cells.append(job)
+
+    def _awaits_peers(self, job: JobState) -> bool:
+        peers = self._peers.get(job.number)
+        return bool(peers and job.number in peers.awaited and job.last and job.last.state is State.PASSED)
+
+    def _wait_for_peers(self, job: JobState) -> list[JobState]:
+        self._stages[job.number] = JobStage.COMPARING
+        self._peers[job.number].held[job.number] = job
+        if not (compared := self._figures_are_in(job)):
+            why = "`spread` needs the figures of the other cells"
+            self._context.record(ev.Waiting(self._context.wall, [job.number], why))
+        return compared
+
+    def _figures_are_in(self, job: JobState) -> list[JobState]:
+        """If this cell was the last that was awaited, it gives those that were held, with their verdicts."""
+        if (peers := self._peers.get(job.number)) is None:
+            return []
+        peers.awaited.discard(job.number)
+        if peers.awaited:
+            return []
+        compared, peers.held = [each for each in peers.held.values() if not each.final], {}
+        for each in compared:
+            self._stages[each.number] = JobStage.BLOCKED
+            self._check_spread(each)
+        return compared
+
+    def _check_spread(self, job: JobState) -> None:
+        """A cell that is cancelled while it waits is compared with those that have run."""
+        peers, last = self._peers.get(job.number), job.last
+        if peers and last and last.state is State.PASSED and (wrong := peers.too_far(job)):
+            wall, index = self._context.wall, len(job.attempts) - 1
+            self._context.record(ev.Rejudged(wall, job.number, index, wrong, reason=Reason.METRIC))
+            peers.awaited.add(job.number)  # It may have a retry.
 
     # Going back on a result
 
