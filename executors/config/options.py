@@ -1,5 +1,6 @@
 """The options of the command and of the library's Runner."""
 
+import os
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -8,7 +9,15 @@ from executors.config.syntax import keys, tables
 from executors.config.syntax.tables import Key, Layer, Setting
 from executors.config.syntax.values import FLAG, TEXT, WORD, duration, many
 from executors.config.syntax.variables import VAR_OPTION
+from executors.model.evidence import ON_THEIR_HOST
 from executors.model.jobs import AllocationSpec
+
+
+def _baselines_folder(text: str) -> str:
+    """One on a remote host stays as it is, and starts from the home folder there."""
+    if text == ON_THEIR_HOST:
+        raise ValueError(f"needs a folder, as in {ON_THEIR_HOST}/scratch/baselines")
+    return text if text.startswith(ON_THEIR_HOST) else os.path.abspath(os.path.expanduser(text))
 
 
 class Options(NamedTuple):
@@ -32,6 +41,7 @@ class Options(NamedTuple):
     exclude_tag: Annotated[tuple[str, ...], many(WORD)] = ()
     stacks: bool | None = None
     history: Annotated[str | None, TEXT] = None
+    baselines: Annotated[str, TEXT.then(_baselines_folder)] = ""
     name: Annotated[str | None, TEXT] = None
     allow_empty: Annotated[bool, FLAG] = False
 

@@ -44,7 +44,7 @@ def _as_a_cell(job: JobSpec) -> JobSpec:
 
 
 def _sure_to_pass(plan: Plan) -> Plan:
-    return plan._replace(expect=Expect(), metrics=(), skip_codes=(), download=(), artifacts=())
+    return plan._replace(expect=Expect(), metrics=(), skip_codes=(), download=(), artifacts=(), compare=None)
 
 
 @dataclass

@@ -7,8 +7,10 @@ COPIES = ".artifacts"  # what `artifacts` matched in the job's working folder
 NOTES = ".notes"  # what was not kept, and why
 COMMAND = ".command"  # where in its text the job failed, or was stopped
 STACKS = ".stacks"
+COMPARISON = ".compared.out"  # how its files compared with the baseline
 
 IN_JOB_DIR = "$RUNJOBS_JOB_DIR/"  # a glob may begin with this
+ON_THEIR_HOST = "remote:"  # before a folder of baselines that is on the host where the jobs run
 MOST_BYTES, MOST_FILES = 100 * 2**20, 1000  # that are copied for one attempt
 STACK_SECONDS = 20  # that one node may spend on its stacks
 OUT_OF_TIME = (Reason.TIMEOUT, Reason.SILENCE, Reason.WATCHDOG)  # the stops before which they are taken

@@ -58,6 +58,7 @@ def new_spec(
         site=site.name or "",
         origin=origin,
         allow_empty=options.allow_empty,
+        baselines=options.baselines,
     )
     return renewed(spec)
 

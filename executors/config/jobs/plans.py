@@ -141,7 +141,7 @@ class JobPlanner:
             spec = spec._replace(generates=rule, plans=tuple(self._locking(rule.file, p) for p in plans))
         scope = self._all.scope
         asking = tables.strongest([*scope.defaults, job]) if scope else job
-        if "ctest" not in job and any(plan.written for plan in plans):
+        if "ctest" not in job and any(plan.written or plan.compare for plan in plans):
             spec = spec._replace(plans=tuple(map(self._locking_written, spec.plans)))
         mistake = "" if self._named else self._all.login_node.mistake(first, asking, script)
         spec, too_large = self._within_limits(spec)
@@ -276,7 +276,7 @@ class JobPlanner:
 
     def _locking_written(self, plan: Plan) -> Plan:
         """Likewise for files such as `results`, unless they are in a folder of the attempt's own."""
-        for glob in plan.written:
+        for glob in (*plan.written, *(plan.compare.files if plan.compare else ())):
             is_staged = plan.stage is not None and not glob.startswith(("/", "~/"))
             plan = plan if is_staged or glob.startswith(IN_JOB_DIR) else self._locking(glob, plan)
         return plan._replace(locks=tuple(dict.fromkeys(plan.locks)))
