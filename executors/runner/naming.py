@@ -69,6 +69,9 @@ def spec_for(path: str, workflow: Workflow, options: Options) -> RunSpec:
     spec = new_spec(
         name, workflow.site, options, workflow.executors, workflow.jobs, base=workflow.base, file=file
     )
+    if workflow.checksum and spec.origin:  # An edit of an included file is an edit of the job file.
+        checksum = f"{crc32(spec.origin.file_checksum.encode(), workflow.checksum):08x}"
+        spec = spec._replace(origin=spec.origin._replace(file_checksum=checksum))
     return spec._replace(upload=tuple(workflow.upload))
 
 

@@ -19,10 +19,11 @@ from executors.core.messages import Findings, Matches
 from executors.ctest.patterns import for_python
 from executors.model import numbers
 from executors.model.errors import Unreachable
-from executors.model.jobs import Plan
+from executors.model.jobs import Metric, Plan
 from executors.model.words import duration, one_line
 from executors.runtime import automaton, figures, log_text, matcher, windows
 from executors.runtime.windows import Outcome
+from executors.runtime.written import copies
 from executors.threads import in_thread
 from executors.transport.base import Transport
 
@@ -103,11 +104,31 @@ async def search_output(here: Transport, files: str, plan: Plan, findings: Findi
             return findings._replace(complete=complete, unmet=f"{name} {wrong}")
     if not plan.metrics:
         return findings
-    taken = await _ask(here, out, figures.take_each, [(each.match, each.take) for each in plan.metrics])
-    if isinstance(taken, str):
-        return findings._replace(unmet=f"stdout {taken}")
-    arrived = any(taken) or bool(await here.collect([out]))
-    return findings._replace(complete=findings.complete and arrived, figures=taken)
+    taken: dict[Metric, numbers.Figure] = {}
+    for file in {each.file: None for each in plan.metrics}:
+        metrics = [each for each in plan.metrics if each.file == file]
+        source = await _copy_of(here, files, file) if file else out
+        if not isinstance(source, str):
+            taken |= dict.fromkeys(metrics, source)
+            findings = findings._replace(complete=findings.complete and source is not None)
+            continue
+        texts = await _ask(here, source, figures.take_each, [(each.match, each.take) for each in metrics])
+        if isinstance(texts, str):
+            return findings._replace(unmet=f"{file or 'stdout'} {texts}")
+        taken |= zip(metrics, texts, strict=True)
+        arrived = any(texts) or bool(await here.collect([source]))
+        findings = findings._replace(complete=findings.complete and arrived)
+    return findings._replace(figures=[taken[each] for each in plan.metrics])
+
+
+async def _copy_of(here: Transport, files: str, file: str) -> str | numbers.Unread | None:
+    """Gives the path of our copy of a metric's `file`, or None while that has not arrived."""
+    found = await copies(here, files, [file])
+    if isinstance(found, str):
+        return numbers.Unread(found)
+    if found and len(found) > 1:
+        return numbers.Unread(f"{file} matches {len(found)} files, and has to match one")
+    return found[0].path if found else None
 
 
 async def unmet(

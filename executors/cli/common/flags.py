@@ -45,6 +45,7 @@ RUN = flag("--run-dir DIR", "the run's folder or id (default: the latest in .run
 SITE = flag("--site SITE", "a site's name or file (default: RUNJOBS_SITE, or a match on the host name)")
 VAR = flag("--var NAME=VALUE...", "set one of the file's `vars`")
 HISTORY = flag("--history DIR", "the history folder (default: RUNJOBS_HISTORY, or .runjobs/history)")
+FAILED = flag("--failed", "only what is not known to have passed, and what it needs")
 JSON = flag("--json FILE", "write the run as JSON; - is stdout")
 REPORTS = (
     JSON,
@@ -90,7 +91,7 @@ DRIVING = (
 )
 FOR_A_SUITE = (
     *FOR_MANY_JOBS,
-    flag("--failed", "only what is not known to have passed, and what it needs"),
+    FAILED,
     *NEW_RUN,
     *DRIVING,
 )

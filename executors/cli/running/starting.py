@@ -20,7 +20,7 @@ from executors.runner.driver import Driver
 
 def start(args: argparse.Namespace, spec: RunSpec, jobs: Sequence[JobSpec], is_exec: bool = False) -> int:
     if args.failed and jobs:
-        spec, jobs = _without_passed_jobs(spec, jobs)
+        spec, jobs = without_passed_jobs(spec, jobs)
         if not jobs:
             complain("--failed: all of these jobs have passed, so there is nothing to run")
             return 0
@@ -38,7 +38,7 @@ def start(args: argparse.Namespace, spec: RunSpec, jobs: Sequence[JobSpec], is_e
     return driving.drive(args, lambda: Driver.create(spec, folder), jobs, is_exec)
 
 
-def _without_passed_jobs(spec: RunSpec, jobs: Sequence[JobSpec]) -> tuple[RunSpec, list[JobSpec]]:
+def without_passed_jobs(spec: RunSpec, jobs: Sequence[JobSpec]) -> tuple[RunSpec, list[JobSpec]]:
     """The run keeps only the executors that the other jobs need, so it logs in to no other host."""
     from executors.history.last_results import last_results  # Most runs never need it.
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 
 from executors.model.jobs import Metric
-from executors.model.numbers import figure, read_number
+from executors.model.numbers import Figure, Unread, figure, read_number
 from executors.model.past import Baseline
 
 
 def check(
-    metrics: Sequence[Metric], printed: Sequence[str | None], baselines: Mapping[str, Baseline]
+    metrics: Sequence[Metric], printed: Sequence[Figure], baselines: Mapping[str, Baseline]
 ) -> tuple[dict[str, float], str]:
     """The figures that are numbers, and a sentence on all that is wrong."""
     values, wrong = {}, []
@@ -18,6 +18,9 @@ def check(
             wrong.append(
                 f"{metric.name} is missing: {metric.file or 'stdout'} has no match for `{metric.match}`"
             )
+            continue
+        if isinstance(text, Unread):
+            wrong.append(f"{metric.name}: {text.why}")
             continue
         try:
             values[metric.name] = value = read_number(text)

@@ -16,7 +16,7 @@ from executors.report.text import json_pieces, printable
 
 _FILES = {
     name: (files(__name__) / name).read_text("utf-8")
-    for name in ("page.html", "page.css", "rows.js", "run.js", "history.js")
+    for name in ("page.html", "page.css", "rows.js", "by_node.js", "run.js", "history.js")
 }
 _dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -25,7 +25,7 @@ def write_page(
     stream: TextIO, kind: str, texts: Mapping[str, str], shared: dict[str, object], rows: Iterable[object]
 ) -> None:
     """The `texts` fill the template. The script finds `shared` in `data`, and `rows` in `data.rows`."""
-    script = _FILES["rows.js"] + _FILES[f"{kind}.js"]
+    script = _FILES["rows.js"] + _FILES["by_node.js"] * (kind == "run") + _FILES[f"{kind}.js"]
     fields = {key: escape(printable(text)) for key, text in texts.items()}
     fields |= {"style": _FILES["page.css"], "script": script}
     # The page's policy lets this one script run and nothing load, whatever a job has printed.

@@ -4,19 +4,7 @@ const PLOTS = 48; // drawn at a time
 const { states, rows: suites } = data;
 let suite;
 
-function shape(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
-
 const day = (run) => run.started.slice(0, 10);
-
-function figure(value, digits = 4) {
-  const rounded = Number(value.toPrecision(digits)), size = Math.abs(rounded);
-  return size && (size < 1e-3 || size >= 1e7) ? rounded.toExponential() : String(rounded);
-}
 
 function look(job, index) {
   const state = states[job.results[index]];

@@ -13,9 +13,21 @@ function make(tag, className, ...children) {
   return element;
 }
 
+function shape(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
 const cell = (text, className = "") => Object.assign(make("span", className, text), { title: text });
 const mark = (text) => make("span", LABELS.includes(text) ? `mark ${text}` : "mark", text);
 const searched = () => byId("search").value.toLowerCase().split(/\s+/);
+
+function figure(value, digits = 4) {
+  const rounded = Number(value.toPrecision(digits)), size = Math.abs(rounded);
+  return size && (size < 1e-3 || size >= 1e7) ? rounded.toExponential() : String(rounded);
+}
 
 function duration(seconds) {
   if (seconds == null) return "";
