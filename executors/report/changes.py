@@ -69,7 +69,7 @@ class Changes:
                 text = f"{name}: {names}, after {duration(at - allocation.requested)}"
                 self._note(at, "allocated", (), text)
             case ev.AllocationReleased(at, token, why) if (allocation := self._run.allocations[token]).id:
-                if allocation.executor == enclosing.EXECUTOR:  # It is the user's, and goes on.
+                if enclosing.is_one(allocation.executor):  # It is the user's, and goes on.
                     self._note(at, "note", (), f"Done with allocation {allocation.id}: {why}.")
                 else:
                     name = facts.allocation_name(allocation.id, allocation.executor)

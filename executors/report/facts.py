@@ -150,7 +150,9 @@ def failed_alike(job: JobState, attempt: Attempt) -> Attempt | None:
 
 
 def allocation_name(id: str | None, executor: str) -> str:
-    return f"{id} (the current one)" if executor == enclosing.EXECUTOR else f"{id} on {executor}"
+    if executor == enclosing.EXECUTOR:
+        return f"{id} (the current one)"
+    return f"{id}" if enclosing.is_one(executor) else f"{id} on {executor}"
 
 
 def _nodes_held(run: Run, attempt: Attempt) -> float:

@@ -22,12 +22,13 @@ from executors.journal.lock import RunLock, take_requests
 from executors.journal.reader import RUNS, Reader
 from executors.journal.replay import Run
 from executors.journal.writer import JournalFile
+from executors.model import enclosing, layout
 from executors.model import events as ev
-from executors.model import layout
-from executors.model.errors import StorageError, Unreachable
+from executors.model.errors import ConfigError, StorageError, Unreachable
 from executors.model.generated import Generated
 from executors.model.jobs import JobSpec, RunSpec
 from executors.model.states import Reason, Verdict
+from executors.model.submissions import Refused
 from executors.model.words import signal_name
 from executors.runner.connections import Connections
 from executors.runner.preload import load_the_rest
@@ -53,7 +54,7 @@ class Driver:
         self.connections = Connections(run.spec.executors)
         self.signal: int | None = None
         self._journal = journal
-        self._enclosing = next((spec.name for spec in run.spec.executors if spec.current), None)
+        self._enclosing = next((e.name for e in run.spec.executors if e.name == enclosing.EXECUTOR), None)
         self._terminated, self._releasing = anyio.Event(), anyio.Event()
         self.released = False  # The run was left to another runner.
         self._history = Recall(run)
@@ -99,8 +100,11 @@ class Driver:
 
         return generate(self.run.spec, job, data, TYPES)
 
-    async def log_in(self) -> None:
-        """Comes before the display and the first job, so a password may take as long as it takes."""
+    async def log_in(self, jobs: Sequence[JobSpec] = ()) -> None:
+        """Comes before the display and the first job, so a password may take as long as it takes.
+
+        Raises ConfigError if these jobs name an allocation that cannot be used.
+        """
 
         async def keep_lock() -> None:
             while True:
@@ -111,12 +115,24 @@ class Driver:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(keep_lock)
                 await self.connections.log_in(self.run.spec.executors)
+                if any(spec.current for spec in self.run.spec.executors):
+                    await self._check_allocations(jobs)
                 tasks.cancel_scope.cancel()
         except BaseException as error:
             self.close()
             self.discard_if_empty()
             await self.connections.close()
             raise error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error from None
+
+    async def _check_allocations(self, jobs: Sequence[JobSpec]) -> None:
+        plans = (job.plans[0] for job in jobs if not job.unsupported)
+        held = {
+            (plan.executor, spec.job): None for plan in plans if (spec := plan.allocation) and spec.current
+        }
+        for executor, id in held:
+            with suppress(Unreachable):  # The run itself waits for an outage to pass.
+                if isinstance(found := await self.connections.executor(executor).enter(id), Refused):
+                    raise ConfigError(f"allocation: {found.message}")
 
     def take_over(self) -> None:
         """Carries on from an earlier runner, whose last cancel requests still count."""
@@ -143,12 +159,12 @@ class Driver:
             else:
                 self.engine.stop(_stopped_by(signal), EXIT_AFTER_SIGNAL)
 
-    async def _stop_when_terminated(self, enclosing: str) -> None:
+    async def _stop_when_terminated(self, executor: str) -> None:
         """Under `allocation: current`, a SIGTERM may come from the scheduler, and not from the user."""
         await self._terminated.wait()
         verdict = None
         with anyio.move_on_after(_ASK_SCHEDULER_WITHIN), suppress(Unreachable):
-            verdict = await self.connections.executor(enclosing).why_enclosing_job_ends()
+            verdict = await self.connections.executor(executor).why_enclosing_job_ends()
         self.engine.stop(verdict or _stopped_by(SIGTERM), EXIT_AFTER_SIGNAL - _ASK_SCHEDULER_WITHIN)
 
     async def clean_up(self, jobs: Sequence[int] | None = None, verdict: Verdict = _BY_COMMAND) -> None:

@@ -36,7 +36,8 @@ def _lines(spec: RunSpec, folder: str, jobs: Sequence[JobSpec]) -> Iterator[str]
             f"# {line}" for line in batching.left_out(batch.attempts[0].plan, info.spec, info.abilities)
         )
         if info.spec.current:
-            yield "# They would run in the allocation that this is, with no submit."
+            which = f"allocation {submission.within}" if submission.within else "the allocation that this is"
+            yield f"# They would run in {which}, with no submit."
         elif batch.size.shared:
             yield "# They share this allocation, and each starts when there is room for it."
         yield join(connections.executor(name).submit_command(submission))

@@ -92,6 +92,7 @@ def build(
         workers,
         nodes_given,
         bool(room.shared),
+        room.shared.job if room.shared else "",
     )
     return submission, [*files, File(path, encode(text), 0o777)]
 

@@ -91,6 +91,10 @@ class Executor(ABC):
         """Gives the nodes of this request's queue, or all nodes. Only the built-in executors have this."""
         return []
 
+    async def enter(self, id: str) -> Mapping[str, str] | Refused:
+        """Gives the variables that put a process in the user's running job. Only Slurm and Flux have this."""
+        return Refused(f"{self.spec.type} cannot start work in a job from outside it")
+
     async def why_enclosing_job_ends(self) -> Verdict | None:
         """Tells why the scheduler is ending the job in which runjobs runs, other than by a cancel."""
         return None

@@ -1,11 +1,12 @@
-"""Runs a shared allocation's batch script inside the scheduler job in which runjobs was started.
+"""Runs a shared allocation's batch script for a scheduler job that someone else holds.
 
-Nothing is submitted, and that job is never cancelled. The script is a detached process on this host. It
-and its agents end when the file `stop` in its folder has a line, and it then says why in `ended`.
+That is the job in which runjobs was started, or one whose id was given. Nothing is submitted, and that job is
+never cancelled. The script is a detached process on the executor's host. It and its agents end when the file
+`stop` in its folder has a line, and it then says why in `ended`.
 """
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from executors.model import enclosing
@@ -23,12 +24,15 @@ from executors.model.submissions import (
     Submission,
     Survey,
     Ticket,
+    Unavailable,
     Unclear,
 )
 from executors.schedulers.base import QUERY_TIMEOUT, Executor, no_answer, not_sent, said
 from executors.schedulers.built_in import forgotten
 from executors.transport.base import File
 
+# From outside an allocation, no variable may speak of another job that runjobs happens to run in.
+_OF_ANOTHER_JOB = (*enclosing.VARIABLES, "RUNJOBS_HOSTFILE", "HYDRA_HOST_FILE", "*_VISIBLE_DEVICES")
 _SCRIPT = Path(__file__).with_suffix(".sh").read_text(encoding="utf-8")
 
 
@@ -37,8 +41,10 @@ class CurrentExecutor(Executor):
         super().__init__(scheduler.spec, scheduler.transport)
         self.abilities = scheduler.abilities  # type: ignore[misc]
         self._scheduler = scheduler
-        self._started: set[str] = set()  # the tokens of the scripts that this runner has started
-        self._over: str | None = None  # why no further script is started
+        # An allocation is known by the id that was given for it, which is empty for the one that we are in.
+        self._started: dict[str, str] = {}  # by token, where each script of this runner's was started
+        self._over: dict[str, str] = {}  # by allocation, why no further script is started in it
+        self._entered: dict[str, Mapping[str, str]] = {}  # by allocation, the variables for its next script
 
     def submit_command(self, submission: Submission) -> list[str]:
         return [submission.script]
@@ -52,21 +58,38 @@ class CurrentExecutor(Executor):
     async def dispatch(self, submissions: Sequence[Submission]) -> list[Outcome]:
         return [await self._start(submission) for submission in submissions]
 
-    async def _start(self, submission: Submission) -> Outcome:
-        if enclosing.scheduler_of(os.environ) != self.spec.type:
+    async def enter(self, id: str) -> Mapping[str, str] | Refused:
+        if not (id or enclosing.scheduler_of(os.environ) == self.spec.type):
             return Refused(f"runjobs was not started in an allocation of {self.spec.type}")
-        if self._over:
-            return Refused(self._over)
+        if id in self._over:
+            return Refused(self._over[id])
+        if id not in self._entered:
+            named = id or enclosing.named_only(os.environ)
+            if isinstance(found := await self._scheduler.enter(named) if named else {}, Refused):
+                return found
+            self._entered[id] = found
+        return self._entered[id]
+
+    async def _start(self, submission: Submission) -> Outcome:
+        try:
+            if isinstance(variables := await self.enter(submission.within), Refused):
+                return variables
+        except Unreachable as error:
+            return Unavailable(str(error), error.permanent)
+        del self._entered[submission.within]
         text = f'{_SCRIPT}rj_start "$@" "{self.abilities.id_text}"'
+        argv = ["/bin/sh", "-c", text, "sh", submission.folder, submission.script]
+        dropped = (*getattr(self._scheduler, "drop_env", ()), *_OF_ANOTHER_JOB) if variables else ()
+        kept = getattr(self._scheduler, "keep_env", ())
         try:
             reply = await self.transport.run(
-                ["/bin/sh", "-c", text, "sh", submission.folder, submission.script], timeout=QUERY_TIMEOUT
+                argv, timeout=QUERY_TIMEOUT, env=variables, drop=dropped, keep=kept
             )
         except Unreachable as error:
             return not_sent(error)
         if reply.code:
             return Unclear(f"the agents could not be started: {said(reply)}")
-        self._started.add(submission.token)
+        self._started[submission.token] = submission.within
         return Accepted((self.canonical_id(reply.stdout.split()[-1]),))
 
     async def poll(self, tickets: Sequence[Ticket]) -> list[Observation]:
@@ -77,15 +100,18 @@ class CurrentExecutor(Executor):
         return [self._row(ticket, *line.split()) for ticket, line in lines if line]
 
     def _row(self, ticket: Ticket, id: str, state: str) -> Observation:
-        """The state is `unused` if the script was stopped or idle. Any other end came from outside."""
+        """The state is `unused` if the script was stopped or idle. holdings.sh explains `yielded`."""
         row = Observation(ticket.token, None, self.canonical_id(id), Phase.RUNNING, "running")
         if state == "running":
             return row
         if state == "unused":
             return row._replace(phase=Phase.ENDED, text="its agents have left", code=0)
+        if state == "yielded":
+            text = "its CPUs were given to another command, since its runner was silent"
+            return row._replace(phase=Phase.ENDED, text=text, cause=Reason.PREEMPTED)
         text = f"allocation {row.id} has ended, or our agents cannot run in it; see {ticket.folder}/log"
         if ticket.token in self._started:
-            self._over = text
+            self._over[self._started[ticket.token]] = text
         return row._replace(phase=Phase.ENDED, text=text, cause=Reason.PREEMPTED)
 
     async def gather(self, tickets: Sequence[Ticket]) -> list[Observation]:

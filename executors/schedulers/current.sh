@@ -28,6 +28,7 @@ rj_look() {
         elif [ -s "$folder/stop" ]; then state=unused
         else state=running
         fi
+        [ "$state" != unused ] || ! read -r _ <"$folder/yielded" || state=yielded
         echo "$id $state"
     done 2>/dev/null
 }

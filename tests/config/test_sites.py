@@ -25,7 +25,8 @@ def on_host(monkeypatch):
 def test_no_site():
     found = site()
     assert (found.name, found.declared) == (None, ())
-    assert found.executors == {name: ExecutorSpec(name, name) for name in BUILT_IN}
+    own = [spec for spec in found.executors.values() if not spec.current]
+    assert own == [ExecutorSpec(name, name) for name in BUILT_IN]
 
 
 def test_every_executor_key(tmp_path, monkeypatch):

@@ -64,7 +64,9 @@ def _tiny(plan: Plan, wait: float) -> Plan:
         pass_env=plan.pass_env,
         setup=plan.setup,
         allocation=plan.allocation
-        and AllocationSpec(1, plan.allocation.cpus, time=_TIME, current=plan.allocation.current),
+        and AllocationSpec(
+            1, plan.allocation.cpus, time=_TIME, current=plan.allocation.current, job=plan.allocation.job
+        ),
         max_pend_time=wait,
         expect=Expect(stdout=("seen from",)),
         infra_retries=0,

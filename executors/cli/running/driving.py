@@ -53,7 +53,7 @@ def drive(
         driver = open_run()
         for _, path in files.files:
             stale.clear(path)
-        await driver.log_in()
+        await driver.log_in(jobs)
         async with stopped_by_signals(driver) as signalled:
             try:
                 code = await run(driver, signalled)

@@ -57,7 +57,7 @@ class LoginNode:
             return []
         if declared := [name for name in site.declared if site.offers[name].has_queue]:
             return declared
-        types = {name: self._types[spec.type] for name, spec in site.executors.items()}
+        types = {name: self._types[spec.type] for name, spec in site.executors.items() if not spec.current}
         clients = {name: getattr(kind, "telltales", ()) for name, kind in types.items()}
         found = (name for name, programs in clients.items() if programs and all(map(shutil.which, programs)))
         return [name for name in found if name != "slurm" or _has_slurm_cluster()]

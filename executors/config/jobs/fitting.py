@@ -19,7 +19,7 @@ _SIZES = ("nodes", "tasks", "tasks_per_node", "cpus_per_task", "gpus", "memory")
 
 
 def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: Cautions) -> Plan:
-    """Returns the plan as it will run. With `allocation: current`, that decides its executor."""
+    """Returns the plan as it will run. An allocation that someone else holds decides its executor."""
     abilities = recipe.scheduler.abilities
     options = plan.request.options if "options" in abilities.understands else ()
     unpackable = [word for word in options if re.search(abilities.raw_options.unpackable, word)]
@@ -31,14 +31,15 @@ def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: 
     node = _node_of("allocation", recipe, job)
     options_at = next((job[key].node for key in ("options", "script") if key in job), node)
     if spec.current:
-        if enclosing.EXECUTOR not in site.executors:
+        if not spec.job and enclosing.EXECUTOR not in site.executors:
             unset = ", ".join(enclosing.VARIABLES)
             raise node.error(f"`current` works only inside an allocation, and none of {unset} is set")
         if flags := {word.partition("=")[0]: None for word in plan.request.options if word.startswith("-")}:
             instead = "set variables with `env`, or " if "--export" in flags else ""
-            ignored = f"`allocation: current` submits nothing, so it ignores {', '.join(flags)}"
+            key = f"{{job: {spec.job}}}" if spec.job else "current"
+            ignored = f"`allocation: {key}` submits nothing, so it ignores {', '.join(flags)}"
             cautions.warn(options_at, f"{ignored}; {instead}give the job `allocation: none`")
-        return plan._replace(executor=enclosing.EXECUTOR)
+        return plan._replace(executor=_by_id(plan, spec.job, site, node) if spec.job else enclosing.EXECUTOR)
     if signal := next((word for word in unpackable if word.startswith("--sig")), None):
         sentence = f"a job with {signal} is submitted outside the allocation, so that it gets its signal"
         cautions.warn(options_at, sentence)
@@ -50,6 +51,22 @@ def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: 
         at = next((setting.node for key, setting in job.items() if key in _SIZES), node)
         raise at.error_here(f"the job can never run: {why}")
     return plan if spec.time_named else lengthened(plan, plan.request.time or 0)
+
+
+def _by_id(plan: Plan, id: str, site: Site, node: Node) -> str:
+    """The id is of the job's own scheduler. If it has none, the id's form tells Flux from Slurm."""
+    if enclosing.is_one(plan.executor):
+        return plan.executor
+    if (name := enclosing.by_id(plan.executor)) in site.executors:
+        return name
+    if site.offers[plan.executor].has_queue:
+        kind = site.executors[plan.executor].type
+        raise node.error(f"{kind} cannot start work in a job from outside it; inside it, use `current`")
+    kind = "flux" if id[0] in "f\N{LATIN SMALL LETTER F WITH HOOK}" else "slurm"
+    here = (spec for spec in site.executors.values() if spec.type == kind and not spec.ssh)
+    if found := next((spec.name for spec in here if enclosing.by_id(spec.name) in site.executors), None):
+        return enclosing.by_id(found)
+    raise node.error(f"the site has no {kind} on this host; name the executor whose allocation this is")
 
 
 def _node_of(key: str, recipe: Recipe, job: Layer) -> Node:

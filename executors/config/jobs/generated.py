@@ -25,7 +25,6 @@ from executors.config.syntax.tables import Layer, Setting
 from executors.config.syntax.variables import Variables, one_or_many
 from executors.ctest import arguments, listing
 from executors.ctest.jobs import Suite
-from executors.model import enclosing
 from executors.model.errors import ConfigError
 from executors.model.generated import Generated
 from executors.model.jobs import Generates, JobSpec, Plan, RunSpec
@@ -125,7 +124,7 @@ def _site(run: RunSpec, job: JobSpec, rule: Generates, top: Layer) -> Site:
         given = _as_keys(plan) | {"tags": job.tags, "allow_failure": job.allow_failure}
         layer = {key: Setting(value, node) for key, value in given.items() if value != plain.get(key)}
         layers[plan.executor] = (layer,)
-    executors = {spec.name: spec for spec in run.executors if spec.name in (*layers, enclosing.EXECUTOR)}
+    executors = {spec.name: spec for spec in run.executors if spec.name in layers or spec.current}
     variables = Variables()
     variables.note(top)
     variables.update(top["vars"].value if "vars" in top else ())

@@ -63,7 +63,7 @@ class Requirements:
         offered = offers[executor].features if executor in offers else self._site.features
         allocation = settings.get("allocation")
         if allocation and (spec := filled(allocation.value, variables)) and spec.current:
-            offered += offers[enclosing.EXECUTOR].features if enclosing.EXECUTOR in offers else ()
+            offered += self._site.features if spec.job or enclosing.EXECUTOR in offers else ()
         lacking = tuple(each for each in filled(requires.value, variables) if each not in offered)
         for feature in lacking:
             self._check_feature(feature, requires.node)

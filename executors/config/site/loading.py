@@ -112,15 +112,23 @@ def load_site(
             if name and kind is None:
                 problems.add(error)
     problems.check()
-    if kind := enclosing.scheduler_of(os.environ):
-        # It launches ranks as the site's first executor for that scheduler does.
-        alike = (spec for spec in site.executors.values() if spec.type == kind and not spec.ssh)
-        site.executors[enclosing.EXECUTOR] = next(alike, ExecutorSpec("", kind))._replace(
-            name=enclosing.EXECUTOR, launcher=(), max_jobs=None, max_jobs_total=None, current=True
-        )
-        site.offers[enclosing.EXECUTOR] = Offer(enclosing.EXECUTOR, features)
+    _add_those_that_submit_nothing(site)
     usable = tuple(each for each in declared if each in site.executors)
     return site._replace(declared=usable, files=tuple(file.path for file in files))
+
+
+def _add_those_that_submit_nothing(site: Site) -> None:
+    """Each launches ranks as one of the site's own executors does."""
+    own = list(site.executors.values())
+    like = {enclosing.by_id(spec.name): spec for spec in own if spec.type in enclosing.ENTERED_BY_ID}
+    if kind := enclosing.scheduler_of(os.environ):
+        alike = (spec for spec in own if spec.type == kind and not spec.ssh)
+        like[enclosing.EXECUTOR] = next(alike, ExecutorSpec("", kind))
+    for name, spec in like.items():
+        site.executors[name] = spec._replace(
+            name=name, launcher=(), max_jobs=None, max_jobs_total=None, current=True
+        )
+        site.offers[name] = Offer(name, site.features)
 
 
 def _variables(top: Layer) -> Iterable[tuple[str, Any]]:

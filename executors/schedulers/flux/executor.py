@@ -14,10 +14,13 @@ from executors.model.submissions import (
     NodeState,
     Observation,
     Outcome,
+    Phase,
+    Refused,
     Submission,
     Survey,
     Ticket,
 )
+from executors.schedulers.base import said
 from executors.schedulers.built_in import NODE_FAULTS, BuiltInExecutor, failed_unexplained, forgotten
 from executors.schedulers.flux import options, parsing
 from executors.schedulers.flux.abilities import ABILITIES
@@ -91,6 +94,21 @@ class FluxExecutor(BuiltInExecutor):
 
     async def live_jobs(self, prefix: str) -> list[Observation]:
         return await self._jobs("--count=0")
+
+    async def enter(self, id: str) -> dict[str, str] | Refused:
+        known = parsing.F58.fullmatch(self.canonical_id(id))
+        if not (rows := await self._jobs(known[0]) if known else []):
+            return Refused(f"Flux shows you no job {id}: the id is wrong, or the job has ended")
+        job, user = rows[0], (await self.transport.host()).user
+        if (owner := job.record.get("username", user)) != user:
+            return Refused(f"job {id} belongs to {owner}, and only your own can be used")
+        if job.phase in (Phase.ENDED, Phase.ENDING):
+            return Refused(f"job {id} has ended ({job.text})")
+        if job.phase is not Phase.RUNNING:
+            return Refused(f"job {id} is not running ({job.text})")
+        if (reply := await self.call([self.client("flux"), "uri", job.id])).code:
+            return Refused(f"job {id} has no Flux instance to run jobs in ({said(reply)})")
+        return {"FLUX_URI": reply.stdout.strip()}
 
     async def survey(self) -> Survey:
         queues = parsing.parse_queues(await self.ask("flux", "queue", "list", "-no", _QUEUE_FORMAT))

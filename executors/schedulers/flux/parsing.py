@@ -32,7 +32,7 @@ _CAUSES = {
     r"(prolog|exec|alloc-check):": Reason.LAUNCH_FAILED,
 }
 _NODE_LOST = re.compile(r"node-failure:|exec: (node failure|lost contact)")
-_RECORDED = "name queue bank state result returncode waitstatus nodelist duration cwd"
+_RECORDED = "name username queue bank state result returncode waitstatus nodelist duration cwd"
 _UNKNOWN_ID = re.compile(r"^JobID \S+ unknown$", re.M)
 # These lines in a job's stderr show why it failed.
 _OUT_OF_MEMORY = r"flux-shell\S*: .*Memory cgroup out of memory"

@@ -23,6 +23,7 @@ from executors.model.submissions import (
     Observation,
     Outcome,
     Phase,
+    Refused,
     Submission,
     Survey,
     Ticket,
@@ -201,6 +202,11 @@ class SlurmExecutor(BuiltInExecutor):
         rows = _each_once(row for row in rows if without_label(row.token).startswith(prefix))
         self._ours |= {row.id: row.token for row in rows}
         return rows
+
+    async def enter(self, id: str) -> dict[str, str] | Refused:
+        from executors.schedulers.slurm import entering  # Most runs never need it.
+
+        return await entering.variables(self._default, id)
 
     async def why_enclosing_job_ends(self) -> Verdict | None:
         columns = "Reason:|,PreemptTime:|,RestartCnt:"

@@ -37,7 +37,7 @@ _CAUSES = {
     "DEADLINE": Reason.REJECTED,
 }
 _QUEUED = "PENDING CONFIGURING POWER_UP_NODE EXPEDITING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD"
-_PHASES = {
+PHASES = {
     **dict.fromkeys(_CAUSES, Phase.ENDED),
     **dict.fromkeys(_QUEUED.split(), Phase.PENDING),
     **dict.fromkeys(("LAUNCH_FAILED", "RECONFIG_FAIL", "SPECIAL_EXIT"), Phase.STUCK),
@@ -146,7 +146,7 @@ def _observation(
     name: str, id: re.Match[str], state: str, status: str, nodes: str, preempted: bool
 ) -> Observation:
     base = state.partition(" ")[0]
-    phase, cause = _PHASES.get(base, Phase.UNKNOWN), _CAUSES.get(base)
+    phase, cause = PHASES.get(base, Phase.UNKNOWN), _CAUSES.get(base)
     code, signal = _exit_status(status) if base in ("COMPLETED", "FAILED") else (None, None)
     if base == "FAILED" and code == 0:  # whatever failed it, that was not its exit code
         code = None
