@@ -1,5 +1,6 @@
 """The examples and the manual's code, run as a user would run them; and the manual against the product."""
 
+import argparse
 import dataclasses
 import inspect
 import json
@@ -315,7 +316,8 @@ def section(page, name):
 
 @pytest.mark.parametrize("command", cli.COMMANDS)
 def test_each_command_is_documented_with_just_its_flags(command):
-    flags = {flag for action in cli.load(command)[1]._actions for flag in action.option_strings}
+    actions = (action for action in cli.load(command)[1]._actions if action.help != argparse.SUPPRESS)
+    flags = {flag for action in actions for flag in action.option_strings}
     assert set(re.findall(r"`(--?[a-zA-Z][a-z-]*)", section("docs/commands.md", command))) == flags - {
         "-h",
         "--help",

@@ -1,5 +1,6 @@
 """The scripts, in the real shells."""
 
+import argparse
 import os
 import shlex
 import shutil
@@ -110,7 +111,8 @@ def test_bash_after_an_equals_sign(shell):
 
 def test_bash_offers_every_option_of_every_command(shell):
     found = in_bash(shell, [f"runjobs {name} -" for name in cli.COMMANDS])
-    assert found == [set(cli.load(name)[1]._option_string_actions) for name in cli.COMMANDS]
+    options = (cli.load(name)[1]._option_string_actions for name in cli.COMMANDS)
+    assert found == [{flag for flag in each if each[flag].help != argparse.SUPPRESS} for each in options]
 
 
 def test_zsh(shell, tmp_path):

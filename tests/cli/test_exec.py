@@ -1,6 +1,7 @@
 """`runjobs exec`."""
 
 import os
+import shlex
 import signal
 import subprocess
 
@@ -86,6 +87,8 @@ def test_a_reader_that_leaves_stops_the_job(project):
     [
         ("-N2 ./run.sh -n 4", "exec $RUNJOBS_MPIRUN ./run.sh -n 4"),
         ("-n 1 -- ./run.sh", "exec ./run.sh"),
+        ("--ntasks-per-node 2 -K ./a -l", "exec $RUNJOBS_MPIRUN ./a -l"),
+        ("-l --mpi pmi2 -mcyclic ./a", "exec $RUNJOBS_MPIRUN --label --mpi=pmi2 --distribution=cyclic ./a"),
         ("-n 2 --once -- make", "exec make"),
         ("-n 2 -- /bin/mpiexec ./a", "exec /bin/mpiexec ./a"),
         ("-N2 -- env A=1 srun ./a", "exec env A=1 srun ./a"),
@@ -119,10 +122,30 @@ def test_a_launcher_inside_each_task_gets_a_warning(in_process, tmp_path, words,
 
 
 @pytest.mark.parametrize(
-    ("flag", "hint"),
-    [("--ntasks=2", "write --tasks"), ("-Aproject", "write --account"), ("--exclusive", "go in --options=")],
+    ("words", "asked"),
+    [
+        ("--ntasks=3 -t 90 --mem 500 -Aours", "--ntasks=3 --mem=500M --account=ours --time=90"),
+        ("-t 1:30 --partition=a -q b -x n[1-2]", "--exclude=n1,n2 --partition=a --qos=b --time=2"),
+        ("-t 1-2 --exclusive --mem=0", "--time=1560 --exclusive --mem=0"),
+        ("-n 2 --gpus 2", "--nodes=1 --ntasks=2 --gpus-per-node=2"),
+        ("-N 2 --gres=gpu:2", "--nodes=2 --gpus-per-node=2"),
+        (
+            "--options=--nice --gres gpu:a100:1 -w n1 -C a|b",
+            "--nice --gres=gpu:a100:1 --nodelist=n1 --constraint=a|b",
+        ),
+    ],
 )
-def test_a_flag_of_srun_is_answered_with_ours(in_process, capsys, flag, hint):
+def test_srun_s_flags_ask_for_what_they_would_there(in_process, words, asked):
+    code, said = in_process("--executor", "slurm", "--dry-run", *words.split(), "true")
+    [submit] = (shlex.split(line) for line in said.splitlines() if line.startswith("sbatch "))
+    assert (code, submit[1 : submit.index("--parsable")]) == (0, asked.split())
+
+
+@pytest.mark.parametrize(
+    ("flag", "hint"),
+    [("-oout", "for -o, redirect"), ("--pty", "has no terminal"), ("--nice=5", "go in --options=")],
+)
+def test_a_flag_of_srun_that_is_not_taken_gets_advice(in_process, capsys, flag, hint):
     with pytest.raises(SystemExit, match="2"):
         in_process(flag, "true")
     assert hint in capsys.readouterr().err
@@ -134,7 +157,16 @@ def test_a_flag_of_srun_is_answered_with_ours(in_process, capsys, flag, hint):
         ("", "there is nothing to run"),
         ("--script", "there is nothing to run"),
         ("--script missing.sh", "--script: cannot read"),
-        ("-t 10 true", "--time: 10 has no unit"),
+        ("-t 1.5 true", "--time: 1.5 has no unit"),
+        ("--executor slurm -N2 --gpus 2 true", "write --gpus-per-node"),
+        ("--executor slurm -n4 --ntasks-per-node=2 -G2 true", "write --gpus-per-node"),
+        ("--gpus 1 --gres=gpu:1 true", "give either"),
+        ("--executor pbs -l true", "--label: only Slurm has this flag"),
+        ("--executor local -w n1 true", "--nodelist: only Slurm has this flag"),
+        ("--executor slurm --mpi=pmi2 --once true", "--mpi=pmi2 is for the launcher"),
+        ("--executor slurm -l --script a.sh", "--label is for the launcher"),
+        ("--executor slurm --jobid 7 -w n1 true", "--nodelist: this cannot be asked for"),
+        ("--executor pbs --jobid 7 true", "pbs cannot start work in a job from outside it"),
         ("-c ${{x}} true", "--cpus-per-task: '${{x}}' is not a whole number"),
         ("-- -n 2 true", "'-n' is not a command"),
         ("-- OMP_NUM_THREADS=2 ./a", "put `env` before it"),

@@ -2,7 +2,7 @@
 
 With -n or -N a command is started once for each task, and a script once in all. Its stdout and stderr
 come through unchanged, and it reads our stdin. The exit code is its own, 124 after a timeout, and 125 if
-there is no verdict.
+there is no verdict. It also takes srun's common flags, such as --ntasks-per-node, --exclusive and --label.
 
 examples:
   runjobs exec -N 2 -t 10m -- ./run.sh
@@ -20,6 +20,7 @@ from executors.cli.common import flags, loading
 from executors.cli.common.flags import flag
 from executors.cli.common.reports import Reports
 from executors.cli.common.terminal import complain
+from executors.cli.running import srun_flags
 from executors.cli.running.feeding import has_input
 from executors.cli.running.passthrough import NO_VERDICT
 from executors.cli.running.starting import start
@@ -34,18 +35,7 @@ from executors.schedulers import TYPES
 
 _KEYS = ("nodes", "tasks", "cpus_per_task", "time", "queue", "gpus", "memory", "options")
 _KEYS_OF_FILES = ("cwd", "pass_env", "download", "artifacts")
-_FOR_SLURM_FLAGS = {
-    "--ntasks": "--tasks",
-    "--partition": "--queue",
-    "--mem": "--memory",
-    "--gpus-per-node": "--gpus",
-    "-A": "--account",
-    "-J": "--name",
-    "--job-name": "--name",
-    "-D": "--cwd",
-    "--chdir": "--cwd",
-    "--export": "--pass-env",
-}
+_KEYS_OF_SRUN = ("tasks_per_node", "qos", "exclude_nodes", "exclusive")
 
 USAGE = "%(prog)s [options] -- COMMAND...\n       %(prog)s [options] --script FILE [ARGS...]"
 FLAGS = (
@@ -56,7 +46,8 @@ FLAGS = (
     flag("-c --cpus-per-task N", "CPUs for each task"),
     flag("-t --time TIME", "limit on run time, such as 10m"),
     flag("-p --queue QUEUE", "the queue, or Slurm partition"),
-    flag("--gpus N", "GPUs on each node"),
+    flag("--gpus N", "GPUs, for a job on one node"),
+    flag("--gpus-per-node N", "GPUs on each node"),
     flag("--memory SIZE", "memory on each node, such as 4G"),
     flag("--options TEXT", "raw arguments for the submit command: --options='-C gpu'"),
     flag("--once", "start the command once, and not for each task"),
@@ -70,19 +61,17 @@ FLAGS = (
     *flags.FOR_ANY_JOB,
     *flags.NEW_RUN,
     *flags.REPORTS,
+    *srun_flags.FLAGS,
 )
 
 
-def _flag_hint(unknown: list[str]) -> str:
-    """Says what to write for a flag that was copied from an srun line."""
-    flags = [word.partition("=")[0] if word.startswith("--") else word[:2] for word in unknown]
-    hints = [f"for {flag}, write {_FOR_SLURM_FLAGS[flag]}" for flag in flags if flag in _FOR_SLURM_FLAGS]
-    if len(hints) < len(flags):
-        hints.append("the scheduler's own flags go in --options='...'")
-    return "".join(f"; {hint}" for hint in hints)
-
-
-DEFAULTS = {"takes_command": True, "flag_hint": _flag_hint, "detach": False, "follow": True, "failed": False}
+DEFAULTS = {
+    "takes_command": True,
+    "flag_hint": srun_flags.hint,
+    "detach": False,
+    "follow": True,
+    "failed": False,
+}
 
 
 def main(args: argparse.Namespace) -> int:
@@ -101,10 +90,9 @@ def main(args: argparse.Namespace) -> int:
 
 def _plan(args: argparse.Namespace) -> tuple[RunSpec, JobSpec]:
     words = _words(args)
-    options, layer = (
-        loading.options(args),
-        layer_of_flags({key: getattr(args, key) for key in (*_KEYS, *_KEYS_OF_FILES)}),
-    )
+    srun_flags.take_keys(args)
+    options = loading.options(args)
+    layer = layer_of_flags({key: getattr(args, key) for key in (*_KEYS, *_KEYS_OF_FILES, *_KEYS_OF_SRUN)})
     upload = layer_of_flags({"upload": args.upload}, keys.JOB_FILE)
     site = loading.site_without_file(options)
     defaults = {} if options.executor else _default_executor(site)
@@ -113,12 +101,13 @@ def _plan(args: argparse.Namespace) -> tuple[RunSpec, JobSpec]:
         if args.script:
             job = script_job(resolver, args.name, layer, words)
         else:
-            job = command_job(resolver, args.name, layer, words, args.once)
+            job = command_job(resolver, args.name, layer, words, args.once, args.of_launch)
     # History knows a job by its run's name, and `sh -c A` is another job than `sh -c B`.
     # Arguments may hold secrets, and a history folder may be shared, so only their checksum is in the name.
     checksum = f" #{crc32(os.fsencode(join(words))):08x}" if len(words) > 1 else ""
     name = f"exec {args.name or shorten(printable(words[0]), 100) + checksum}"
     spec = naming.new_spec(name, site, options, resolver.executors)
+    srun_flags.check(args, spec, job)
     return spec._replace(upload=tuple(upload["upload"].value) if upload else ()), job
 
 

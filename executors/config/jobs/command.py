@@ -32,23 +32,31 @@ def script_job(resolver: Resolver, name: str | None, layer: Layer, words: Sequen
 
 
 def command_job(
-    resolver: Resolver, name: str | None, layer: Layer, words: Sequence[str], once: bool
+    resolver: Resolver,
+    name: str | None,
+    layer: Layer,
+    words: Sequence[str],
+    once: bool,
+    flags: Sequence[str] = (),
 ) -> JobSpec:
-    """With several tasks or nodes, the command is started for each task, as under srun."""
+    """With several tasks or nodes, the command is started for each task, as under srun, with its `flags`."""
     if not words[0] or words[0].startswith("-"):
         raise ConfigError(f"{shown(words[0])} is not a command; the flags for runjobs go before `--`")
     if re.match(r"[A-Za-z_]\w*=[^/]*$|[A-Z_][A-Z0-9_]*=", words[0]):
         raise ConfigError(f"{shown(words[0])} is not a command; to set a variable, put `env` before it")
-    several = any(layer[key].value > 1 for key in ("nodes", "tasks") if key in layer)
-    launcher = "$RUNJOBS_MPIRUN " * (several and not once and not _starts_its_own_tasks(words))
+    several = any(layer[key].value > 1 for key in ("nodes", "tasks", "tasks_per_node") if key in layer)
+    is_launched = (several or flags) and not once and not _starts_its_own_tasks(words)
+    if flags and not is_launched:
+        raise ConfigError(f"{flags[0]} is for the launcher, so give it to the one that the command runs")
+    launcher = "$RUNJOBS_MPIRUN " if is_launched else ""
     job = _resolved(resolver, name or os.path.basename(words[0]), layer | layer_of_flags({"run": "true"}))
-    if launcher:
+    if launcher and several:
         _warn_of_inner_launcher(words, job.plans[0].cwd or "")
     # A site's `shell` may be a login shell, or the only one on its hosts. Another language is of no use.
     plans = tuple(
         plan if _shell_name(plan.shell) else plan._replace(shell=DEFAULT_SHELL) for plan in job.plans
     )
-    return job._replace(run=f"exec {launcher}{join(words)}\n", plans=plans)
+    return job._replace(run=f"exec {launcher}{join([*flags, *words])}\n", plans=plans)
 
 
 def _starts_its_own_tasks(words: Sequence[str]) -> bool:
