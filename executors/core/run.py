@@ -230,7 +230,8 @@ class Core:
                 cut_off=attempt.scheduler_job.is_allocation and was_cut_off(verdict, evidence),
                 generated=generated,
                 metrics=ending.metrics,
-                cases=ending.cases,
+                cases=ending.results.cases,
+                lacks_cases=bool(ending.results.wrong),
                 found=ending.generated.found,
                 passed_before=ending.generated.passed_before and not verdict.reason,
             )

@@ -99,7 +99,7 @@ class Analysis:
             rate = (sum(each.failed for each in tries[:start]) + 1) / (start + 2)
             if end - start > 1 and rate ** (end - start) < _NO_LONGER_LUCK:
                 return False
-        if any(one.failed and not other.failed and one.run == other.run for one, other in pairwise(tries)):
+        if any(one.failed != other.failed and one.run == other.run for one, other in pairwise(tries)):
             return True
         revisions = [self._revisions[each.run] for each in tries]
         passed = {code for each, code in zip(tries, revisions, strict=True) if code and not each.failed}

@@ -69,7 +69,7 @@ def _shown_to_belong(
     if spec.origin.site_file and any(_settings(then) != _settings(now) for then, now in both):
         return
     older = run.spec._replace(origin=spec.origin)
-    configurations, definitions = Configurations(older), Definitions(older)
+    configurations, definitions = Configurations(older), Definitions(older, run.fingerprints.get)
     for job in run.jobs:
         choices = configurations.each(job.spec, generator_of(run, job.spec))
         if choices[job.last.plan if job.last else 0] == into:

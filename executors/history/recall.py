@@ -1,10 +1,11 @@
 """Tells a run at its start what history knows, and adds the run to history at its end."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from executors.history.checkout import Changes
+from executors.history.elsewhere import leave_pointer
 from executors.history.expectations import BASELINE_PASSES, WINDOW, baseline, run_times
 from executors.history.rows import generator_of, summarize
 from executors.history.store import Store, Suite
@@ -15,6 +16,7 @@ from executors.model.configuration import Configuration, Configurations, of_run
 from executors.model.errors import StorageError
 from executors.model.jobs import JobSpec, Plan, RunSpec
 from executors.model.past import Baseline, Change, Expected, NodeFinding, Past, Quarantine
+from executors.model.sharing import distinct
 from executors.model.states import State
 from executors.model.words import plural
 
@@ -52,6 +54,8 @@ class Recall(Past):
             with suppress(StorageError):  # The run's end gives a notice of it.
                 suite.begin(run.spec.id, run.folder)
                 suite.finish_killed_runs(WINDOW)
+            if not self._suites:
+                leave_pointer(run.spec)
             self._suites[configuration] = suite
         return self._suites[configuration]
 
@@ -99,6 +103,25 @@ class Recall(Past):
                 return line, found
         return None
 
+    def note_environment(self, record: Callable[[ev.Event], None], event: ev.Event) -> None:
+        """Listens for jobs that this runner is to submit, and journals fingerprints of their values."""
+        jobs: Iterable[JobSpec]
+        if isinstance(event, ev.JobsAdded):
+            jobs = event.jobs
+        elif isinstance(event, ev.Judged) and event.generated:
+            jobs = event.generated
+        elif isinstance(event, ev.Resumed):
+            jobs = (job.spec for job in self._run.jobs)
+        else:
+            return
+        plans = (plan for plans in distinct(job.plans for job in jobs) for plan in plans)
+        if globs := {glob for plan in plans for glob in (*plan.referenced, *plan.pass_env)}:
+            from executors.history.fingerprints import fingerprint  # Most runs never need it.
+
+            now = {glob: fingerprint(glob) for glob in sorted(globs)}
+            if not now.items() <= self._run.fingerprints.items():
+                record(ev.Fingerprinted(time.time(), now, optional=True))
+
     def quarantines(self) -> Sequence[Quarantine]:
         return self._store.quarantines(self._run.spec.site, time.time()) if self._store.folder else ()
 
@@ -122,7 +145,10 @@ class Recall(Past):
         changes = sorted(change for own, _ in compared for change in own)
         findings = {(each.node, each.kind): each for _, own in compared for each in own}
         if changes or findings:
-            record(ev.Compared(time.time(), changes, list(findings.values())))
+            of_jobs, of_cases = (
+                [each for each in changes if bool(each.case) is kind] for kind in (False, True)
+            )
+            record(ev.Compared(time.time(), of_jobs, list(findings.values()), of_cases))
         if skipped := store.notice():
             record(ev.Notice(time.time(), skipped))
         empty = Summary(run.spec.id, of_run(run.spec), run.started)
@@ -145,7 +171,8 @@ class Recall(Past):
         """Tells what is new about its jobs, and about the nodes that it used."""
         runs = [*self._suite(summary.configuration).recent(summary.jobs, WINDOW - 1, summary.id), summary]
         several_nodes = len({nodes for each in runs for nodes in each.nodes if nodes}) > 1
-        if not (several_nodes or any(FAILED in each.results or each.retried for each in runs)):
+        has_failures = any(FAILED in each.results or each.retried for each in runs)
+        if not (several_nodes or has_failures):
             return [], []
         from executors.history.labels import Analysis  # A green suite on one machine never needs it.
 
@@ -155,8 +182,26 @@ class Recall(Past):
                 label, detail, commit, *_ = analysis.standing(name)
                 if label:
                     changes.append(Change(self._run.by_name[name].number, label, detail, commit))
+        if summary.cases and has_failures:
+            changes += self._compared_cases(runs, summary.cases)
         used = {node for nodes in summary.nodes for node in nodes}
         return changes, [each for each in analysis.node_findings() if each.node in used]
+
+    def _compared_cases(self, runs: Sequence[Summary], cases: Summary) -> Iterator[Change]:
+        """`cases` are those of this run, which is the last of `runs`."""
+        from executors.history.labels import Analysis
+
+        analysis = Analysis([own for _, own in self._store.cases_of(runs[::-1]) if own and own.jobs][::-1])
+        for job in map(self._run.by_name.__getitem__, runs[-1].jobs):
+            prefix = job.case_prefix
+            for case in job.cases:
+                if (name := prefix + case.name) in cases.jobs and cases.results[cases.jobs[name]] in (
+                    PASSED,
+                    FAILED,
+                ):
+                    label, detail, commit, *_ = analysis.standing(name)
+                    if label:
+                        yield Change(job.number, label, detail, commit, case.name)
 
 
 def _compared_metrics(*plans: Plan) -> set[str]:

@@ -1,9 +1,9 @@
 """Turns a run's jobs into the rows of its summaries. A result belongs to the executor that gave it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from executors.history.summary import CHARGED, FAILED, FELL_BACK, HARMLESS, PASSED, STATES, Row, Summary
+from executors.history.summary import CHARGED, DEAD, FAILED, FELL_BACK, HARMLESS, PASSED, STATES, Row, Summary
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.configuration import Configuration, Configurations
 from executors.model.definition import Definitions
@@ -30,14 +30,36 @@ def summarize(run: Run, baselines: Baselines, changes: str | None) -> dict[Confi
         for each in dict.fromkeys(choices[job.number][: job.last.plan + 1 if job.last else 1]):
             groups.setdefault(each, []).append(job)
     checksum = spec.origin.file_checksum if spec.origin else ""
-    summaries, definitions = {}, Definitions(spec)
+    summaries, definitions = {}, Definitions(spec, run.fingerprints.get)
     for each, jobs in groups.items():
         failures = (job.last.judged or 0 for job in jobs if job.last and job.state is State.FAILED)
         empty = Summary(spec.id, each, run.started, spec.commit, branch=spec.branch, changes=changes)
+        empty = empty._replace(file_checksum=checksum, last_failure=max(failures, default=0))
         rows = (_row(job, choices[job.number], each, baselines, definitions) for job in jobs)
-        summary = empty.with_rows(rows)
-        summaries[each] = summary._replace(file_checksum=checksum, last_failure=max(failures, default=0))
+        summaries[each] = summary = empty.with_rows(rows)
+        if held := [job for job in jobs if job.cases and choices[job.number][job.attempts[-1].plan] == each]:
+            told = [summary.jobs[job.name] for job in held if job.told_by_cases]
+            cases = empty.with_rows(_case_rows(held, definitions))
+            summaries[each] = summary._replace(has_cases=True, told_by_cases=told, cases=cases)
     return summaries
+
+
+def _case_rows(jobs: Sequence[JobState], definitions: Definitions) -> Iterator[Row]:
+    """They name no nodes, since the cases of one attempt would each count as evidence against them."""
+    rows: dict[str, Row] = {}
+    for job in jobs:
+        prefix, earlier, definition = job.case_prefix, job.earlier_results(), definitions.of_plan(job.plan)
+        for name, state, seconds, _ in job.cases:
+            result = HARMLESS if state is State.SKIPPED else _LETTERS[state]
+            if job.attempts[-1].rejudged:
+                result = DEAD
+            before = earlier.get(name, ())
+            retried = [(_LETTERS[each], ()) for each in before] if State.FAILED in (state, *before) else ()
+            milliseconds = round(min(seconds, 1e9) * 1000) if result in (PASSED, FAILED) else -1
+            row = Row(prefix + name, result, milliseconds, retried=retried, definition=definition)
+            if row.name not in rows or result == FAILED:  # Two jobs of a suite may report the same error.
+                rows[row.name] = row
+    return iter(rows.values())
 
 
 def _row(

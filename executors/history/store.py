@@ -3,6 +3,7 @@
     <site>/<configuration>/<run's id>.json          a run's summary
     <site>/<configuration>/<run's id>@<line>.json   the same, on another branch or with uncommitted changes
     <site>/<configuration>/<run's id>.started       the folder of a run that has not ended
+    <site>/<configuration>/cases/<run's id>.json    the cases of a run's jobs, as a summary of their own
     <site>/bad-nodes/<until>-<run's id>.json        the nodes that a run left in quarantine
 
 NFS cannot append or lock safely, so each summary is a file of its own, which appears whole through a rename.
@@ -31,6 +32,7 @@ _NO_SITE, _UNKNOWN_SITE, _BAD_NODES = "no-site", "unknown-site", "bad-nodes"
 # A search for a job's results gives up after this many results of any job, so that its cost does not grow
 # with the folder. Opening a file counts as so many of them.
 _MOST_RESULTS, _COST_OF_A_FILE = 150_000, 150
+_CASES, _RUNS_WITH_CASES = "cases", 100  # Older runs lose their cases, which take much room.
 _OFFENCES_COUNT_FOR = 48 * 3600.0
 
 
@@ -62,7 +64,7 @@ class Store:
         return Suite(self, _parts(configuration))
 
     def suites(self) -> list["Suite"]:
-        return [suite for site in _listing(self.folder) for suite in self._suites_in(site)]
+        return [suite for site in listing(self.folder) for suite in self._suites_in(site)]
 
     def suites_like(self, run: Configuration) -> list["Suite"]:
         """Gives those that differ from it only in their executor and their build."""
@@ -74,7 +76,7 @@ class Store:
         return any(each.ids or each.unfinished for each in named)
 
     def _suites_in(self, site: str, start: str = "") -> list["Suite"]:
-        names = _listing(os.path.join(self.folder, site))
+        names = listing(os.path.join(self.folder, site))
         return [Suite(self, (site, name)) for name in names if name.startswith(start) and name != _BAD_NODES]
 
     def read(self, path: str) -> Summary | None:
@@ -82,7 +84,7 @@ class Store:
             self._read[path] = None
             try:
                 with open(path, "rb") as stream:
-                    self._read[path] = decode(stream.read())
+                    self._read[path] = decode(stream.read())._replace(file=path)
             except FileNotFoundError:
                 pass  # Someone has just removed it.
             except OSError as error:
@@ -92,6 +94,18 @@ class Store:
             except ValueError:
                 self._skipped[path] = "is damaged"
         return self._read[path]
+
+    def cases_of(self, runs: Iterable[Summary]) -> Iterator[tuple[Summary, Summary | None]]:
+        """Gives each run with its cases, as far as they can be read in a moment. They are None if lost."""
+        cost = count = 0
+        for run in runs:
+            cases = run.cases if run.has_cases else Summary(run.id, run.configuration, run.started)
+            if cases is None:
+                cases = self.read(os.path.join(os.path.dirname(run.file), _CASES, run.id + _ENDING))
+            yield run, cases
+            cost, count = cost + (len(cases.jobs) if cases else 0), count + run.has_cases
+            if cost >= _MOST_RESULTS and count >= ENOUGH_PASSES:
+                return
 
     def notice(self) -> str:
         """Gives one sentence about all that was skipped so far, or nothing."""
@@ -103,7 +117,7 @@ class Store:
     def quarantines(self, site: str | None, now: float) -> list[Quarantine]:
         folder = os.path.join(self.folder, _site_folder(site), _BAD_NODES)
         oldest = stamp(now - _OFFENCES_COUNT_FOR)
-        names = (name for name in _listing(folder) if name >= oldest and name.endswith(_ENDING))
+        names = (name for name in listing(folder) if name >= oldest and name.endswith(_ENDING))
         summaries = filter(None, (self.read(os.path.join(folder, name)) for name in names))
         return [each for summary in summaries for each in summary.quarantines]
 
@@ -153,7 +167,7 @@ class Suite:
     def __init__(self, store: Store, parts: tuple[str, str], names: Collection[str] | None = None) -> None:
         self._store, self._parts = store, parts
         self._folder = os.path.join(store.folder, *parts)
-        names = _listing(self._folder) if names is None else names
+        names = listing(self._folder) if names is None else names
         self._files = {_id_and_line(name)[0]: name for name in names if name.endswith(_ENDING)}
         self._lines: dict[Line, Suite] = {}
         self.ids = sorted(self._files, reverse=True)
@@ -219,6 +233,10 @@ class Suite:
         """
         id = summary.id
         stale = {self._files.pop(id, None), id + _STARTED} - {None}
+        if summary.cases:
+            self._store.write((*self._parts, _CASES), id + _ENDING, encode(summary.cases))
+            names = sorted(listing(f"{self._folder}/{_CASES}"))
+            stale.update(f"{_CASES}/{name}" for name in names[:-_RUNS_WITH_CASES])
         if summary.jobs:
             name = f"{id}{_mark(Line(summary.branch, bool(summary.changes)))}{_ENDING}"
             self._store.write(self._parts, name, encode(summary))
@@ -283,7 +301,7 @@ def _checksum(*texts: str) -> str:
     return format(crc32("\0".join(texts).encode(errors="backslashreplace")), "08x")
 
 
-def _listing(folder: str) -> list[str]:
+def listing(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
     except OSError:

@@ -57,7 +57,7 @@ class Row(NamedTuple):
     milliseconds: int = -1  # of the attempt that passed or failed
     limit: int = 0  # its `time`, in seconds
     nodes: Nodes = ()
-    retried: Sequence[tuple[str, Nodes]] = ()  # earlier attempts that failed or were charged to their nodes
+    retried: Sequence[tuple[str, Nodes]] = ()  # earlier attempts; of a job, those that failed or were charged
     metrics: Mapping[str, float] = _NONE
     # These are the recent and the fixed levels that it was held to. They outlast the passes that made them.
     baselines: Mapping[str, float] = _NONE
@@ -90,6 +90,11 @@ class Summary(NamedTuple):
     file_checksum: str = ""  # of the job file, which git may not track
     doubtful: bool = False  # It may be from another configuration, so its passes prove nothing.
     definitions: Sequence[int] = ()  # a further column of the rows; empty in a summary that has none
+    has_cases: bool = False  # They are the rows of a second summary, which `Store.cases_of` gives.
+    told_by_cases: Sequence[int] = ()  # the positions of the jobs whose cases tell their whole result
+    # These two are not stored. One that was read has its file, and any other has its cases at hand.
+    file: str = ""
+    cases: "Summary | None" = None
 
     @property
     def revision(self) -> str:
@@ -137,6 +142,7 @@ class Summary(NamedTuple):
 def encode(summary: Summary) -> bytes:
     fields: dict[str, Any] = {"format": FORMAT, **summary._asdict(), "retried": dict(summary.retried)}
     fields |= fields.pop("configuration")._asdict() | {"jobs": list(summary.jobs)}
+    del fields["file"], fields["cases"]
     for name in _FIGURES:
         fields[name] = {metric: [list(each), list(each.values())] for metric, each in fields[name].items()}
     return (json.dumps(fields, separators=(",", ":"), default=list) + "\n").encode()
@@ -152,7 +158,7 @@ def decode(data: bytes) -> Summary:
         if fields["format"] > FORMAT:
             raise TooNew
         configuration = Configuration(**_read(fields, Configuration._fields))
-        summary = Summary(configuration=configuration, **_read(fields, Summary._fields))
+        summary = Summary(configuration=configuration, **_read(fields, Summary._fields[:-2]))
     except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(repr(error)) from error
     jobs, lists = range(len(fields.get("jobs", ()))), range(len(summary.nodes))
@@ -199,11 +205,11 @@ _READERS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("site", "changes"), lambda value: None if value is None else _text(value)),
     **dict.fromkeys(("milliseconds", "limits"), lambda column: array("q", column)),
     **dict.fromkeys(("started", "last_failure"), _moment),
-    **dict.fromkeys(("accepted", "doubtful"), bool),
+    **dict.fromkeys(("accepted", "doubtful", "has_cases"), bool),
     **dict.fromkeys(_FIGURES, _figures),
     "variables": lambda texts: tuple(map(_text, texts)),
     "jobs": lambda names: _positions(tuple(names)),
-    **dict.fromkeys(("ran_on", "definitions"), lambda column: array("I", column)),
+    **dict.fromkeys(("ran_on", "definitions", "told_by_cases"), lambda column: array("I", column)),
     "nodes": lambda lists: [tuple(map(_text, each)) for each in lists],
     "retried": lambda by_job: {
         int(job): [(_text(letter), int(nodes)) for letter, nodes in tries] for job, tries in by_job.items()

@@ -30,7 +30,7 @@ def tries_of_troubled_jobs(runs: Sequence[Summary]) -> dict[str, list[Try]]:
         for name in run.jobs.keys() & found.keys():
             position, tries = run.jobs[name], found[name]
             for letter, nodes in run.retried.get(position, ()):
-                tries.append(Try(number, True, run.nodes[nodes], letter == CHARGED))
+                tries.append(Try(number, letter != PASSED, run.nodes[nodes], letter == CHARGED))
             if (result := run.results[position]) == PASSED:
                 tries.append(passes[run.ran_on[position]])
             elif result == FAILED:

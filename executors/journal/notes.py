@@ -15,9 +15,13 @@ from executors.model.submissions import NodeEvent
 FORMAT = 1
 
 
+def user_folder() -> str:
+    """This holds what belongs to the user, and to no run or project."""
+    return os.path.join(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"), "runjobs")
+
+
 def own_folder() -> str:
-    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return os.path.join(data, "runjobs", "node-notes")
+    return os.path.join(user_folder(), "node-notes")
 
 
 def notes_folder(configured: str | None) -> str:

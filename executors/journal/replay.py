@@ -11,7 +11,7 @@ from executors.journal.codec import NAMES
 from executors.model import events as ev
 from executors.model import layout
 from executors.model.attempts import NodeCapacity, Share
-from executors.model.cases import Case
+from executors.model.cases import JOINT, Case, counted
 from executors.model.jobs import JobSpec, Plan
 from executors.model.past import Change, NodeFinding
 from executors.model.states import HARMLESS, LIVE, STATE_OF, Reason, State, Verdict
@@ -32,6 +32,8 @@ class _Details(NamedTuple):
     metrics: Mapping[str, float] = MappingProxyType({})
     doubted: bool = False
     cases: Sequence[Case] = ()
+    case_counts: Mapping[State, int] = MappingProxyType({})
+    lacks_cases: bool = False
 
 
 _NO_DETAILS = _Details()
@@ -193,6 +195,32 @@ class JobState:
         return self.attempts[-1].cases if self.attempts else ()
 
     @property
+    def case_counts(self) -> Mapping[State, int]:
+        return (self.attempts[-1].details if self.attempts else _NO_DETAILS).case_counts
+
+    @property
+    def case_prefix(self) -> str:
+        """With this before it, a case's name is unique among those of all jobs."""
+        return self.name + JOINT if (prefix := self.plan.case_prefix) is None else prefix
+
+    @property
+    def told_by_cases(self) -> bool:
+        """Whether its cases are all there, and show why it ended as it did."""
+        if not (self.final and self.cases) or self.attempts[-1].details.lacks_cases:
+            return False
+        has_failures = State.FAILED in self.case_counts
+        return self.reason in ((Reason.RESULTS, Reason.EXIT_CODE) if has_failures else (None, Reason.BY_JOB))
+
+    def earlier_results(self) -> dict[str, list[State]]:
+        """Tells how each case ended in the attempts before the last, unless a node was to blame."""
+        found: dict[str, list[State]] = {}
+        for attempt in self.attempts[:-1]:
+            for case in () if attempt.rejudged else attempt.cases:
+                if case.state is not State.SKIPPED:
+                    found.setdefault(case.name, []).append(case.state)
+        return found
+
+    @property
     def flaky(self) -> bool:
         retried = len(self.attempts) > 1 and self.state is State.PASSED
         return retried and any(attempt.state is State.FAILED or attempt.rejudged for attempt in self.attempts)
@@ -233,7 +261,9 @@ class Run:
         self._counts = dict.fromkeys(State, 0)  # A Counter is several times slower to change.
         self.notices: list[ev.Notice] = []
         self.changes: dict[int, Change] = {}  # The key is the job. It is filled when the run ends.
+        self.case_changes: dict[int, dict[str, Change]] = {}  # Likewise, and then by the case's name.
         self.node_findings: Sequence[NodeFinding] = ()
+        self.fingerprints: dict[str, str] = {}  # One is empty if the values changed during the run.
         self.cancelling: dict[tuple[str, int | None, str | None], ev.Abandoned] = {}
         self.submissions = 0
         self.allocations: dict[str, StoredAllocation] = {}  # The key is the token.
@@ -324,7 +354,7 @@ class Run:
 
     def _resumed(self, event: ev.Resumed) -> None:
         self.ended = self.signal = None
-        self.changes, self.node_findings = {}, ()
+        self.changes, self.case_changes, self.node_findings = {}, {}, ()
 
     def _jobs_added(self, event: ev.JobsAdded) -> None:
         self._add(event.jobs)
@@ -422,7 +452,9 @@ class Run:
                 event.record, told, at_fault, event.repeatable, event.cut_off, event.adrift, event.metrics
             )
         if event.cases:
-            attempt.details = attempt.details._replace(cases=event.cases)
+            attempt.details = attempt.details._replace(
+                cases=event.cases, case_counts=counted(event.cases), lacks_cases=event.lacks_cases
+            )
         self.failed_launches.pop(event.job, None)
         self._move(job, State.WAITING, event.detail)
         self.found.update(event.found)
@@ -482,6 +514,12 @@ class Run:
     def _compared(self, event: ev.Compared) -> None:
         self.changes = {change.job: change for change in event.changes}
         self.node_findings = event.nodes
+        for change in event.cases:
+            self.case_changes.setdefault(change.job, {})[change.case] = change
+
+    def _fingerprinted(self, event: ev.Fingerprinted) -> None:
+        for glob, mark in event.fingerprints.items():
+            self.fingerprints[glob] = mark if self.fingerprints.get(glob, mark) == mark else ""
 
     def _run_ended(self, event: ev.RunEnded) -> None:
         self.ended = event.at

@@ -12,6 +12,8 @@ STDOUT = "stdout"  # stands in `results` for the job's own output
 OWN_ENDING = ".cases.jsonl"
 OWN_FILES = f"{IN_JOB_DIR}*{OWN_ENDING}"
 
+JOINT = "::"  # between a job's name and a case's
+
 STATES = (State.PASSED, State.FAILED, State.SKIPPED)
 MOST_CASES = 500_000  # of one attempt
 LONGEST_NAME, LONGEST_DETAIL = 2000, 4000  # characters

@@ -2,6 +2,7 @@
 
 import json
 from binascii import crc32
+from collections.abc import Callable
 
 from executors.model.jobs import JobSpec, Plan, RunSpec
 from executors.model.sharing import Numbering
@@ -14,9 +15,9 @@ _NO_PART = {
 
 
 class Definitions:
-    """A plan holds no value that `env` or `pass_env` takes from the environment, so neither does this."""
-
-    def __init__(self, spec: RunSpec) -> None:
+    def __init__(self, spec: RunSpec, fingerprint: Callable[[str], str | None]) -> None:
+        """`fingerprint` stands for the values of the variables that match a glob, which no plan holds."""
+        self._fingerprint = fingerprint
         self._launching = {
             each.name: (each.launcher, each.mpirun, each.step_options) for each in spec.executors
         }
@@ -26,16 +27,26 @@ class Definitions:
         self._number, self._known = Numbering(), dict[int, int]()
 
     def of(self, job: JobSpec, plan: Plan) -> int:
-        """Text and plans that many jobs share are read once."""
-        for part in job.run, plan:
-            if (key := self._number(part)) not in self._known:
-                self._known[key] = self._checksum(self._fields(part) if isinstance(part, Plan) else part)
-        shared = [self._known[self._number(part)] for part in (job.run, plan)]
+        shared = [self._of_part(job.run), self._of_part(plan)]
         return self._checksum([shared, job.variables, job.disabled, job.unsupported])
+
+    def of_plan(self, plan: Plan) -> int:
+        """A case has this one, since the text of its job may change with the cases that it is to run.
+
+        So may the job's `time`, which for that reason does not count.
+        """
+        return self._checksum(self._fields(plan) | {"time": None})
+
+    def _of_part(self, part: str | Plan) -> int:
+        """Text and plans that many jobs share are read once."""
+        if (key := self._number(part)) not in self._known:
+            self._known[key] = self._checksum(self._fields(part) if isinstance(part, Plan) else part)
+        return self._known[key]
 
     def _fields(self, plan: Plan) -> dict[str, object]:
         fields = {**plan._asdict(), **plan.request._asdict(), "launch": self._launching.get(plan.executor)}
         del fields["request"]
+        fields["values"] = list(map(self._fingerprint, (*plan.referenced, *plan.pass_env)))
         fields["compare"] = plan.compare and (plan.compare, self._baselines)
         return {name: value for name, value in fields.items() if name not in _NO_PART}
 

@@ -176,6 +176,7 @@ class Judged(NamedTuple):
     found: tuple[tuple[str, str], ...] = ()  # these two are as in `Generated`
     passed_before: bool = False
     cases: Sequence[Case] = ()
+    lacks_cases: bool = False  # One of its results files was at fault.
 
 
 class Rejudged(NamedTuple):
@@ -241,6 +242,15 @@ class Compared(NamedTuple):
     at: float
     changes: Sequence[Change] = ()
     nodes: Sequence[NodeFinding] = ()
+    cases: Sequence[Change] = ()
+
+
+class Fingerprinted(NamedTuple):
+    """Stands for the values that jobs take from this runner's environment; see history/fingerprints.py."""
+
+    at: float
+    fingerprints: Mapping[str, str]  # by a variable's name, or a glob of `pass_env`
+    optional: bool  # It is always true, so that a reader which does not know the event skips it.
 
 
 class RunEnded(NamedTuple):
@@ -274,5 +284,6 @@ Event = (
     | Cleared
     | Notice
     | Compared
+    | Fingerprinted
     | RunEnded
 )

@@ -16,12 +16,22 @@ class Label(StrEnum):
 
 
 class Change(NamedTuple):
-    """How a job's result compares with its earlier ones."""
+    """How the result of a job, or of one of its cases, compares with its earlier ones."""
 
     job: int
     label: Label
     detail: str
     last_passed_commit: str = ""
+    case: str = ""
+
+
+class PastCase(NamedTuple):
+    """A case's last result."""
+
+    passed: bool
+    seconds: float
+    definition: int  # that of its job's plan; see definition.py
+    run: str  # the id, which sorts by time
 
 
 class NodeFinding(NamedTuple):

@@ -114,11 +114,30 @@ def test_failed_runs_what_has_changed_and_what_waits_for_it(project):
     project.env |= {"CC": "gcc", "TOKEN": "one"}
     project.jobs(jobs, vars={"n": 1})
     project.run()
-    project.env |= {"CC": "clang", "TOKEN": "two"}
+    project.env |= {"CC": "clang"}
     project.jobs(jobs, vars={"n": 2})
     assert did(project, "jobs.yaml", "--failed", "--retries", "2") == ["build", "sized", "test"]
     project.jobs(jobs | {"other": jobs["other"] | {"run": f"{NOTE}; true"}}, vars={"n": 2})
     assert did(project, "jobs.yaml", "--failed", "--poll-interval", "2s") == ["other"]
+
+
+@pytest.mark.parametrize(("mine", "other"), [(".", "b"), ("a", "."), ("a", "b"), ("a", "gone")])
+def test_failed_sees_a_failure_of_a_run_from_another_folder(project, mine, other):
+    project.jobs({"fragile": FRAGILE, "sound": SOUND})
+    top = project.folder
+
+    def did_in(folder, *words, code=0):
+        project.folder = top / folder
+        project.folder.mkdir(exist_ok=True)
+        return did(project, str(top / "jobs.yaml"), *words, code=code)
+
+    did_in(mine)
+    (project.shared / "broken").touch()
+    did_in(other, code=1)
+    (project.shared / "broken").unlink()
+    shutil.rmtree(top / "gone", ignore_errors=True)
+    assert did_in(mine, "--failed") == ["fragile", "sound"][: 1 + (other == "gone")]
+    assert did_in(mine, "--failed") == []
 
 
 def test_failed_runs_what_is_after_a_job_that_runs(project):

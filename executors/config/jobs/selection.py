@@ -134,7 +134,7 @@ def without_passes(
     else tells which there are today. It is told which of them have passed.
     """
     known = {(each.job, each.executor, each.build, each.definition): each for each in earlier}
-    configurations, definitions = Configurations(run), Definitions(run)
+    configurations, definitions = Configurations(run), Definitions(run, lambda _: None)
     passed = {}
     for job in jobs:
         results = (

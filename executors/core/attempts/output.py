@@ -24,7 +24,7 @@ from executors.core.queue.outages import Outages, Service
 from executors.core.queue.timing import Timing
 from executors.core.verdicts import cases, ctest_verdict, metrics, stderr
 from executors.core.verdicts.verdict import Evidence
-from executors.model.cases import Case
+from executors.model.cases import Results
 from executors.model.generated import Generated
 from executors.model.states import Reason, State, Verdict
 
@@ -50,7 +50,7 @@ class Ending:
         self.fetched = False
         self.generated = Generated()
         self.metrics: Mapping[str, float] = {}
-        self.cases: Sequence[Case] = ()
+        self.results = Results()
 
 
 class AttemptOver(News):
@@ -185,7 +185,7 @@ class OutputCollector:
         ending.generated = findings.generated
         if findings.results and cases.has_cases(ending.verdict):
             ending.verdict = cases.judge(ending.verdict, findings.results)
-            ending.cases = findings.results.cases
+            ending.results = findings.results
         if findings.figures and ending.verdict.reason is None:
             self._check_metrics(ending, findings.figures)
         self._next_step(ending, fetched=True)
