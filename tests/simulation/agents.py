@@ -11,7 +11,7 @@ CPUS, GPUS = 2, ("0", "1")
 class Agents:
     def __init__(self, world, job, folder, idle):
         self._world, self._job, self._folder, self.idle = world, job, folder, idle
-        self.nodes = [
+        self.nodes = list(job.request.on_nodes) or [
             f"a{job.id}n{n}" for n in range(job.request.nodes or -(-job.request.task_count // CPUS))
         ]
         self.listed = list(self.nodes)  # by the scheduler
@@ -19,6 +19,7 @@ class Agents:
         self._read = dict.fromkeys(self.nodes, 0)
         self._pings = dict.fromkeys(self.nodes, "")
         self._shares = {}  # by the records of each attempt that has started
+        self._on_node = {node: [] for node in self.nodes}  # each share of it, with its attempt's records
         self._active_at = 0
 
     def start(self):
@@ -65,16 +66,12 @@ class Agents:
             for call in calls_in(line):
                 if world.run_call(job, call, node):
                     self._shares[call.records] = world.shares_of(int(call.job))
-                    self._check_resources()
+                    self._check_resources(call.records)
 
-    def _check_resources(self):
-        for node in self._alive:
-            held = [
-                share
-                for records in self._job.running
-                for share in self._shares[records]
-                if share.node == node
-            ]
+    def _check_resources(self, started):
+        for new in (share for share in self._shares[started] if share.node in self._alive):
+            self._on_node[node := new.node].append((started, new))
+            held = [share for records, share in self._on_node[node] if records in self._job.running]
             gpus = [gpu for share in held for gpu in share.gpus]
             if sum(share.cpus for share in held) > CPUS or len(set(gpus)) < len(gpus):
                 self._world.overlaps.append(f"{node} was given twice: {held}")

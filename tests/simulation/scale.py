@@ -18,7 +18,7 @@ from tests.simulation.story import abilities
 from tests.simulation.world import Behaviour, Faults, World
 
 
-class _Unsynced(JournalFile):
+class Unsynced(JournalFile):
     async def sync(self):
         self.flush()  # the virtual clock would not wait for a thread
 
@@ -45,7 +45,7 @@ def run_many(count, folder):
     executor = Scheduler(spec, files, world, life, lines, abilities(1000), 300, True)
     first, plans = ev.RunStarted(loop.now(), RunSpec("id", "many", "/base", "rj-0", (spec,))), (Plan("it"),)
     os.makedirs(folder, exist_ok=True)
-    journal = _Unsynced(folder)
+    journal = Unsynced(folder)
     journal.append(first)
     log = Recorder(Run(folder, first), journal, loop.now)
 
