@@ -30,9 +30,10 @@ class Standing(NamedTuple):
 
 
 class Analysis:
-    def __init__(self, runs: Sequence[Summary]) -> None:
-        """`runs` are oldest first."""
+    def __init__(self, runs: Sequence[Summary], accepted: Sequence[Summary] = ()) -> None:
+        """`runs` are oldest first, and the entries of accepted baselines newest first."""
         self._runs = runs
+        self._accepted = {job: entry.id for entry in reversed(accepted) for job in entry.jobs}
         self._revisions = [run.revision for run in runs]
         self._broken = broken_runs(runs)
         self.tries = tries_of_troubled_jobs(runs)
@@ -57,7 +58,8 @@ class Analysis:
         own = _without(self._blamed, tries)
         if node := only_failing_node(own):
             own = _without({node}, own)
-        flaky = self._is_flaky(own)
+        since = self._accepted.get(job, "")  # Until then, it was held to another baseline.
+        flaky = self._is_flaky([each for each in own if self._runs[each.run].id > since] if since else own)
         label, detail = self._label(tries, own, flaky, {node, *self._blamed})
         passes = (self._runs[each.run].commit for each in reversed(tries) if not each.failed)
         commit = next(passes, "") if tries[-1].failed else ""

@@ -176,7 +176,7 @@ class Recall(Past):
             return [], []
         from executors.history.labels import Analysis  # A green suite on one machine never needs it.
 
-        analysis, changes = Analysis(runs), []
+        analysis, changes = Analysis(runs, self._suite(summary.configuration).accepted), []
         for name in analysis.tries.keys() & summary.jobs.keys():
             if summary.results[summary.jobs[name]] in (PASSED, FAILED):
                 label, detail, commit, *_ = analysis.standing(name)

@@ -8,9 +8,8 @@ from functools import cache
 # environment, and with --norc it reads no start-up file under sshd.
 RUN_BASH = ("bash", "--norc", "-p", "-c")
 
-_INCLUDE = (
-    r"source (\S*state|globs|fresh)\.sh\n"  # A program that needs such a file has it once, at its start.
-)
+# A program that needs such a file has it once, at its start.
+_INCLUDE = r"source (\S*state|globs|fresh|copies|baseline|difference)\.sh\n"
 
 
 @cache

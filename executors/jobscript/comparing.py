@@ -7,19 +7,19 @@ from executors.jobscript import source
 from executors.jobscript.paths import RunPaths, under
 from executors.jobscript.scripts import settings
 from executors.model import baselines
-from executors.model.evidence import MOST_BYTES
+from executors.model.evidence import MOST_BYTES, ON_THEIR_HOST
 from executors.model.jobs import Compare, JobSpec
 
 UPLOADED = "baselines"  # the folder, in a remote run's, that holds the copies of those which are kept here
 
 
 def is_uploaded(paths: RunPaths) -> bool:
-    return bool(paths.spec.ssh) and not paths.baselines.startswith(baselines.REMOTE)
+    return bool(paths.spec.ssh) and not paths.baselines.startswith(ON_THEIR_HOST)
 
 
 def baseline_of(job: JobSpec, paths: RunPaths) -> str:
     """Gives the folder in which the job finds its baseline."""
-    kept_in = under(paths.home, paths.baselines.removeprefix(baselines.REMOTE), paths.home)
+    kept_in = under(paths.home, paths.baselines.removeprefix(ON_THEIR_HOST), paths.home)
     top = f"{paths.folder}/{UPLOADED}" if is_uploaded(paths) else kept_in
     return posixpath.join(top, baselines.folder_of(job, paths.site))
 

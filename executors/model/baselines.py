@@ -9,10 +9,12 @@ from executors.model.spread import peer_group
 
 FORMAT = 1
 MARKER = "RUNJOBS_BASELINE"  # a file in each baseline's folder
-REMOTE = "remote:"  # before a folder that is on the host where the jobs run
-REPORT = ".compared.out"  # the ending of the report, beside an attempt's logs
 MOST_REPORT_BYTES = 1 << 20
 _LONGEST_NAME = 150
+
+
+def top_folder(run: RunSpec) -> str:
+    return run.baselines or f"{run.base}/baselines"
 
 
 def folder_of(job: JobSpec, site: str) -> str:
@@ -38,7 +40,7 @@ class Difference(NamedTuple):
     is_unfit: bool = False  # such files cannot become a baseline
 
     def __str__(self) -> str:
-        quoted = "; ".join(" ".join(line.split()) for line in self.lines[:2])
+        quoted = "; ".join(" ".join(line.split()) for line in self.lines[:4])[:400]
         return f"{self.sentence} ({quoted})" if quoted else self.sentence
 
 
@@ -48,6 +50,7 @@ class Comparison(NamedTuple):
     differences: tuple[Difference, ...]
     unlisted: int  # so many more were found
     checksum: str  # of the job's files, if they could become its baseline
+    folder: str = ""  # that keeps the baseline
 
     @property
     def matches(self) -> bool:

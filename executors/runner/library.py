@@ -47,6 +47,7 @@ class RunOptions(TypedDict, total=False):
     deadline: _Duration | None
     supersede: str | None
     history: _Path | None
+    baselines: _Path | None
     name: str | None
     json: _Path | None
     junit: _Path | None

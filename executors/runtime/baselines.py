@@ -4,9 +4,10 @@ import glob
 import os
 from collections.abc import Iterable
 
-from executors.jobscript.comparing import UPLOADED, is_uploaded
+from executors.jobscript.comparing import UPLOADED, is_uploaded, known_as
 from executors.jobscript.paths import RunPaths
 from executors.model import baselines
+from executors.model.evidence import COMPARISON
 from executors.model.jobs import JobSpec
 from executors.transport.base import Transport
 
@@ -21,7 +22,9 @@ async def upload(transport: Transport, paths: RunPaths, jobs: Iterable[JobSpec],
         sent.update(folders)
 
 
-async def read_comparison(here: Transport, files: str) -> baselines.Comparison | None:
+async def read_comparison(
+    here: Transport, files: str, job: JobSpec, paths: RunPaths
+) -> baselines.Comparison | None:
     """Gives None while the report has not arrived whole."""
-    path = files + baselines.REPORT
-    return baselines.read_report(await here.read(path, 0, baselines.MOST_REPORT_BYTES))
+    found = baselines.read_report(await here.read(files + COMPARISON, 0, baselines.MOST_REPORT_BYTES))
+    return found and found._replace(folder=known_as(job, paths))

@@ -8,7 +8,7 @@ from executors.jobscript import RUN_BASH, evidence
 from executors.jobscript.paths import RunPaths
 from executors.model.attempts import AttemptSpec
 from executors.model.errors import Unreachable
-from executors.model.evidence import COMMAND, COPIES, JOB_DIR, NOTES, STACKS
+from executors.model.evidence import COMMAND, COMPARISON, COPIES, JOB_DIR, NOTES, STACKS
 from executors.model.written import WRITTEN
 from executors.runtime.debounce import Debounce
 from executors.transport.base import File, Transport
@@ -69,6 +69,7 @@ async def to_fetch(transport: Transport, paths: RunPaths, attempts: Sequence[Att
     """Names all that may be kept with these attempts on a remote host, within the limits."""
     names = [each.files + ending for each in attempts for ending in (COMMAND, STACKS, COPIES, NOTES)]
     names += (each.files + WRITTEN for each in attempts if each.plan.written)
+    names += (each.files + COMPARISON for each in attempts if each.plan.compare)
     folders = {f"{paths.folder}/{each.files}{JOB_DIR}": each for each in attempts}
     left = await transport.remove_empty(
         [path for path, each in folders.items() if not each.plan.keep_processes]

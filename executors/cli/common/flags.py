@@ -75,6 +75,7 @@ FOR_MANY_JOBS = (
     flag("--exclude-tag TAG...", "not the jobs with this tag"),
     flag("--allow-empty", "exit with 0 even if no job is chosen, or all are skipped"),
     flag("--fail-fast", "cancel the rest when a job has failed"),
+    flag("--baselines DIR", "the folder for `compare` (default: baselines, beside the job file)"),
     flag("--name NAME", "the run's name; in history, it takes the place of the path"),
 )
 NEW_RUN = (
