@@ -4,7 +4,7 @@ SEEDS ?= 10000
 # The tests mostly wait for schedulers, so more of them run at once than there are cores.
 WORKERS ?= 6
 # All the shell code that we ship. tests/test_shell_code.py fails if a file is missing here.
-SHELL_FILES = $(shell find executors -name '*.sh') executors/transport/ssh/askpass
+SHELL_FILES = $(shell find executors _runjobs -name '*.sh') executors/transport/ssh/askpass
 
 # The tests start runjobs some thousand times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE

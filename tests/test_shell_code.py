@@ -14,7 +14,7 @@ from tests.scenarios.test_job_output import WAYS, Job
 PACKAGE = Path(executors.__file__).parent
 SHELL_FILES = [
     path
-    for path in sorted(PACKAGE.rglob("*"))
+    for path in sorted([*PACKAGE.rglob("*"), *PACKAGE.with_name("_runjobs").rglob("*")])
     if path.is_file() and (path.suffix == ".sh" or re.match(rb"#!.*sh\b", path.read_bytes()[:40]))
 ]
 

@@ -118,7 +118,8 @@ def _parse(args: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     in_order = parser.get_default("takes_command")  # All that follows the job's first word is the job's.
     known, unknown = (parser.parse_known_args if in_order else parser.parse_known_intermixed_args)(args)
     if unknown:
-        hint = "; the arguments for ctest go after `--`" if "after_dashes" in known else ""
+        program = parser.prog.split()[-1]
+        hint = f"; the arguments for {program} go after `--`" if "after_dashes" in known else ""
         hint += known.flag_hint(unknown) if "flag_hint" in known else ""
         parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     return command, known

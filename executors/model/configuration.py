@@ -34,7 +34,13 @@ def of_run(spec: RunSpec) -> Configuration:
 
 def _build(job: JobSpec) -> tuple[str, str]:
     """The build folder and the `-C` of a `ctest` job, whose arguments begin with the folder."""
-    if not (rule := job.generates) or rule.file or rule.per_node or not (args := job.plans[0].args):
+    if (
+        not (rule := job.generates)
+        or rule.file
+        or rule.per_node
+        or rule.pytest
+        or not (args := job.plans[0].args)
+    ):
         return "", ""
     configs = [value for flag, value in pairwise(args) if flag in ("-C", "--build-config")]
     return args[0], configs[-1] if configs else ""

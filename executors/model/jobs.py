@@ -167,6 +167,11 @@ class Plan(NamedTuple):
         return self.expect.reads_output or bool(self.metrics or self.results or self.compare)
 
     @property
+    def runs_pytest(self) -> bool:
+        """Whether it runs a part of a suite with the key `pytest`."""
+        return self.case_prefix is not None
+
+    @property
     def written(self) -> tuple[str, ...]:
         """The globs of the files that it has to write, and that we read once it has ended."""
         return tuple(glob for glob in self.results if glob != STDOUT)
@@ -207,11 +212,18 @@ class Override(NamedTuple):
     must_match: bool = False  # it is the job's own, and comes from no `defaults` or site
 
 
+class PytestSuite(NamedTuple):
+    """The key `pytest`."""
+
+    args: tuple[str, ...] = ()
+    split: bool = True
+
+
 class Generates(NamedTuple):
     """All that is needed to make the jobs that a job adds, so that `resume` reads no job file or site."""
 
-    file: str  # the job file that it writes; empty if it lists CTest's tests on its stdout
-    # For a file, what a job with no keys would get on each executor. For CTest, what the tests start from.
+    file: str  # the job file that it writes; empty if it lists a suite's tests on its stdout
+    # For a file, what a job with no keys would get on each executor. For a suite, what tests start from.
     plans: tuple[Plan, ...]
     executors: tuple[str, ...] = ()  # the default for the file's `executor`
     forced: tuple[str, ...] = ()  # the keys that the command line set, which the file cannot change
@@ -232,6 +244,8 @@ class Generates(NamedTuple):
     overrides: tuple[Override, ...] = ()
     per_node: bool = False  # It runs nothing, and adds a copy of itself for each node.
     folder: str = ""  # of the included file that defines it, from which its file's paths start
+    pytest: PytestSuite | None = None
+    only_failed: bool = False  # `--failed` may leave out those of its tests that have passed
 
 
 class JobSpec(NamedTuple):

@@ -61,7 +61,7 @@ def _command(job: JobState, attempt: Attempt, files: str) -> Iterator[Clue]:
     from executors.report.failing_command import failing_command
 
     plan, verdict, generates = job.spec.plans[attempt.plan], attempt.verdict, job.spec.generates
-    ours = plan.expect.ctest or (generates and not generates.file)  # The text is not the user's.
+    ours = plan.expect.ctest or plan.runs_pytest or (generates and not generates.file)  # not the user's text
     if verdict and not ours and (attempt.state is State.FAILED or verdict.reason in _IN_ITS_TEXT):
         key = "its script" if plan.from_script else "`run`"
         yield Clue(*failing_command(job.spec.run, _text(files + COMMAND, 4000), verdict, key))

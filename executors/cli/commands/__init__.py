@@ -15,6 +15,7 @@ COMMANDS = {
     "run": "run a file's jobs; `runjobs FILE` is short for this",
     "exec": "run one command or batch script, in place of srun or sbatch --wait",
     "ctest": "run a CMake build folder's tests, with ctest's own verdicts",
+    "pytest": "run an unchanged pytest suite, with pytest's own verdicts",
     "check": "check a job file, and submit nothing",
     "status": "show a run's jobs",
     "logs": "print a job's output",

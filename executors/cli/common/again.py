@@ -105,8 +105,16 @@ def not_passed(run: Run) -> list[JobSpec]:
             brings=kept(number(spec.brings)),
             may_skip=spec.may_skip or spec.name in parts,
         )
-        for spec in (job.spec for job in run.jobs if job.name in again)
+        for spec in (_without_passed_cases(job) for job in run.jobs if job.name in again)
     ]
+
+
+def _without_passed_cases(job: JobState) -> JobSpec:
+    if job.state is State.PASSED or not (job.plan.runs_pytest and job.last):
+        return job.spec
+    from executors.pytest_suite import parts  # Most runs never need it.
+
+    return parts.not_passed(job.spec, job.last.cases)
 
 
 def _still_seeking(spec: JobSpec, run: Run) -> JobSpec:

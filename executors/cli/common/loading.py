@@ -77,5 +77,5 @@ def notes_on_generating(jobs: Sequence[JobSpec]) -> Iterator[str]:
     if writers := [job.name for job in jobs if job.generates and job.generates.file]:
         yield f"{some(writers)}: the generated jobs are checked only once their file is written."
     if listers := [job.name for job in jobs if job.generates and not job.generates.file]:
-        advice = "for a folder that is built, `runjobs ctest DIR --dry-run` shows them"
+        advice = "`runjobs ctest DIR --dry-run` or `runjobs pytest --dry-run` shows them beforehand"
         yield f"{some(listers)}: the tests are listed only when the job is ready; {advice}."

@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Mapping
+from shlex import quote
 
 import anyio
 
@@ -18,7 +19,7 @@ from executors.config.source.problems import Problems
 from executors.config.source.tree import from_python
 from executors.model import references
 from executors.model.errors import ConfigError
-from executors.model.jobs import ExecutorSpec, JobSpec, RunSpec
+from executors.model.jobs import ExecutorSpec, JobSpec, Plan, RunSpec
 from executors.runner import naming
 from executors.runner.connections import logged_in
 from executors.schedulers import TYPES
@@ -45,6 +46,8 @@ class ListedSuite:
         given = layer_of_flags({key: getattr(args, key, None) for key in _KEYS})
         draft = read_draft(name, from_python(keys, "", 0), problems)
         [lister] = self._resolver.resolve_drafts([draft._replace(layer=draft.layer | given)], problems)
+        if lister.generates and lister.generates.pytest:
+            lister = _in_its_folder(lister, self._site.executors)
         self.lister = lister.generating(forced=tuple(given))
         self.output = anyio.run(_list, lister, self._site.executors[lister.plans[0].executor])
 
@@ -63,6 +66,27 @@ class ListedSuite:
         for note in tests.notes:
             complain(f"warning: {note}")
         return start(self._args, spec, jobs)
+
+
+def _in_its_folder(lister: JobSpec, executors: Mapping[str, ExecutorSpec]) -> JobSpec:
+    """Has pytest list the tests where they will start. Over SSH that is taken from the home folder."""
+    rule = lister.generates
+    assert rule and rule.pytest
+
+    def placed(plan: Plan) -> Plan:
+        if not executors[plan.executor].ssh or plan.cwd.startswith(("/", "~")):
+            return plan
+        return plan._replace(cwd=f"~/{plan.cwd}".rstrip("/"))
+
+    plans = tuple(map(placed, rule.plans))
+    if (cwd := plans[0].cwd) == "~" and not rule.pytest.args:
+        raise ConfigError(
+            "over SSH, name the suite's folder on that host after `--`; "
+            "to send this folder there, use a job file with `upload` and `pytest`"
+        )
+    folder = '"$HOME"' + quote(cwd[1:]) if cwd.partition("/")[0] == "~" else quote(cwd or ".")
+    first = lister.plans[0]._replace(setup=(f"cd {folder}", *lister.plans[0].setup))
+    return lister._replace(plans=(first,)).generating(plans=plans)
 
 
 async def _list(lister: JobSpec, executor: ExecutorSpec) -> bytes:

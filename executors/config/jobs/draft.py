@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from executors.config.jobs.scope import Scope
 
 _NOT_WITH_CTEST = tables.having(Trait.NOT_WITH_CTEST, keys.JOB)
+_NOT_WITH = {
+    "ctest": _NOT_WITH_CTEST,
+    "pytest": [key for key in _NOT_WITH_CTEST if key not in ("nodes", "tasks", "tasks_per_node")],
+}
 
 
 class Draft(NamedTuple):
@@ -58,6 +62,6 @@ def _check_together(draft: Draft, node: Node) -> None:
     layer = draft.layer
     if len(runs := [key for key in WHAT_IT_RUNS if key in layer]) > 1:
         raise node.error_here(f"job {shown(draft.name)} has both `{runs[0]}` and `{runs[1]}`; keep one")
-    for key in _NOT_WITH_CTEST if "ctest" in layer else ():
-        if key in layer:
-            raise layer[key].node.error("does not go with `ctest`, whose tests decide this for themselves")
+    for suite in _NOT_WITH.keys() & layer.keys():
+        for key in filter(layer.__contains__, _NOT_WITH[suite]):
+            raise layer[key].node.error(f"does not go with `{suite}`, whose tests decide this for themselves")

@@ -73,16 +73,21 @@ def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated
 
 
 def tests_of(job: JobSpec, output: bytes, prefix: str, allow_empty: bool = False) -> Generated:
-    """Makes the tests from what a `ctest` job printed. Raises ConfigError."""
+    """Makes the tests from what a `ctest` or `pytest` job printed. Raises ConfigError."""
     if job.unsupported and allow_empty:
         return Generated(notes=(f"no test can run: {job.unsupported}",))
     if job.unsupported:
         raise ConfigError(f"no test can run: {job.unsupported}")
     assert job.generates
-    rule, given = job.generates, arguments.read(job.generates.ctest_args)
+    rule, matching = job.generates, Matching(job.generates.overrides)
     with Node("", "", 0).blamed():
-        suite = Suite(listing.read(output, given.config, allow_empty), given, rule)
-    matching = Matching(rule.overrides)
+        if rule.pytest:
+            from executors.pytest_suite import jobs as of_pytest
+
+            suite: Suite | of_pytest.Suite = of_pytest.Suite(output, allow_empty)
+        else:
+            given = arguments.read(rule.ctest_args)
+            suite = Suite(listing.read(output, given.config, allow_empty), given, rule)
     jobs = suite.jobs(job, prefix, matching.of)
     for cycle in cycles(jobs):
         raise ConfigError(f"tests depend on each other in a cycle: {' -> '.join(map(shown, cycle[:8]))}")

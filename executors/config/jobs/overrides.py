@@ -56,12 +56,12 @@ class Matching:
         self._unmatched = dict.fromkeys(overrides)
         self._names: list[str] = []
 
-    def of(self, name: str, cell: tuple[tuple[str, str], ...] = ()) -> tuple[Override, ...]:
-        """`name` lacks the prefix of the job that made the test."""
+    def of(self, name: str, cell: tuple[tuple[str, str], ...] = (), also: str = "") -> tuple[Override, ...]:
+        """`name` lacks the prefix of the job that made the test. A glob may match `also` in its place."""
         if not self._tests:
             return ()
-        job = JobSpec(name, "", variables=cell)
-        found = tuple(each for each, matches in self._tests if matches(job))
+        jobs = [JobSpec(each, "", variables=cell) for each in filter(None, (name, also))]
+        found = tuple(each for each, matches in self._tests if any(map(matches, jobs)))
         for each in found:
             self._unmatched.pop(each, None)
         self._names.append(name)

@@ -85,6 +85,7 @@ class JobPlanner:
 
     def __init__(self, job: Layer, planner: Planner, requirements: Requirements) -> None:
         self._job = job
+        self._suite = next(filter(job.__contains__, ("ctest", "pytest")), "")
         self._all = planner
         self._site = planner.site
         self._requirements = requirements
@@ -136,12 +137,16 @@ class JobPlanner:
         spec = labelled(JobSpec(**{"name": "", "run": "", "plans": plans, **fields}), matching)
         if "ctest" in job:
             spec = _listing_tests(spec, *filled(job["ctest"].value, variables))
+        elif "pytest" in job:
+            from executors.pytest_suite.jobs import lister  # Most runs never need it.
+
+            spec = lister(spec, filled(job["pytest"].value, variables))
         elif "generates" in job:
             rule = self._generates(variables, names)
             spec = spec._replace(generates=rule, plans=tuple(self._locking(rule.file, p) for p in plans))
         scope = self._all.scope
         asking = tables.strongest([*scope.defaults, job]) if scope else job
-        if "ctest" not in job and any(plan.written or plan.compare for plan in plans):
+        if not self._suite and any(plan.written or plan.compare for plan in plans):
             spec = spec._replace(plans=tuple(map(self._locking_written, spec.plans)))
         mistake = "" if self._named else self._all.login_node.mistake(first, asking, script)
         spec, too_large = self._within_limits(spec)
@@ -188,9 +193,11 @@ class JobPlanner:
             for is_own, entries in ((False, shared), (True, own))
             for entry in entries
         )
-        for entry in own if "ctest" in self._job else ():
+        for entry in own if self._suite else ():
             for key in _DECIDED_BY_CTEST.intersection(entry.value):
-                raise entry.value[key].node.error("does not go with `ctest`, whose tests decide this")
+                raise entry.value[key].node.error(
+                    f"does not go with `{self._suite}`, whose tests decide this"
+                )
         if not rule.file:
             overrides.check(found, rule.plans, rule.offers)
         return spec.generating(overrides=found)

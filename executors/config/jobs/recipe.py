@@ -39,7 +39,7 @@ class Recipe:
         self.scheduler = scheduler
         self.settings = tables.strongest(layers)
         self._path, self._text = (script.path, script.text) if script and script.path else ("", "")
-        self._is_suite = "ctest" in job
+        self._is_suite = "ctest" in job or "pytest" in job
         counting = [
             (key, layer[key])
             for layer in reversed(layers)

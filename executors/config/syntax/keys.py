@@ -98,6 +98,9 @@ class OwnKeys(TypedDict, total=False):
     run: Annotated[Text, values.SHELL_TEXT, "Shell text. Matrix values are its variables.", _RUNS | _LITERAL]
     script: Annotated[Path, PATH, "In place of run: a batch script, whose directive lines count.", _RUNS]
     ctest: Annotated[Path | Keys, records.CTEST, "In place of run: the tests of a CMake build folder.", _RUNS]
+    pytest: Annotated[
+        Items | Keys, records.PYTEST, "In place of run: pytest's arguments, for a suite.", _RUNS
+    ]
     generates: Annotated[Path, PATH, "A job file that this job writes. Its jobs join the run.", _NO_CTEST]
     args: Annotated[Items, words.ARGS, "Arguments, which the script or text finds in $1, $2...", _NO_CTEST]
     description: Annotated[Text, _DESCRIPTION, "What it checks, for `runjobs list` and the reports."]

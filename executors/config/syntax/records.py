@@ -10,7 +10,7 @@ from executors.config.syntax import values, words
 from executors.config.syntax.tables import Key, record
 from executors.config.syntax.values import LOCAL_PATH, PATH, WORD, Kind, duration, many, or_none, whole
 from executors.model.evidence import IN_JOB_DIR
-from executors.model.jobs import AllocationSpec, Compare, Expect, Metric, Pack, Ssh
+from executors.model.jobs import AllocationSpec, Compare, Expect, Metric, Pack, PytestSuite, Ssh
 from executors.model.numbers import figure, read_number
 from executors.model.offers import Limits
 
@@ -57,6 +57,12 @@ _CTEST = {
     "args": Key(words.ARGS, "Arguments for ctest, such as [-L, unit, -C, Release]."),
 }
 CTEST = record(_CTEST, _ctest, "dir: build", needs="dir", short=True)
+
+_PYTEST = {
+    "args": Key(words.ARGS, "Arguments for pytest, such as [tests, -m, not slow]."),
+    "split": Key(values.FLAG, "Split a file that took long before among several jobs. Default true."),
+}
+PYTEST = record(_PYTEST, PytestSuite, "args: [tests]", needs="args", short=True)
 
 
 def _ssh(host: tuple[str, ...], **keys: Any) -> Ssh:

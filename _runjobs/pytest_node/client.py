@@ -1,0 +1,89 @@
+"""Has a warm server run the job, which spares it the import of pytest and its plug-ins.
+
+It takes the wrapper's process id and the command that starts a server. The job is on descriptor 3,
+and the server's program on 4. It exits with the job's code, or with 199 if no server took the job. Every job
+starts this, so it imports next to nothing.
+"""
+
+import _socket
+import marshal
+import os
+import sys
+from binascii import crc32
+
+NOT_TAKEN = 199
+
+
+def is_the_jobs_own(name: str, value: str) -> bool:
+    """Tells whether this variable only says which of the run's jobs this is."""
+    ours = (os.environ["RUNJOBS_JOB"], os.environ.get("RUNJOBS_HOSTFILE"))
+    return name.startswith("RUNJOBS_") or value in ours
+
+
+def circumstances() -> bytes:
+    """Jobs share a server only if their processes would be alike in all of this."""
+    variables = sorted(pair for pair in os.environ.items() if not is_the_jobs_own(*pair))
+    found: list[object] = [
+        os.environ["RUNJOBS_RUN_DIR"],
+        sys.executable,
+        sys.argv[2:],
+        os.getcwd(),
+        variables,
+    ]
+    found += [os.sched_getaffinity(0), os.readlink("/proc/self/ns/mnt")]
+    for path in filter(os.path.exists, ("/proc/self/cgroup", "/proc/self/limits")):
+        with open(path, "rb") as file:
+            found.append(file.read())
+    return ascii(found).encode()
+
+
+def start_server(address: str) -> None:
+    """Does nothing if another job was first. The server must not count as a process of this job."""
+    listener = _socket.socket(_socket.AF_UNIX)
+    try:
+        listener.bind(address)
+    except OSError:
+        return
+    listener.listen(128)
+    if not os.fork():
+        try:
+            os.setpgid(0, os.getpgid(int(sys.argv[1])))  # The wrapper spares its own process group.
+            if not os.fork():
+                os.dup2(listener.fileno(), 3)
+                for descriptor in (0, 1, 2):
+                    os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+                variables = {name: value for name, value in os.environ.items() if name != "RUNJOBS_ID"}
+                os.execvpe(sys.argv[2], sys.argv[2:], variables)
+        finally:
+            os._exit(0)
+    listener.close()
+    os.wait()
+
+
+def hand_over() -> _socket.socket:
+    key = circumstances()
+    address = f"\0runjobs-pytest-{os.getuid()}-{crc32(key)}"
+    with open(3, "rb", closefd=False) as file:
+        own = {name: value for name, value in os.environ.items() if is_the_jobs_own(name, value)}
+        request = marshal.dumps((key, own, file.read()))
+    server = _socket.socket(_socket.AF_UNIX)
+    if server.connect_ex(address):
+        start_server(address)
+        server.connect(address)
+    peer = server.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+    if int.from_bytes(peer[4:8], sys.byteorder) != os.geteuid():
+        raise PermissionError
+    streams = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in (1, 2))
+    server.sendmsg([len(request).to_bytes(8, "big")], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)])
+    server.sendall(request)
+    if not server.recv(1):
+        raise ConnectionError
+    return server
+
+
+if __name__ == "__main__":
+    try:
+        connection = hand_over()
+    except OSError:
+        os._exit(NOT_TAKEN)
+    os._exit((connection.recv(1) or b"\1")[0])

@@ -1,0 +1,71 @@
+"""Waits inside pytest's start, before any conftest.py is loaded, and forks for each job of client.py."""
+
+import array
+import gc
+import json
+import marshal
+import os
+import select
+import socket
+import struct
+import time
+from contextlib import suppress
+from typing import Any
+
+from . import sessions
+
+IDLE_SECONDS = 1.0
+
+
+def next_job() -> "tuple[socket.socket, Any]":
+    """Returns only in a fork, which has the job's streams and variables. It gives the client and the job.
+
+    The server ends when it has taken all of the suite's jobs, or has had none for a moment.
+    """
+    listener = socket.socket(socket.AF_UNIX, fileno=3)
+    can_fork = len(os.listdir("/proc/self/task")) == 1  # A plug-in's threads would be missing in a fork.
+    sessions.prepare_to_adopt()
+    if hasattr(gc, "freeze"):
+        gc.freeze()  # Otherwise each fork would copy every object when it collects garbage.
+    first, taken, busy = None, 0, time.monotonic()
+    while time.monotonic() - busy < IDLE_SECONDS:
+        with suppress(ChildProcessError):
+            os.waitpid(-1, os.WNOHANG)
+            busy = time.monotonic()
+        if not select.select([listener], [], [], 0.2)[0]:
+            continue
+        client, streams = listener.accept()[0], array.array("i")
+        with suppress(OSError, EOFError, ValueError):
+            key, variables, text = _request(client, streams)
+            job, first = json.loads(text), first or key
+            taken, busy = taken + 1, time.monotonic()
+            if can_fork and key == first and not os.fork():
+                listener.close()
+                _become_the_job(streams, variables)
+                return client, job
+            if taken >= job["jobs"]:
+                break
+        client.close()
+        for descriptor in streams:
+            os.close(descriptor)
+    os._exit(0)
+
+
+def _request(client: socket.socket, streams: "array.array[int]") -> Any:
+    _, user, _ = struct.unpack("3I", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    if user != os.geteuid():
+        raise PermissionError
+    length, extras, _, _ = client.recvmsg(8, socket.CMSG_SPACE(8))
+    streams.frombytes(b"".join(data for _, _, data in extras))
+    with client.makefile("rb") as file:
+        return marshal.loads(file.read(int.from_bytes(length, "big")))
+
+
+def _become_the_job(streams: "array.array[int]", variables: "dict[str, str]") -> None:
+    os.setsid()
+    for target, descriptor in enumerate(streams, 1):
+        os.dup2(descriptor, target)
+        os.close(descriptor)
+    for name in [name for name in os.environ if name.startswith("RUNJOBS_")]:
+        del os.environ[name]
+    os.environ.update(variables)

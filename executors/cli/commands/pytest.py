@@ -1,0 +1,31 @@
+"""Runs an unchanged pytest suite as jobs, one for each file, with pytest's own verdict for each test.
+What follows `--` is for pytest.
+
+examples:
+  runjobs pytest
+  runjobs pytest --executor slurm --allocation nodes=2,time=1h --junit report.xml -- tests -m 'not slow'
+  runjobs pytest --tasks 4 --time 5m
+"""
+
+import argparse
+
+from executors.cli.common import suites
+from executors.cli.common.flags import flag
+from executors.pytest_suite import jobs
+
+USAGE = "%(prog)s [options] [-- PYTEST_ARGS]"
+DEFAULTS: dict[str, object] = {"after_dashes": []}
+FLAGS = (
+    flag("--tasks N", "run each job as N ranks of pytest, under the site's launcher"),
+    flag("--no-split", "never split a long file among several jobs"),
+    *suites.FLAGS,
+)
+
+
+def main(args: argparse.Namespace) -> int:
+    key = {"args": args.after_dashes, "split": not args.no_split}
+    suite = suites.ListedSuite(args, "pytest", {"pytest": key})
+    options = jobs.read(suite.output)["options"]
+    args.junit = args.junit or options["xmlpath"]
+    spec = suite.spec()
+    return suite.run(spec._replace(fail_fast=spec.fail_fast or options["maxfail"] == 1))

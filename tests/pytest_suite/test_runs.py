@@ -1,0 +1,96 @@
+"""`runjobs pytest` and the key `pytest`, on this machine."""
+
+import pytest
+
+from executors.testing.project import eventually, output
+from tests.pytest_suite.suites import cases, run, states, suites_python, write  # noqa: F401
+
+TWO = "def test_a(): ran()\ndef test_b(): ran()\n"
+
+
+def test_a_crash_or_a_hang_fails_alone(project):
+    files = {
+        "test_ends.py": """
+            def test_before(): ran()
+            def test_crashes(): crash()
+            def test_exits(): os._exit(0)
+            def test_quits(): pytest.exit("enough", 0)
+            def test_after(): ran()
+            """,
+        "test_hangs.py": "def test_hangs(): time.sleep(600)\ndef test_after(): ran()",
+        "test_import.py": "crash()",
+        "test_late.py": "import atexit\ndef test_a(): atexit.register(crash)",
+    }
+    write(project.folder, files)
+    overrides = {"*::test_hangs": {"time": "0.3s"}}
+    project.jobs({"t": {"pytest": [], "overrides": overrides}})
+    jobs = project.run(code=1)
+    failed = {name: case["detail"] for name, case in cases(jobs).items() if case["state"] != "passed"}
+    assert failed == {
+        "test_ends.py::test_crashes": "pytest crashed: it was killed by SIGKILL",
+        "test_ends.py::test_exits": "pytest crashed: it exited with 0",
+        "test_ends.py::test_quits": "pytest ended: _pytest.outcomes.Exit: enough",
+        "test_hangs.py::test_hangs": "pytest reached the time limit of 0.3s",
+        "test_import.py": "before the file's tests could start, pytest crashed: it was killed by SIGKILL",
+        "test_late.py": "after its tests, pytest was killed by SIGKILL",
+    }
+    ran = ["test_ends.py::test_after", "test_ends.py::test_before", "test_hangs.py::test_after"]
+    assert project.ran() == ran
+    assert "in test_hangs" in output(jobs["t/test_hangs.py (part 2)"], "stderr")
+
+
+def test_the_jobs_keys_reach_the_tests_and_what_they_leave_is_ended(project):
+    text = """
+        import subprocess
+        def test_a():
+            assert (os.environ["A"], os.environ["B"], os.environ["RUNJOBS_JOB"]) == ("1", "2", "t/test_a.py")
+            with open(os.environ["SHARED"] + "/pid", "w") as file:
+                print(subprocess.Popen(["sleep", "600"], start_new_session=True).pid, file=file)
+        def test_left_out(): assert 0
+        """
+    write(project.folder / "sub", {"test_a.py": text, "test_b.py": "def test_b(): pytest.skip()"})
+    suite = {"pytest": "-k 'not left'", "cwd": "sub", "env": {"A": "1"}, "setup": "export B=2"}
+    project.jobs({"t": suite, "next": {"needs": "t", "run": "true"}})
+    jobs = project.run()
+    assert states(jobs) == {"test_a.py::test_a": "passed", "test_b.py::test_b": "skipped"}
+    assert jobs["next"]["state"] == "passed"
+    pid = (project.shared / "pid").read_text().strip()
+    eventually(lambda: not (project.folder / "/proc" / pid).exists(), "the test's child has gone")
+
+
+def test_rerun_takes_the_cases_that_failed(project):
+    write(project.folder, {"test_a.py": TWO + "def test_c(): ran(); assert os.path.exists('fixed')"})
+    run(project, args=["--junitxml=own.xml"], code=1)
+    assert "test_c" in (project.folder / "own.xml").read_text()
+    (project.folder / "fixed").touch()
+    assert states(project.run("rerun", "--failed")) == {"test_a.py::test_c": "passed"}
+    assert len(project.ran()) == 4
+
+
+def test_a_killed_runner_is_resumed(project):
+    held = "def test_a():\n    ran()\n    while not os.path.exists('shared/go'): time.sleep(0.05)"
+    write(project.folder, {"test_a.py": held, "test_b.py": TWO})
+    project.kill_runner(1, "pytest", "--max-jobs", "1")
+    project.release()
+    assert list(states(project.run("resume")).values()) == ["passed"] * 3
+    assert len(project.ran()) == 3
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        (["-k", "nothing"], "pytest finds no tests"),
+        (["--no-such-flag"], "unrecognized arguments: --no-such-flag"),
+        (["missing.py"], "not found: missing.py"),
+        (["--collect-only"], "use --dry-run"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_job(project, args, said):
+    write(project.folder, {"test_a.py": TWO})
+    assert said in project.command("pytest", "--", *args, code=2).stderr
+    assert not (project.folder / ".runjobs").exists()
+
+
+def test_a_key_that_pytest_decides_is_refused(project):
+    project.jobs({"t": {"pytest": "tests", "expect": {"returncode": 1}}})
+    assert "does not go with `pytest`" in project.command("check", "jobs.yaml", code=2).stderr
