@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from executors.model.errors import RunjobsError as RunjobsError
     from executors.model.states import Reason as Reason
     from executors.model.states import State as State
+    from executors.runner.blocking import BlockingHandle as BlockingHandle
+    from executors.runner.blocking import BlockingRunner as BlockingRunner
     from executors.runner.library import Handle as Handle
     from executors.runner.library import Runner as Runner
+    from executors.runner.library import preview as preview
     from executors.runner.library import run as run
     from executors.runner.results import Attempt as Attempt
     from executors.runner.results import Event as Event
@@ -30,6 +33,9 @@ _HOMES = {
     "Runner": "runner.library",
     "Handle": "runner.library",
     "run": "runner.library",
+    "preview": "runner.library",
+    "BlockingRunner": "runner.blocking",
+    "BlockingHandle": "runner.blocking",
     "Result": "runner.results",
     "Results": "runner.results",
     "Attempt": "runner.results",

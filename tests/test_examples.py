@@ -331,8 +331,9 @@ def unmentioned(names, text):
 def test_the_library_is_documented():
     page = "docs/library.md"
     options = {*inspect.signature(executors.run).parameters, *inspect.signature(executors.Runner).parameters}
-    options |= executors.runner.library.RunOptions.__annotations__.keys()
+    options |= executors.runner.library.WholeRunOptions.__annotations__.keys()
     members = [name for name in vars(executors.Runner) if not name.startswith("_")]
+    assert members == [name for name in members if hasattr(executors.BlockingRunner, name)]
     assert unmentioned([*executors.__all__, *(options - {"options"}), *members], read(page)) == []
     for kind in (executors.Result, executors.Attempt, executors.Event):
         assert (

@@ -8,9 +8,9 @@ from executors.config.source.tree import Node
 from executors.config.syntax import keys, tables
 from executors.config.syntax.tables import Key, Layer, Setting
 from executors.config.syntax.values import FLAG, TEXT, WORD, duration, many
-from executors.config.syntax.variables import VAR_OPTION
+from executors.config.syntax.variables import VAR_OPTION, one_or_many
 from executors.model.evidence import ON_THEIR_HOST
-from executors.model.jobs import AllocationSpec
+from executors.model.jobs import AllocationSpec, JobOptions
 
 
 def _baselines_folder(text: str) -> str:
@@ -54,6 +54,24 @@ class Options(NamedTuple):
             if value is not None
         }
 
+    def stored(self, site: str) -> JobOptions:
+        alike = JobOptions(**{name: getattr(self, name) for name in _STORED})
+        return alike._replace(
+            site=site,
+            allocation=self.allocation or None,
+            lifts_allocations=self.allocation is False,
+            var=tuple((name, (value,) if isinstance(value, str) else value) for name, value in self.var),
+        )
+
+    @classmethod
+    def recalled(cls, stored: JobOptions) -> "Options":
+        return cls(**{name: getattr(stored, name) for name in _STORED})._replace(
+            allocation=False if stored.lifts_allocations else stored.allocation,
+            var=tuple((name, one_or_many(texts)) for name, texts in stored.var),
+        )
+
+
+_STORED = [name for name in JobOptions._fields if name in Options._fields]
 
 _TABLE = {
     name: keys.SITE_DEFAULTS.get(name) or Key(annotation.__metadata__[0], "")

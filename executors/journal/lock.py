@@ -1,4 +1,4 @@
-"""Gives one process the right to write a run's journal, and lets others ask that process to cancel or let go."""
+"""Gives one process the right to write a run's journal. Others may ask it to cancel, or to let go."""
 
 import errno
 import fcntl

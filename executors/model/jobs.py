@@ -341,6 +341,20 @@ class Origin(NamedTuple):
     site_file: str = ""  # its path, unless the site's name alone finds it
 
 
+class JobOptions(NamedTuple):
+    """The options of a run that shape its jobs. They hold also for those that a later program adds."""
+
+    site: str | None = None  # the site file's path, or the name that stands for none
+    executor: tuple[str, ...] | None = None
+    account: str | None = None
+    max_pend_time: float | None = None
+    retries: int | None = None
+    stacks: bool | None = None
+    allocation: AllocationSpec | None = None
+    lifts_allocations: bool = False
+    var: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+
 class RunSpec(NamedTuple):
     """Everything about a run but its jobs. With them, it is all that `resume` needs."""
 
@@ -366,3 +380,4 @@ class RunSpec(NamedTuple):
     allow_empty: bool = False
     passed_before: bool = False  # `--failed` has left out a chosen job, because it is known to have passed
     baselines: str = ""  # the folder that --baselines names; see baselines.py
+    options: JobOptions = JobOptions()

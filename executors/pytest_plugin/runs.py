@@ -13,6 +13,7 @@ from executors.journal.reader import RUNS
 from executors.journal.replay import JobState
 from executors.model.jobs import JobSpec
 from executors.runner import library, naming
+from executors.runner.driver import Driver
 from executors.runner.live import Live
 from executors.runner.results import Result, result_with_generated
 from executors.schedulers import TYPES
@@ -41,7 +42,7 @@ class PluginRun:
         executors = self._site.executors.values()
         spec = naming.new_spec(name, self._site, options, executors, base=self.base, path=str(self.root))
         folder = self.root / RUNS / f"{spec.id}-{self._label}"
-        return Live(spec._replace(upload=self._upload, reports=reports), str(folder))
+        return Live(Driver.create(spec._replace(upload=self._upload, reports=reports), str(folder)))
 
     def resolver(self, options: dict[str, Any]) -> config.Resolver:
         """The run's own options outrank these."""

@@ -1,4 +1,4 @@
-"""Offers a run to a program, as `Runner` and `run`. They do not print, exit or change directory."""
+"""Offers a run to a program, as `Runner`, `run` and `preview`. They never print or exit."""
 
 import os
 import reprlib
@@ -15,24 +15,28 @@ from executors.config import Job
 from executors.config.source.tree import from_python
 from executors.config.syntax.keys import JOB_FILE
 from executors.config.syntax.values import any_text
-from executors.journal.replay import JobState
+from executors.journal.replay import JobState, Run
 from executors.model.errors import ConfigError, RunjobsError
+from executors.model.jobs import JobSpec, RunSpec
+from executors.model.states import State
 from executors.report import stale
 from executors.report.files import KINDS, obstacle
 from executors.runner import naming
+from executors.runner.detaching import take_up
+from executors.runner.driver import Driver
 from executors.runner.live import Live
 from executors.runner.reporting import Report
-from executors.runner.results import Event, Result, Results, result_of
+from executors.runner.results import Attempt, Event, Result, Results, attempts_of, result_of
 from executors.schedulers import TYPES
 
 _Duration = str | float | timedelta
-_Path = str | os.PathLike[str]
+AnyPath = str | os.PathLike[str]
 
 
 class RunOptions(TypedDict, total=False):
     """These have the meanings of the command's flags."""
 
-    site: _Path | None
+    site: AnyPath | None
     executor: str | Sequence[str] | None
     account: str | None
     allocation: str | Mapping[str, object] | None
@@ -46,12 +50,12 @@ class RunOptions(TypedDict, total=False):
     allow_empty: bool
     deadline: _Duration | None
     supersede: str | None
-    history: _Path | None
-    baselines: _Path | None
+    history: AnyPath | None
+    baselines: AnyPath | None
     name: str | None
-    json: _Path | None
-    junit: _Path | None
-    html: _Path | None
+    json: AnyPath | None
+    junit: AnyPath | None
+    html: AnyPath | None
 
 
 class Handle:
@@ -61,6 +65,15 @@ class Handle:
         self.name = job.name
         self._live = live
         self._job = job
+
+    @property
+    def state(self) -> State:
+        return self._job.state
+
+    @property
+    def attempts(self) -> tuple[Attempt, ...]:
+        """These are its attempts as they are now, oldest first."""
+        return attempts_of(self._live.run, self._job)
 
     def __await__(self) -> Generator[Any, None, Result]:
         return self._live.result(self._job).__await__()
@@ -84,17 +97,30 @@ class Runner:
     def __init__(
         self,
         *,
-        run_dir: _Path | None = None,
-        upload: _Path | Iterable[_Path] = (),
+        run_dir: AnyPath | None = None,
+        upload: AnyPath | Iterable[AnyPath] = (),
         **options: Unpack[RunOptions],
     ) -> None:
         chosen, reports = read_options(options)
         site = config.load_site(chosen, TYPES)
-        self._resolver = config.Resolver(site, chosen, TYPES, os.getcwd())
         spec = naming.new_spec(chosen.name or "run", site, chosen, site.executors.values())
-        self._spec = spec._replace(upload=globs(upload), reports=reports)
-        self._folder = naming.folder_for(self._spec, _path("run_dir", run_dir))
+        spec = spec._replace(upload=globs(upload), reports=reports)
+        resolver = config.Resolver(site, chosen, TYPES, os.getcwd())
+        self._prepare(naming.folder_for(spec, _path("run_dir", run_dir)), spec, resolver)
+
+    @classmethod
+    def attach(cls, run_dir: AnyPath) -> Self:
+        """Its `async with` takes up a run that was detached, has ended, or has lost its program."""
+        self = cls.__new__(cls)
+        self._prepare(os.path.abspath(os.path.expanduser(_text("run_dir", run_dir))), None, None)
+        return self
+
+    def _prepare(self, folder: str, spec: RunSpec | None, resolver: config.Resolver | None) -> None:
+        self._folder = folder
+        self._spec = spec
+        self._resolver = resolver
         self._live: Live | None = None
+        self._handles: list[Handle] = []
 
     @property
     def run_dir(self) -> Path:
@@ -106,10 +132,18 @@ class Runner:
         run = self._live.run if self._live else None
         return None if run is None or run.ended is None else run.exit_code
 
+    @property
+    def handles(self) -> dict[str, Handle]:
+        """Has every job of the run by name, those that were generated too."""
+        return {handle.name: handle for handle in self._all_handles()} if self._live else {}
+
     async def __aenter__(self) -> Self:
         if self._live:
             raise RunjobsError("a Runner is entered once; make a new one for a new run")
-        self._live = Live(self._spec, self._folder)
+        driver = Driver.create(self._spec, self._folder) if self._spec else await take_up(self._folder)
+        self._live = Live(driver)
+        if not self._spec:
+            driver.take_over()
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
@@ -126,45 +160,61 @@ class Runner:
         """Returns a handle for each job or matrix cell. They may need each other, and earlier jobs."""
         live = self._entered()
         live.check_open()
-        return [Handle(live, job) for job in live.add(self._resolver.resolve(job_list(jobs)))]
+        self._resolver = self._resolver or _resolver_for(live.run)
+        added = live.add(self._resolver.resolve(job_list(jobs)))
+        handles = self._all_handles()
+        return [handles[job.number] for job in added]
+
+    async def cancel(self, handles: Iterable[Handle]) -> None:
+        """Cancels these jobs together, and does not wait for them to end."""
+        live = self._entered()
+        live.cancel([live.run.by_name[handle.name] for handle in handles])
 
     def events(self, *, until_closed: bool = False) -> AsyncIterator[Event]:
         """Yields each change from now on, until all submitted jobs have ended or the block is left."""
-        return self._entered().events(until_closed)
+        return self._entered().subscribe(until_closed).read()
+
+    async def detach(self) -> None:
+        """Hands the run to a process in the background. Leaving the block then neither waits nor cancels."""
+        await self._entered().detach()
 
     def _entered(self) -> Live:
         if self._live is None:
             raise RunjobsError("use the Runner in an `async with` block")
         return self._live
 
+    def _all_handles(self) -> list[Handle]:
+        live = self._entered()
+        self._handles += (Handle(live, job) for job in live.run.jobs[len(self._handles) :])
+        return self._handles
 
-def run(
-    jobs: Iterable[Job] | Job | _Path,
-    *,
-    run_dir: _Path | None = None,
-    upload: _Path | Iterable[_Path] = (),
-    only: str | Sequence[str] = (),
-    tag: str | Sequence[str] = (),
-    exclude: str | Sequence[str] = (),
-    exclude_tag: str | Sequence[str] = (),
-    **options: Unpack[RunOptions],
-) -> Results:
+
+def _resolver_for(run: Run) -> config.Resolver:
+    """Reads further jobs with the options of the program that began the run."""
+    chosen = config.Options.recalled(run.spec.options)
+    site = config.load_site(chosen, TYPES).with_only(run.spec.executors)
+    resolver = config.Resolver(site, chosen, TYPES, run.spec.base)
+    resolver.know([job.spec for job in run.jobs if job.number not in run.generator])
+    return resolver
+
+
+class WholeRunOptions(RunOptions, total=False):
+    """`run` and `preview` know all of their jobs, and so can also choose among them."""
+
+    run_dir: AnyPath | None
+    upload: AnyPath | Iterable[AnyPath]
+    only: str | Sequence[str]
+    tag: str | Sequence[str]
+    exclude: str | Sequence[str]
+    exclude_tag: str | Sequence[str]
+
+
+def run(jobs: Iterable[Job] | Job | AnyPath, **options: Unpack[WholeRunOptions]) -> Results:
     """Runs jobs, or a job file, to the end. The results are by name, in the jobs' order."""
-    chosen, reports = read_options(options, only=only, tag=tag, exclude=exclude, exclude_tag=exclude_tag)
-    if isinstance(jobs, str | os.PathLike):
-        file = _text("the job file", jobs)
-        workflow = config.load_file(file, chosen, TYPES)
-        spec, specs = naming.spec_for(file, workflow, chosen), workflow.jobs
-    else:
-        site = config.load_site(chosen, TYPES)
-        resolver = config.Resolver(site, chosen, TYPES, os.getcwd())
-        specs = config.select(resolver.resolve(job_list(jobs), are_all=True), chosen)
-        spec = naming.new_spec(chosen.name or "run", site, chosen, resolver.executors, specs)
-    spec = spec._replace(upload=(*spec.upload, *globs(upload)), reports=reports)
-    folder = naming.folder_for(spec, _path("run_dir", run_dir))
+    spec, folder, specs = _whole_run(jobs, dict(options))
 
     async def work() -> Results:
-        live = Live(spec, folder)
+        live = Live(Driver.create(spec, folder))
         live.add(specs)
         await live.leave(cancel=False)
         ended = live.run
@@ -178,6 +228,32 @@ def run(
     # A KeyboardInterrupt here cancels `work`, and waits while it cancels the jobs.
     with anyio.from_thread.start_blocking_portal() as portal:
         return portal.call(work)
+
+
+def preview(jobs: Iterable[Job] | Job | AnyPath, **options: Unpack[WholeRunOptions]) -> str:
+    """Gives what `--dry-run` prints for the same arguments as `run`. It submits and writes nothing."""
+    from executors.runner.preview import lines
+
+    without_reports = {name: value for name, value in options.items() if name not in KINDS}
+    return "".join(f"{line}\n" for line in lines(*_whole_run(jobs, without_reports)))
+
+
+def _whole_run(jobs: object, options: dict[str, Any]) -> tuple[RunSpec, str, Sequence[JobSpec]]:
+    """Returns the run, its folder and its jobs."""
+    run_dir, upload = options.pop("run_dir", None), options.pop("upload", ())
+    choice = {name: options.pop(name, ()) for name in ("only", "tag", "exclude", "exclude_tag")}
+    chosen, reports = read_options(options, **choice)
+    if isinstance(jobs, str | os.PathLike):
+        file = _text("the job file", jobs)
+        workflow = config.load_file(file, chosen, TYPES)
+        spec, specs = naming.spec_for(file, workflow, chosen), workflow.jobs
+    else:
+        site = config.load_site(chosen, TYPES)
+        resolver = config.Resolver(site, chosen, TYPES, os.getcwd())
+        specs = config.select(resolver.resolve(job_list(jobs), are_all=True), chosen)
+        spec = naming.new_spec(chosen.name or "run", site, chosen, resolver.executors, specs)
+    spec = spec._replace(upload=(*spec.upload, *globs(upload)), reports=reports)
+    return spec, naming.folder_for(spec, _path("run_dir", run_dir)), specs
 
 
 def job_list(jobs: object) -> list[Job]:

@@ -1,8 +1,10 @@
 """Drives a run in the background of a program, for the library and the pytest plugin."""
 
 import asyncio
+import atexit
 import threading
-from collections.abc import AsyncIterator, Sequence
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from weakref import WeakSet
 
@@ -12,10 +14,11 @@ from executors.core.run import EXIT_AFTER_SIGNAL
 from executors.journal.replay import JobState
 from executors.model import events as ev
 from executors.model.errors import ConfigError, RunjobsError, StorageError
-from executors.model.jobs import JobSpec, RunSpec
+from executors.model.jobs import JobSpec
 from executors.model.states import Reason, Verdict
 from executors.report import stale
 from executors.runner import termination
+from executors.runner.detaching import carry_on_in_background
 from executors.runner.driver import Driver
 from executors.runner.results import Event, Result, events_of, result_of
 
@@ -24,12 +27,25 @@ _GUARD = "runjobs guard"
 _CHECK_EVERY = 0.2
 
 
-class _Feed:
+class Feed:
     """Holds the events that one reader has yet to take."""
 
-    def __init__(self) -> None:
-        self.events: list[Event] = []
+    def __init__(self, more_may_come: Callable[[], bool]) -> None:
+        self.events: deque[Event] = deque()
         self.changed = anyio.Event()
+        self._more_may_come = more_may_come
+
+    async def wait(self) -> None:
+        """Returns when there is an event, or when none will come."""
+        while not self.events and self._more_may_come():
+            self.changed = anyio.Event()
+            await self.changed.wait()
+
+    async def read(self) -> AsyncIterator[Event]:
+        await self.wait()
+        while self.events:
+            yield self.events.popleft()
+            await self.wait()
 
 
 class Live:
@@ -38,23 +54,26 @@ class Live:
     That task is asyncio's, since anyio has none that is outside the task group of the code that starts it.
     """
 
-    def __init__(self, spec: RunSpec, folder: str) -> None:
-        self._driver = Driver.create(spec, folder)
-        self.run = self._driver.run
-        for _, path in spec.reports:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self.run = driver.run
+        for _, path in self.run.spec.reports:
             stale.clear(path)
         self._driver.log.listeners.append(self._on_event)
         self._ends: dict[int, anyio.Event] = {}
-        self._feeds: WeakSet[_Feed] = WeakSet()
+        self._feeds: WeakSet[Feed] = WeakSet()
+        self._is_exiting = False
         self._ended, self._wake_guard = anyio.Event(), threading.Event()
         self._task = asyncio.create_task(self._work())
         self._task.add_done_callback(self._wake_all)
         self._guard = threading.Thread(target=self._stand_guard, name=_GUARD, daemon=False)
         try:
             termination.protect(self._driver)
+            atexit.register(self._wait_for_guard)
             self._guard.start()
         except (OSError, RuntimeError) as error:  # We are at the limit on open files, or on threads.
             self._task.cancel()
+            atexit.unregister(self._wait_for_guard)
             termination.release(self._driver)
             self._driver.close()
             self._driver.discard_if_empty()
@@ -62,7 +81,8 @@ class Live:
 
     async def _work(self) -> None:
         await self._driver.drive()
-        self._driver.conclude()
+        if not self._driver.released:
+            self._driver.conclude()
         termination.release(self._driver)
 
     @property
@@ -79,21 +99,39 @@ class Live:
             loop = self._task.get_loop()
             while not (self._wake_guard.wait(_CHECK_EVERY) or loop.is_closed()):
                 termination.check()
-                if not any(t.is_alive() for t in threading.enumerate() if not (t.daemon or t.name == _GUARD)):
+                others = (each for each in threading.enumerate() if not (each.daemon or each.name == _GUARD))
+                if self._is_exiting or not any(each.is_alive() for each in others):
+                    self._is_exiting = True
                     if not loop.is_running():
                         break
                     with suppress(RuntimeError):  # The loop is in a daemon thread, and may close at any time.
-                        loop.call_soon_threadsafe(self._task.cancel)
+                        loop.call_soon_threadsafe(self._end_with_program)
             if not self._has_concluded:
                 self._driver.close()
                 with suppress(StorageError):  # The folder is gone, or another process has taken over.
                     anyio.run(termination.cancel_run, self.run.folder)
         finally:
             termination.release(self._driver)
+            if not self._is_exiting:
+                atexit.unregister(self._wait_for_guard)
+
+    def _end_with_program(self) -> None:
+        """A run whose jobs have all ended is closed as if its block had been left."""
+        if self.run.live:
+            self._task.cancel()
+        else:
+            self._driver.engine.close()
+
+    def _wait_for_guard(self) -> None:
+        """The run is still open here if Ctrl-C has ended Python's wait for the program's threads."""
+        self._is_exiting = True
+        self._guard.join()
 
     def check_open(self) -> None:
         if self._task.done():
             self._check_task()
+            if self._driver.released:
+                raise RunjobsError(f"this run was detached; to go on with it, attach to {self.run.folder}")
             raise self._driver.log.failure or RunjobsError("this run has ended, and takes no more jobs")
 
     def _check_task(self) -> None:
@@ -119,17 +157,29 @@ class Live:
         self._driver.engine.told.add(job.number)
         return result_of(self.run, job)
 
-    def events(self, until_closed: bool) -> AsyncIterator[Event]:
-        async def read(feed: _Feed) -> AsyncIterator[Event]:
-            run = self.run
-            while feed.events or ((until_closed or run.live or not run.jobs) and not self._task.done()):
-                await feed.changed.wait()
-                taken, feed.events, feed.changed = feed.events, [], anyio.Event()
-                for event in taken:
-                    yield event
+    def subscribe(self, until_closed: bool) -> Feed:
+        feed = Feed(
+            lambda: bool(until_closed or self.run.live or not self.run.jobs) and not self._task.done()
+        )
+        self._feeds.add(feed)
+        return feed
 
-        self._feeds.add(feed := _Feed())
-        return read(feed)
+    async def detach(self) -> None:
+        """Leaves the run to a process in the background. A run with no jobs just ends."""
+        if self._driver.released:
+            return
+        self.check_open()
+        if not self.run.jobs:
+            await self.leave(cancel=False)
+            return
+        self._driver.release()
+        with anyio.CancelScope(shield=True):
+            await self._ended.wait()
+            self._check_task()
+            if self._driver.log.failure:
+                raise self._driver.log.failure
+            if self._driver.released:
+                await carry_on_in_background(self.run.folder)
 
     async def leave(self, cancel: bool) -> None:
         """Ends the run, once its jobs have ended or have been cancelled."""
@@ -145,7 +195,7 @@ class Live:
         if not self._task.done():
             self._driver.engine.stop(_BY_CALLER, EXIT_AFTER_SIGNAL)
         await self._wait_until_stopped()
-        if not (cancel and self._task.cancelled()):
+        if not ((cancel or self._is_exiting) and self._task.cancelled()):
             self._check_task()
         if self._driver.log.failure and not cancel:
             raise self._driver.log.failure

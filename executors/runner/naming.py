@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from executors.config import Options, Site, Workflow
+from executors.config.site.loading import NO_SITE
 from executors.config.site.search import is_found_by_name
 from executors.config.syntax.templates import VARS_PREFIX
 from executors.history.checkout import checked_out
@@ -59,6 +60,7 @@ def new_spec(
         origin=origin,
         allow_empty=options.allow_empty,
         baselines=options.baselines,
+        options=options.stored(os.path.abspath(site.files[-1]) if site.files else NO_SITE),
     )
     return renewed(spec)
 

@@ -88,8 +88,12 @@ def events_of(run: replay.Run, event: ev.Event) -> list[Event]:
     return [Event(_moment(event.at), job.name, job.state, job.reason, job.detail) for job in jobs]
 
 
+def attempts_of(run: replay.Run, job: replay.JobState) -> tuple[Attempt, ...]:
+    return tuple(_attempt(each, run.files(job, each)) for each in job.attempts)
+
+
 def result_of(run: replay.Run, job: replay.JobState) -> Result:
-    attempts = tuple(_attempt(each, run.files(job, each)) for each in job.attempts)
+    attempts = attempts_of(run, job)
     out, err = (attempts[-1].stdout, attempts[-1].stderr) if attempts else (None, None)
     change = run.changes.get(job.number)
     return Result(

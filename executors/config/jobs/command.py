@@ -8,6 +8,7 @@ from shlex import join
 
 from executors.config.jobs.cautions import warn_of_option
 from executors.config.jobs.draft import Draft
+from executors.config.jobs.plans import in_a_shell
 from executors.config.jobs.resolver import Resolver
 from executors.config.source.problems import Problems, shown
 from executors.config.source.tree import Node
@@ -15,7 +16,7 @@ from executors.config.syntax import keys, tables
 from executors.config.syntax.tables import Layer, Table
 from executors.ctest.launchers import is_launcher, launcher_in
 from executors.model.errors import ConfigError
-from executors.model.jobs import DEFAULT_SHELL, JobSpec
+from executors.model.jobs import JobSpec
 
 # These programs run the command that follows them.
 _PREFIX = re.compile(r"env|time|timeout|nice|nohup|stdbuf|setsid|taskset|numactl|(ba|da|k|z|t?c)?sh")
@@ -52,10 +53,7 @@ def command_job(
     job = _resolved(resolver, name or os.path.basename(words[0]), layer | layer_of_flags({"run": "true"}))
     if launcher and several:
         _warn_of_inner_launcher(words, job.plans[0].cwd or "")
-    # A site's `shell` may be a login shell, or the only one on its hosts. Another language is of no use.
-    plans = tuple(
-        plan if _shell_name(plan.shell) else plan._replace(shell=DEFAULT_SHELL) for plan in job.plans
-    )
+    plans = tuple(map(in_a_shell, job.plans))
     return job._replace(run=f"exec {launcher}{join([*flags, *words])}\n", plans=plans)
 
 
@@ -82,11 +80,6 @@ def _script_text(path: str) -> str:
             with open(path, errors="replace") as file:
                 return "" if "\0" in (text := file.read(1 << 16)) else text
     return ""
-
-
-def _shell_name(shell: Sequence[str]) -> str | None:
-    names = map(os.path.basename, shell[:2])
-    return next((name for name in names if re.fullmatch(r"(ba|da|k)?sh", name)), None)
 
 
 def _resolved(resolver: Resolver, name: str, layer: Layer) -> JobSpec:

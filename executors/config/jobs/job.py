@@ -45,7 +45,7 @@ class Job:
 
 
 def _with_data(job: Node) -> Node:
-    """With no matrix, `${{ x }}` names nothing, so `args` and `env` keep it."""
+    """With no matrix, `${{ x }}` names nothing, so `command`, `args` and `env` keep it."""
     if not isinstance(job.value, dict) or "matrix" in job.value:
         return job
     keys = dict(job.value)
@@ -53,7 +53,7 @@ def _with_data(job: Node) -> Node:
         if any(isinstance(each.value, dict) and "matrix" in each.value for each in sites.value.values()):
             return job
         keys["sites"] = sites.holding({name: _with_data(each) for name, each in sites.value.items()})
-    return job.holding(keys | {key: as_data(keys[key]) for key in ("args", "env") if key in keys})
+    return job.holding(keys | {key: as_data(keys[key]) for key in ("command", "args", "env") if key in keys})
 
 
 def _with_names(keys: object) -> object:

@@ -2,6 +2,8 @@
 
 import os
 import posixpath
+import re
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
@@ -24,7 +26,7 @@ from executors.config.syntax.templates import Given, filled
 from executors.model import enclosing
 from executors.model.errors import ConfigError
 from executors.model.evidence import IN_JOB_DIR
-from executors.model.jobs import Generates, JobSpec, Override, Plan
+from executors.model.jobs import DEFAULT_SHELL, Generates, JobSpec, Override, Plan
 from executors.model.overrides import labelled, overridden
 
 if TYPE_CHECKING:
@@ -132,7 +134,10 @@ class JobPlanner:
         problems.check()
         first, fields = made[0]
         plans = (first,) if first.executor == enclosing.EXECUTOR else tuple([plan for plan, _ in made])
-        if script and script.path:
+        if "command" in job:
+            fields |= {"run": f'exec {shlex.join(filled(job["command"].value, variables))} "$@"\n'}
+            plans = tuple(map(in_a_shell, plans))
+        elif script and script.path:
             fields |= {"run": script.text, "withheld": script.withheld}
         spec = labelled(JobSpec(**{"name": "", "run": "", "plans": plans, **fields}), matching)
         if "ctest" in job:
@@ -242,7 +247,7 @@ class JobPlanner:
 
     def _check_cwd(self, plan: Plan) -> None:
         """A job that waits gets no warning, since an earlier job may make its folder."""
-        at = self._job.get("script") or self._job.get("run")
+        at = self._job.get("script") or self._job.get("run") or self._job.get("command")
         if not (plan.cwd and at) or "needs" in self._job or "after" in self._job:
             return
         is_here = not (self._site.executors[plan.executor].ssh or self._site.variables.far)
@@ -310,6 +315,12 @@ class JobPlanner:
         return rule._replace(
             site_names=site.names, variables=site.variables.stored(), folder=self._all.folder
         )
+
+
+def in_a_shell(plan: Plan) -> Plan:
+    """Keeps a site's `shell`, which may be a login shell, unless it is of another language."""
+    is_shell = any(re.fullmatch(r"(ba|da|k)?sh", os.path.basename(word)) for word in plan.shell[:2])
+    return plan if is_shell else plan._replace(shell=DEFAULT_SHELL)
 
 
 def _listing_tests(spec: JobSpec, folder: str, args: tuple[str, ...]) -> JobSpec:

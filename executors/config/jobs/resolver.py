@@ -23,6 +23,7 @@ from executors.config.options import Options
 from executors.config.site.loading import Site, Types
 from executors.config.source import limits
 from executors.config.source.problems import Problems, shown
+from executors.config.source.tree import Node
 from executors.config.syntax.matrix import Cell, Matrix
 from executors.config.syntax.tables import Layer
 from executors.config.syntax.templates import Given, Template, filled, variables_in
@@ -63,6 +64,17 @@ class Resolver:
     def executors(self) -> tuple[ExecutorSpec, ...]:
         """These are the executors that the jobs so far use."""
         return tuple(self._site.executors[name] for name in self._used)
+
+    def know(self, jobs: Sequence[JobSpec]) -> None:
+        """Takes note of the jobs that a run has already, so that later ones may need them."""
+        written: dict[str, list[JobSpec]] = {}
+        for job in jobs:
+            name = job.name.removesuffix(cell_name("", job.variables)) if job.variables else job.name
+            written.setdefault(name, []).append(job)
+        for name, cells in written.items():
+            group = Group(tuple(job.name for job in cells), [job.variables for job in cells])
+            self._directory.add(name, group, Node("", "", 0))
+        self._times.agreed(list(jobs))
 
     def resolve(self, jobs: Sequence[Job], are_all: bool = False) -> list[JobSpec]:
         """If these `are_all` the jobs, no later one can read a variable."""

@@ -59,6 +59,17 @@ class Site(NamedTuple):
         """Returns the strongest setting of each key on this executor, which need not exist."""
         return tables.strongest([*self.layers.get(executor, self.defaults), stronger])
 
+    def with_only(self, executors: Iterable[ExecutorSpec]) -> "Site":
+        """Returns the site as a run sees it, whose executors were fixed at its start."""
+        kept = {each.name: each for each in executors if each.name in self.executors}
+        advice = "so its jobs cannot use it; start a new run for them"
+        others = {
+            name: ConfigError(f"this run was begun without the executor {name!r}, {advice}")
+            for name in self.executors.keys() - kept.keys()
+        }
+        declared = tuple(name for name in self.declared if name in kept)
+        return self._replace(executors=kept, declared=declared, unusable=self.unusable | others)
+
 
 class _File(NamedTuple):
     name: str

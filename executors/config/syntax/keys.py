@@ -96,6 +96,7 @@ class OwnKeys(TypedDict, total=False):
     """These keys make sense only on one job. `Job` adds the types of `needs`, `after` and `sites`."""
 
     run: Annotated[Text, values.SHELL_TEXT, "Shell text. Matrix values are its variables.", _RUNS | _LITERAL]
+    command: Annotated[Items, words.PROGRAM, "In place of run: a program and its arguments.", _RUNS]
     script: Annotated[Path, PATH, "In place of run: a batch script, whose directive lines count.", _RUNS]
     ctest: Annotated[Path | Keys, records.CTEST, "In place of run: the tests of a CMake build folder.", _RUNS]
     pytest: Annotated[

@@ -11,7 +11,7 @@ from executors.config.syntax.values import Kind, Schema
 
 # These are the names that other tools have for our keys.
 _ELSEWHERE = {
-    "run": "command cmd steps",
+    "run": "cmd steps",
     "needs": "depends depends_on dependencies",
     "time": "timeout walltime time_limit",
     "queue": "partition",

@@ -9,6 +9,7 @@ from executors.config.source.tree import Node
 from executors.config.syntax.values import TEXT, Kind, any_text, each, many, text
 
 _FLAG = r"--?[\w-]+"
+_FOR_A_SHELL = re.compile(r"[|&;<>$`*]|\n(?=.*\S)")
 
 
 def _is_one_value(node: Node) -> bool:
@@ -31,6 +32,18 @@ def _command(node: Node) -> tuple[str, ...]:
     words = each(node.value, any_text) if isinstance(node.value, list) else _split(node)
     if not (words and words[0]):
         raise node.error("names no command")
+    return words
+
+
+def _program(node: Node) -> tuple[str, ...]:
+    words = each(node.value, any_text) if isinstance(node.value, list) else _split(node)
+    if not (words and words[0]) or words[0].startswith("-"):
+        raise node.error("has to begin with a program")
+    if isinstance(node.value, str) and (found := _FOR_A_SHELL.search("".join(node.parts[::2]) or node.value)):
+        raise node.error(
+            f"no shell reads this, so {shown(found[0])} would be a part of an argument. "
+            "If that is meant, give the words as a list; shell text goes in `run`"
+        )
     return words
 
 
@@ -70,5 +83,6 @@ def _options(node: Node) -> tuple[str, ...]:
 
 
 COMMAND = Kind(_command, many(TEXT).schema)
+PROGRAM = Kind(_program, many(TEXT).schema)
 ARGS = Kind(_args, many(TEXT).schema)
 OPTIONS = Kind(_options, many(TEXT).schema)
