@@ -11,7 +11,7 @@ import platform
 import signal
 import sys
 
-from benchmarks import allocations, cases, history, logs, suites, table, tools
+from benchmarks import allocations, cases, harness, history, logs, suites, table, tools
 from benchmarks.process import STOP_SIGNALS
 from benchmarks.rounds import Settings, Unavailable
 
@@ -25,6 +25,7 @@ CASES = cases.CASES | {
         history.history,
         history.longest_first,
         logs.logs,
+        harness.reframe,
     )
 }
 METHOD = """\
