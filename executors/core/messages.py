@@ -5,7 +5,7 @@ An effect is one call that the runtime is to make. The runtime answers each with
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from executors.jobscript.records import EndRecord, StartRecord
 from executors.model.attempts import AgentReport, AllocationSize, AttemptSpec
@@ -15,6 +15,9 @@ from executors.model.jobs import ExecutorSpec, JobSpec, Request
 from executors.model.numbers import Figure
 from executors.model.states import Verdict
 from executors.model.submissions import Abilities, Ticket
+
+if TYPE_CHECKING:
+    from executors.model.baselines import Comparison
 
 
 class ExecutorInfo(NamedTuple):
@@ -64,6 +67,7 @@ class Findings(NamedTuple):
     generated: Generated = Generated()
     figures: Sequence[Figure] = ()  # for each of its metrics
     results: Results | None = None
+    comparison: "Comparison | None" = None
 
 
 class AgentReports(NamedTuple):

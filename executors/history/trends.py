@@ -69,9 +69,9 @@ class Trends(NamedTuple):
         return ", ".join(filter(None, parts))
 
 
-def trends(runs: Sequence[Summary], names: Sequence[str]) -> Trends:
+def trends(runs: Sequence[Summary], names: Sequence[str], accepted: Sequence[Summary] = ()) -> Trends:
     """Gives the records of these jobs. The oldest of `runs` comes first."""
-    analysis = Analysis(runs)
+    analysis = Analysis(runs, accepted)
     metrics: dict[str, Metrics] = {}
     for number, run in enumerate(runs):
         jobs = list(run.jobs)

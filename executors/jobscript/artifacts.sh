@@ -83,7 +83,7 @@ rj_is_own() {
 
 # The run's own files hold other jobs' output and forwarded variables.
 rj_is_of_the_run() {
-    [[ $rj_real_cwd != "$rj_real_files.d" ]] || return 1
+    [[ $rj_real_cwd != "$rj_real_files.d" && $1 != "$rj_real_files".stage/* ]] || return 1
     case ${1#"${rj_real_files%/*/*/*}"/} in
     jobs/* | batches/* | records/* | scripts/* | wrappers/* | set-aside/* | journal.jsonl) return 0 ;;
     esac

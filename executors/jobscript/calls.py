@@ -18,7 +18,7 @@ from shlex import quote
 from typing import NamedTuple
 
 from executors.jobscript import evidence, own_nodes, setup, source, streams
-from executors.jobscript.paths import RunPaths, encode, working_folder
+from executors.jobscript.paths import RunPaths, encode, start_folder, working_folder
 from executors.model import layout, negation, references
 from executors.model.attempts import AttemptSpec, time_limit
 from executors.model.jobs import Plan, Streams
@@ -36,6 +36,8 @@ _GUARD_CLIENTS_AGAIN = (
     '{ case $PATH in "${RUNJOBS_OWN_BIN-}":*) ;; *) PATH=${RUNJOBS_OWN_BIN:+$RUNJOBS_OWN_BIN:}$PATH; esac; }'
     " 2>/dev/null"
 )
+# The command in `compare` gets the job's variables. Their file is private, and the wrapper removes it.
+_SAVE_VARIABLES = "{{ (umask 077; export -p >|{}) || :; }} 2>/dev/null"
 REFERENCED = "rj_env_"  # begins the shell variables that hold the values of a plan's references
 
 
@@ -68,6 +70,10 @@ def attempt_call(
         steps.append("rj_read_forwarded")
     folder = working_folder(plan, paths)
     steps.append('rj_enter "$rj_base"' if folder == paths.base else f"rj_enter {_word(folder)}")
+    if plan.stage is not None:
+        steps.append("rj_enter_stage || rj_cannot_start script")
+    if plan.compare:
+        steps.append("rj_before_comparing || rj_cannot_start output")
     if generates := task.spec.generates.file if task.spec.generates else "":
         steps.append("rj_set_aside || rj_cannot_start script")
     if plan.written:
@@ -82,8 +88,8 @@ def attempt_call(
     limit, limit_name = time_limit(plan, paths.spec)
     limits = f"{math.ceil(limit or 0)} {limit_name} {math.ceil(plan.silence_timeout or 0)}"
     flags = " setup" * bool(plan.setup) + " piped" * plan.piped + " keep" * plan.keep_processes
-    if plan.artifacts or plan.stacks or plan.written or generates:
-        extras = evidence.extras(plan, paths, partial(_store, files, paths.folder), generates)
+    if plan.artifacts or plan.stacks or plan.written or generates or plan.compare or plan.stage is not None:
+        extras = evidence.extras(task, paths, partial(_store, files, paths.folder), generates)
         flags += " -" * (2 - len(flags.split())) + f" {extras}"
     attempt = f"rj_attempt {task.files} {task.records} {limits} {_relative(script, paths.folder)}{flags}"
     return Call(f"rj_job() {{ {'; '.join(filter(None, steps))}; }}; {attempt}", files)
@@ -96,7 +102,8 @@ def _our_variables(task: AttemptSpec, paths: RunPaths, packed: bool) -> Iterable
     if _may_fail(plan):
         yield "SLURM_EXIT_ERROR", "126"  # what srun exits with for an error of its own, in place of 1
     if abilities.origin_variable:
-        yield abilities.origin_variable, paths.base if plan.cwd_from_script else working_folder(plan, paths)
+        from_base = plan.cwd_from_script and plan.stage is None
+        yield abilities.origin_variable, paths.base if from_base else start_folder(task, paths)
     if abilities.name_variable:
         yield abilities.name_variable, plan.scheduler_name or task.spec.name
     counts = dict(abilities.own_view.restart_variables(plan.request, task.number - 1))
@@ -163,6 +170,11 @@ def _launch(plan: Plan, folder: str, guarded: bool) -> _Launch:
             prepare = f"rj_with_trap {store(evidence.startup_file(trap))}; "
     if plan.setup:
         prepare = 'export rj_start_record="$rj_records.start"; '
+    if plan.compare and plan.compare.command:
+        if first:
+            first.append(_SAVE_VARIABLES.format('"${RUNJOBS_JOB_DIR%.d}.env"'))
+        else:
+            prepare = _SAVE_VARIABLES.format('"$rj_files.env"') + f"; {prepare}"
     if first:
         # Either way, $0 is the script and its lines keep their numbers.
         last = '. "$0"' if in_shell else f'exec {" ".join(map(quote, shell))} "$0" "$@"'

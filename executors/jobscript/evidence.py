@@ -7,13 +7,14 @@ from collections.abc import Callable
 from shlex import join, quote
 
 from executors.jobscript import source
-from executors.jobscript.paths import RunPaths, under, working_folder
+from executors.jobscript.paths import RunPaths, start_folder, under, working_folder
 from executors.jobscript.scripts import settings
 from executors.model import written
-from executors.model.attempts import time_limit
+from executors.model.attempts import AttemptSpec, time_limit
 from executors.model.cases import OWN_ENDING
 from executors.model.evidence import HELPERS, MOST_BYTES, MOST_FILES, STACK_SECONDS
 from executors.model.jobs import Plan
+from executors.model.layout import STAGE
 
 Store = Callable[[str], str]  # keeps a text in a shared file, and gives its path within the run's folder
 
@@ -55,9 +56,10 @@ def startup_file(trap: str) -> str:
     )
 
 
-def extras(plan: Plan, paths: RunPaths, store: Store, generates: str = "") -> str:
-    """Stores what the wrapper reads for a job with `artifacts`, `stacks`, or files that it has to write."""
-    generated = generates and under(working_folder(plan, paths), generates, paths.home)
+def extras(task: AttemptSpec, paths: RunPaths, store: Store, generates: str = "") -> str:
+    """Stores what the wrapper reads for a job with `artifacts`, `stacks`, `stage`, or files to write."""
+    plan = task.plan
+    generated = generates and under(start_folder(task, paths), generates, paths.home)
     folder, name = posixpath.split(generated)
     values = settings(
         artifacts_program=store(keeping(plan, paths)) if plan.artifacts else "",
@@ -67,12 +69,26 @@ def extras(plan: Plan, paths: RunPaths, store: Store, generates: str = "") -> st
         generated=generated,
         old_generated=generated and f"{folder}/.{name}.runjobs-old",
     )
+    if plan.stage is not None:
+        from executors.jobscript import staging  # Most runs have neither of these.
+
+        values += settings(stage_program=store(staging.program(task)))
+    if plan.compare:
+        from executors.jobscript import comparing
+
+        values += settings(
+            compare_program=store(comparing.program(plan.compare)),
+            start_folder=start_folder(task, paths),
+            baseline=comparing.baseline_of(task.spec, paths),
+            passing_codes=" ".join(map(str, plan.expect.returncode)) or "nonzero",
+        )
     return store(source("extras.sh") + values)
 
 
 def keeping(plan: Plan, paths: RunPaths) -> str:
     """Gives a program that copies the artifacts of the attempt whose files its argument names."""
-    return _artifacts_program(f'rj_keep "$1" {join([working_folder(plan, paths), *plan.artifacts])}')
+    folder = quote(working_folder(plan, paths)) if plan.stage is None else f'"$1"{STAGE}'
+    return _artifacts_program(f'rj_keep "$1" {folder} {join(plan.artifacts)}')
 
 
 def offering() -> str:

@@ -34,6 +34,12 @@ def write_json(run: Run, stream: TextIO) -> None:
 def _job(run: Run, job: JobState) -> dict[str, object]:
     attempts = [_attempt(attempt, run.files(job, attempt)) for attempt in job.attempts]
     change = run.changes.get(job.number)
+    own: dict[str, object] = {}
+    if job.plan.compare or job.plan.stage is not None:
+        from executors.report.differences import as_fields  # Most runs have neither.
+
+        for written, attempt in zip(attempts, job.attempts, strict=True):
+            written |= (own := as_fields(run, job, attempt))
     return {
         "name": job.name,
         "state": job.state,
@@ -49,6 +55,7 @@ def _job(run: Run, job: JobState) -> dict[str, object]:
         "history_detail": change and change.detail,
         "last_passed_commit": (change and change.last_passed_commit) or None,
         "cases": [case._asdict() for case in job.cases],
+        **own,
         "attempts": attempts,
     }
 

@@ -34,6 +34,12 @@ def clues(
     if attempt.state in (State.FAILED, State.DEAD):
         found += [*_command(job, attempt, files), *_errors(files, shown, searched)]
         found += _stacks(job, attempt, files)
+    if (plan := job.spec.plans[attempt.plan]).compare or plan.stage is not None:
+        from executors.report.differences import differences, kept_folder  # Most runs have neither.
+
+        found.insert(0, Clue("against its baseline", list(differences(run, job, attempt))))
+        if folder := kept_folder(run, job, attempt):
+            found.append(Clue("its staged folder is kept", [folder]))
     if not_kept := notes(files):
         found.append(Clue("artifacts that were not kept", not_kept))
     return [Clue(_fit(heading), list(map(_fit, lines)), path) for heading, lines, path in found if lines]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from executors import privacy
 from executors.core.messages import Findings, InspectOutput
 from executors.core.verdicts.stderr import TAIL_BYTES
-from executors.jobscript.paths import under, working_folder
+from executors.jobscript.paths import start_folder, under
 from executors.model.attempts import AttemptSpec
 from executors.model.errors import Unreachable
 from executors.model.generated import MOST_BYTES, Generated
@@ -48,6 +48,13 @@ async def inspect(directory: RunDirectory, call: InspectOutput, generate: Genera
 
         results = await read_results(here, files, attempt.plan)
         findings = findings._replace(results=results, complete=findings.complete and results is not None)
+    if call.check_patterns and attempt.plan.compare:
+        from executors.runtime.baselines import read_comparison  # Likewise.
+
+        comparison = await read_comparison(here, files, attempt.spec, directory.paths)
+        if call.only_if_complete and not comparison:
+            return findings._replace(complete=False)
+        findings = findings._replace(comparison=comparison)
     if call.check_patterns:
         from executors.runtime.expect import search_output  # Most runs have no patterns.
 
@@ -64,7 +71,7 @@ async def _generated(directory: RunDirectory, call: InspectOutput, generate: Gen
     attempt, paths, transport, withheld = call.attempt, directory.paths, directory.transport, 0
     assert attempt.spec.generates
     if file := attempt.spec.generates.file:
-        path = under(working_folder(attempt.plan, paths), file, paths.home)
+        path = under(start_folder(attempt, paths), file, paths.home)
         try:
             data = await transport.read(path, 0, _MOST_FILE_BYTES)
             if data and not transport.remote:

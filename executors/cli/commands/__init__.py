@@ -24,6 +24,7 @@ COMMANDS = {
     "cancel": "cancel a run, or some of its jobs",
     "resume": "carry on a run whose runner was killed",
     "rerun": "run again what did not pass",
+    "accept": "make a run's files and metrics the baseline",
     "report": "write a run as a table, JSON, JUnit or HTML",
     "runs": "list the runs in this folder",
     "clean": "remove finished runs",

@@ -126,7 +126,7 @@ def _trends(suite: Suite, args: argparse.Namespace) -> Trends | None:
         if len(runs) == args.last:
             break
     names = list({name: None for some in matching.values() for name in some})
-    return trends(runs[::-1], names) if runs else None
+    return trends(runs[::-1], names, suite.accepted) if runs else None
 
 
 def _accept(store: Store, suites: Sequence[Trends]) -> int:

@@ -188,6 +188,10 @@ class OutputCollector:
             ending.results = findings.results
         if findings.figures and ending.verdict.reason is None:
             self._check_metrics(ending, findings.figures)
+        if call.attempt.plan.compare and ending.verdict.reason in (None, Reason.METRIC):
+            from executors.core.verdicts import baselines  # Most runs have none.
+
+            ending.verdict = baselines.judge(ending.verdict, findings.comparison)
         self._next_step(ending, fetched=True)
 
     def _check_metrics(self, ending: Ending, figures: Sequence[str | None]) -> None:
@@ -236,7 +240,7 @@ class OutputCollector:
 
         def request(ending: Ending) -> object:
             plan = ending.attempt.spec.plan
-            return ending if ending.verdict.reason else (plan.cwd, plan.download)
+            return ending if ending.verdict.reason or plan.stage is not None else (plan.cwd, plan.download)
 
         first = request(self._to_download[0])
         same = [ending for ending in self._to_download if request(ending) == first]
