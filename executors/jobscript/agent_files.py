@@ -42,12 +42,13 @@ def orders(some: Iterable[str], ping: int | None) -> str:
 
 
 def parse_status(node: str, data: bytes) -> AgentReport | None:
-    """From `cpus=8 gpus=0,1 memory=4000 ping=17 left= .`, with memory in MiB. None unless it is whole."""
+    """From `cpus=8 gpus=0,1 memory=4000 threads=2 ping=17 left= .`, in MiB. None unless it is whole."""
     if not data.endswith(b"\n") or (fields := fields_of(data[:-1].decode(errors="replace"))) is None:
         return None
     try:
         gpus = tuple(filter(None, fields["gpus"].split(",")))
-        capacity = NodeCapacity(node, int(fields["cpus"]), gpus, int(fields["memory"] or 0) or None)
+        memory, threads = int(fields["memory"] or 0) or None, int(fields.get("threads") or 1)
+        capacity = NodeCapacity(node, int(fields["cpus"]), gpus, memory, threads)
         return AgentReport(capacity, int(fields["ping"] or 0), bool(fields["left"]))
     except (KeyError, ValueError):
         return None

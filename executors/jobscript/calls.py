@@ -109,6 +109,7 @@ def _our_variables(task: AttemptSpec, paths: RunPaths, packed: bool) -> Iterable
     counts = dict(abilities.own_view.restart_variables(plan.request, task.number - 1))
     counts |= abilities.own_view.size_variables(plan.request) if packed else {}
     yield from ((name, str(count)) for name, count in counts.items())
+    yield from plan.request.variables or ()
 
 
 def _may_fail(plan: Plan) -> bool:

@@ -8,6 +8,7 @@
 #     RUNJOBS_OWN_ID        is the scheduler's id, which in an array names the element.
 #     RUNJOBS_OWN_RECORDS   is the path of the attempt's records, and is empty in an array.
 #     RUNJOBS_OWN_PID       is the process of the job's script.
+#     RUNJOBS_CALLED_AS     is the real client, if full_paths.sh has caught a call by its path.
 #
 # For a cancel, it leaves the attempt's cancel file.
 
@@ -121,10 +122,18 @@ rj_name_element() {
     exec "$rj_client" "${words[@]}"
 }
 
-rj_client=$(rj_real_client)
+rj_forget_part() {
+    [[ ${SLURM_HOSTFILE-none} != "${RUNJOBS_HOSTFILE-}" ]] || unset SLURM_HOSTFILE
+    [[ ${SLURM_OVERLAP-} != 01 ]] || unset SLURM_OVERLAP
+    [[ ${SLURM_PROLOG-} != */runjobs-srun-prolog ]] || unset SLURM_PROLOG
+    [[ ${SLURM_TASK_PROLOG-} != */runjobs-task-prolog ]] || unset SLURM_TASK_PROLOG
+}
+
+rj_client=${RUNJOBS_CALLED_AS:-$(rj_real_client)}
+unset RUNJOBS_CALLED_AS
 case ${RUNJOBS_OWN_ID:+${0##*/}}:${RUNJOBS_OWN_RECORDS-} in
 # A job that is submitted from here is not bound to this one's nodes.
-sbatch:*) [[ ${SLURM_HOSTFILE-none} != "${RUNJOBS_HOSTFILE-}" ]] || unset SLURM_HOSTFILE ;;
+sbatch:*) rj_forget_part ;;
 scancel: | scontrol:) rj_name_element "$@" ;;
 scancel:*) rj_scancel "$@" ;;
 scontrol:*) rj_scontrol "$@" ;;

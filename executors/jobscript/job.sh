@@ -47,7 +47,11 @@ rj_with_trap() {
 # rj_exec COMMAND...
 rj_exec() {
     [[ -r $rj_script ]] || rj_cannot_start script
-    [[ ! $rj_clients || ! $rj_packed$rj_shares_id ]] || rj_guard_clients
+    if [[ $rj_clients && $rj_packed$rj_shares_id ]] && rj_guard_clients; then
+        local rj_words=("$@")
+        rj_guard_full_paths
+        set -- "${rj_words[@]}"
+    fi
     export RUNJOBS_ID=$rj_mark RUNJOBS_RUN_DIR=$rj_run_dir RUNJOBS_JOB_DIR=$rj_files.d
     [[ $rj_piped ]] || exec "${rj_with_options[@]}" "$@"
     shift 5 # These words are `bash -e -o pipefail SCRIPT`.
@@ -57,8 +61,42 @@ rj_exec() {
 
 # Puts clients.sh in front of the scheduler's clients, for a job whose id also names other jobs.
 rj_guard_clients() {
-    [[ $rj_clients != *:* ]] || return 0 # PATH cannot hold such a folder.
+    [[ $rj_clients != *:* ]] || return # PATH cannot hold such a folder.
     RUNJOBS_OWN_PID=${BASHPID:-$(exec sh -c 'echo $PPID')}
     export PATH=$rj_clients:$PATH RUNJOBS_OWN_BIN=$rj_clients RUNJOBS_OWN_PID
     export RUNJOBS_OWN_ID=$rj_id RUNJOBS_OWN_RECORDS=${rj_packed:+$rj_records}
+}
+
+# Does the same for clients that are called by their full paths: in any bash, by full_paths.sh, and in the words of
+# the job's own command, rj_words, as where CMake has written them.
+rj_guard_full_paths() {
+    local rj_rest=${rj_bin:+$rj_bin:}${PATH#*:}: rj_found='' rj_name rj_at rj_variable=BASH_ENV
+    while [[ $rj_rest && ! ($rj_found != *.bin && -x $rj_found/${rj_guarded%% *}) ]]; do
+        rj_found=${rj_rest%%:*} rj_rest=${rj_rest#*:}
+    done
+    [[ $rj_found == /* && $rj_found$rj_clients != *[\$\`\\]* && $rj_found != *[!A-Za-z0-9_./+-]* ]] || return 0
+    export RUNJOBS_OWN_PATHS=''
+    for rj_name in $rj_guarded; do
+        RUNJOBS_OWN_PATHS+=" $rj_found/$rj_name"
+        [[ $rj_found != /usr/bin && $rj_found != /bin ]] || RUNJOBS_OWN_PATHS+=" /bin/$rj_name /usr/bin/$rj_name"
+        [[ ${rj_words[*]} == *"$rj_found/$rj_name"* ]] || continue
+        for rj_at in "${!rj_words[@]}"; do rj_replace_path "$rj_at" "$rj_found/$rj_name"; done
+    done
+    [[ ${BASH_ENV-} != \$RUNJOBS_TRAP ]] || rj_variable=RUNJOBS_BASH_ENV
+    case ${!rj_variable-} in
+    *[\$\`\\]*) return 0 ;; # Only bash itself can expand that.
+    */runjobs-full-paths) ;;
+    *) export RUNJOBS_OWN_ENV=${!rj_variable-} ;;
+    esac
+    export "$rj_variable=$rj_clients/runjobs-full-paths"
+}
+
+# rj_replace_path INDEX PATH
+# The path may be the whole word, or stand in a line for `sh -c` or a list for CMake.
+rj_replace_path() {
+    local pattern="^(.*[[:space:];=(\"'])?$2([[:space:];\"'].*)?\$"
+    [[ ${rj_words[$1]} == "$2" || $rj_clients != *[!A-Za-z0-9_./+-]* ]] || return 0
+    while [[ ${rj_words[$1]} =~ $pattern ]]; do
+        rj_words[$1]=${BASH_REMATCH[1]}$rj_clients/${2##*/}${BASH_REMATCH[2]}
+    done
 }

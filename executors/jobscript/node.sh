@@ -21,12 +21,26 @@ rj_list_gpus() {
         echo "$ids"
     else
         # AMD's driver lists CPUs too, with the id 0.
-        cat /sys/class/kfd/kfd/topology/nodes/*/gpu_id | awk '$1 { print n++ }'
+        { cat /sys/class/kfd/kfd/topology/nodes/*/gpu_id || rj_list_intel_gpus; } | awk '$1 { print n++ }'
     fi
+}
+
+# Prints a line for each device that ZE_AFFINITY_MASK counts: each tile of a card, unless cards are kept whole.
+# The PCI class is that of cards for data centres, and leaves out the graphics in a processor.
+rj_list_intel_gpus() {
+    local render
+    for render in /sys/class/drm/renderD*; do
+        [[ -r /dev/dri/${render##*/} && $(cat "$render"/device/{vendor,class}) == 0x8086?0x0380* ]] || continue
+        if [[ ${ZE_FLAT_DEVICE_HIERARCHY-} == COMPOSITE ]]; then
+            echo card
+        else # The drivers xe and i915 have different names for tiles.
+            ls -d "$render"/device/tile[0-9] || ls -d "$render"/device/drm/card*/gt/gt[0-9] || echo card
+        fi
+    done
 }
 
 # rj_status PING LEFT
 # Prints the line that agent_files.py reads.
 rj_status() {
-    echo "cpus=${rj_cpus:-1} gpus=$rj_gpus memory=$rj_memory ping=$1 left=$2 ."
+    echo "cpus=${rj_cpus:-1} gpus=$rj_gpus memory=$rj_memory threads=$rj_threads ping=$1 left=$2 ."
 }

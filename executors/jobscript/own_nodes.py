@@ -23,8 +23,16 @@ def step(task: AttemptSpec, paths: RunPaths, beside_others: bool) -> str:
         return f"rj_all_nodes {tasks}" + (f"; rj_own_gpus {quote(','.join(gpus))}" if gpus else "")
     if not paths.abilities.queued:  # this machine counts a job as one task
         shares = (shares[0]._replace(tasks=tasks),)
-    whole = f"rj_whole_cpus={','.join(str(each.cpus) for each in shares)}; " if request.exclusive else ""
-    return f"{whole}rj_own_nodes {cpus} {shares[0].memory} {' '.join(map(_word, shares))}"
+    cpu_ids = ""
+    if paths.abilities.own_view.step_programs:
+        cpu_ids = f"rj_own_cpus='{' '.join(map(_cpus, shares))}'{' rj_exclusive=1' * request.exclusive}; "
+    return f"{cpu_ids}rj_own_nodes {cpus} {shares[0].memory} {' '.join(map(_word, shares))}"
+
+
+def _cpus(share: Share) -> str:
+    bits = f"{share.cpu_mask or (1 << share.cpus) - 1:b}"[::-1]
+    runs = (f"{run.start()}-{run.end() - 1}" for run in re.finditer("1+", bits))
+    return f"{bits.count('1')}:{','.join(runs)}"
 
 
 def _nodes_in_pack(request: Request) -> int:
@@ -62,5 +70,6 @@ def mpirun(task: AttemptSpec, paths: RunPaths, packed: bool, beside_others: bool
     else:
         command = f"{abilities.mpirun} {tasks}{abilities.per_task(request)}"
         # In a pack, a step would otherwise take the whole allocation's nodes.
-        command += f" -N {nodes}" if packed and abilities.spread and request.nodes else ""
+        has_all = packed and not (shares or beside_others)
+        command += f" -N {nodes}" if has_all and abilities.spread and request.nodes else ""
     return " ".join([command, *paths.spec.step_options]) if command and (shares or beside_others) else command

@@ -64,7 +64,7 @@ rj_write_hosts() {
 # rj_all_nodes TASKS
 # This is for a job that has all the nodes of its scheduler job.
 rj_all_nodes() {
-    [[ ! $rj_queued || ${HYDRA_HOST_FILE-none} != "${RUNJOBS_HOSTFILE-}" ]] || rj_forget_share
+    [[ ! $rj_queued || ! ${RUNJOBS_OWN_PART-} ]] || rj_forget_share
     case $rj_nodes in
     *[[,]*) rj_spread "$1" "$(rj_expand_nodes "$rj_nodes")" rj_export_nodes ;;
     *) rj_export_nodes "$rj_nodes:$1" ;;
@@ -74,9 +74,12 @@ rj_all_nodes() {
 
 # The job was submitted by one that had only a part of another scheduler job, and has inherited its variables.
 rj_forget_share() {
-    unset HYDRA_HOST_FILE I_MPI_HYDRA_HOST_FILE I_MPI_PIN OMPI_MCA_orte_default_hostfile OMPI_MCA_plm_slurm_args \
-        OMPI_MCA_hwloc_base_binding_policy PRTE_MCA_prte_default_hostfile PRTE_MCA_plm_slurm_args \
-        PRTE_MCA_hwloc_default_binding_policy
+    rj_forget_host_files
+    unset RUNJOBS_OWN_PART I_MPI_PIN OMPI_MCA_hwloc_base_binding_policy PRTE_MCA_hwloc_default_binding_policy
+}
+
+rj_forget_host_files() {
+    unset HYDRA_HOST_FILE I_MPI_HYDRA_HOST_FILE OMPI_MCA_orte_default_hostfile PRTE_MCA_prte_default_hostfile
 }
 
 # rj_own_nodes CPUS_PER_TASK MEMORY SHARE...
@@ -84,10 +87,11 @@ rj_forget_share() {
 rj_own_nodes() {
     rj_task_cpus=$1 rj_own_memory=$2
     shift 2
+    [[ ! $rj_sees_gpus ]] || set -- "${@/%:/:$rj_gpus}"
     rj_export_nodes "$@"
     [[ $1 != *:*:* ]] || rj_own_gpus "${1#*:*:}"
     # These are for MPICH, Intel MPI, and Open MPI before and since version 5. The last two would bind from core 0.
-    export HYDRA_HOST_FILE=$RUNJOBS_HOSTFILE I_MPI_HYDRA_HOST_FILE=$RUNJOBS_HOSTFILE I_MPI_PIN=off
+    export RUNJOBS_OWN_PART=1 HYDRA_HOST_FILE=$RUNJOBS_HOSTFILE I_MPI_HYDRA_HOST_FILE=$RUNJOBS_HOSTFILE I_MPI_PIN=off
     export OMPI_MCA_orte_default_hostfile=$RUNJOBS_HOSTFILE OMPI_MCA_hwloc_base_binding_policy=none
     export PRTE_MCA_prte_default_hostfile=$RUNJOBS_HOSTFILE PRTE_MCA_hwloc_default_binding_policy=none
     rj_narrow "$@"

@@ -26,7 +26,7 @@ rj_pack() {
 # Gives a job its worker's part of the pack, which is the same for all the worker's jobs. NODES is 0 where jobs
 # share nodes.
 rj_pack_share() {
-    local tasks=$1 nodes=$2 cpus=$3 share all=() own=() count
+    local tasks=$1 nodes=$2 cpus=$3 share all=() own=() count first each=$(($3 ? $3 : 1))
     local skip=$((rj_worker_number * tasks)) left=$tasks
     for share in $(rj_list_tasks); do all+=("$share"); done
     if ((nodes > 0 && ${#all[@]} >= (rj_worker_number + 1) * nodes)); then
@@ -35,10 +35,11 @@ rj_pack_share() {
         return
     fi
     for share in "${all[@]}"; do
-        count=$((${share#*:} - skip))
+        count=$((${share#*:} - skip)) first=$((skip * each))
         skip=$((count < 0 ? -count : 0)) count=$((count < left ? count : left))
         ((count > 0)) || continue
         own+=("${share%:*}:$count")
+        rj_own_cpus+="$((count * each)):$first-$((first + count * each - 1)) "
         left=$((left - count))
     done
     # Tasks are left over if raw options have changed the pack's size.

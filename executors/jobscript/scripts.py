@@ -2,7 +2,7 @@
 
 import math
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from shlex import quote
 
 from executors.jobscript import source, whole_file
@@ -29,10 +29,22 @@ def _files(names: str) -> str:
 
 def clients(paths: RunPaths) -> list[File]:
     """Gives the scripts that stand in front of the scheduler's clients."""
-    text = encode(f"#!{paths.bash}\n{_OWN_OPTIONS}{source('clients.sh')}")
-    folder = _clients_folder(paths)
     names = paths.abilities.own_view.guarded_clients
-    return [File(f"{folder}/{name}", text, 0o555, shared=True) for name in names]
+    startup = File(
+        f"{_clients_folder(paths)}/runjobs-full-paths", encode(source("full_paths.sh")), shared=True
+    )
+    return [*_programs(paths, dict.fromkeys(names, source("clients.sh"))), startup] if names else []
+
+
+def step_programs(paths: RunPaths) -> list[File]:
+    """Gives what jobs need to start their steps side by side."""
+    programs = paths.abilities.own_view.step_programs
+    return _programs(paths, {name: "".join(map(source, files)) for name, files in programs})
+
+
+def _programs(paths: RunPaths, texts: Mapping[str, str]) -> list[File]:
+    folder, head = _clients_folder(paths), f"#!{paths.bash}\n{_OWN_OPTIONS}"
+    return [File(f"{folder}/{name}", encode(head + text), 0o555, shared=True) for name, text in texts.items()]
 
 
 def _clients_folder(paths: RunPaths) -> str:
@@ -48,6 +60,7 @@ def wrapper(paths: RunPaths) -> File:
         settings(queued=abilities.queued, scheduler_kills=abilities.kills),
         settings(reports_cancels=abilities.reports_cancels, bin=paths.spec.bin or ""),
         settings(clients=_clients_folder(paths) if abilities.own_view.guarded_clients else ""),
+        settings(guarded=" ".join(abilities.own_view.guarded_clients)),
         _files("shell wrapper launch piped job own_nodes output signals timer processes leftovers hooks"),
         f'rj_ask_scheduler() {{\nrj_id="{abilities.id_text}"\nrj_restarts="{abilities.restarts_text}"\n'
         f'rj_nodes="{abilities.nodes_text}"\n}}\n',
@@ -103,7 +116,7 @@ def pack(
 
 def shares_nodes(paths: RunPaths, workers: int, spread: bool) -> bool:
     """Says whether a pack's jobs start their own parallel steps side by side."""
-    return paths.abilities.own_view.steps_side_by_side and workers > 1 and not spread
+    return bool(paths.abilities.own_view.step_programs) and workers > 1 and not spread
 
 
 def batch_of_agents(paths: RunPaths, folder: str, spec: AllocationSpec) -> str:

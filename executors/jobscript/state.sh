@@ -16,6 +16,7 @@ export -n rj_run_dir=''         # the value of RUNJOBS_RUN_DIR
 export -n rj_base=''            # the folder in which jobs start
 export -n rj_bin=''             # the site's folder of the scheduler's clients, if it names one
 export -n rj_clients=''         # the folder of clients.sh's stand-ins, if this scheduler has any
+export -n rj_guarded=''         # the names of those clients
 export -n rj_queued='' rj_scheduler_kills='' rj_reports_cancels='' # 1 or empty, as in `Abilities`
 export -n rj_folder=''          # the folder of a pack's or a shared allocation's submission
 export -n rj_whole_nodes=''     # 1 in a shared allocation that holds whole nodes
@@ -72,7 +73,10 @@ export -n rj_woken=''           # 1 if a signal has interrupted `wait` or `read`
 export -n rj_all=''             # the names of a shared allocation's nodes
 export -n rj_node='' rj_cpus='' rj_gpus='' rj_memory='' # an agent's node, and what that has
 export -n rj_task_cpus=0 rj_own_memory=0 # what a job asked for, or 0
-export -n rj_whole_cpus=''      # for a job that holds whole nodes, the CPUs of each, with commas between
+export -n rj_threads=1 rj_cpu_ids=() # where the site binds tasks: the CPUs in a core, and the system's ids of each CPU
+export -n rj_own_cpus=''        # for each of a job's nodes a word COUNT:PLACES, as in 5:0-3,6
+export -n rj_exclusive=''       # 1 for a job that has asked for whole nodes
+export -n rj_sees_gpus=''       # 1 for a job that holds no GPU, and is shown all of them
 export -n rj_gpu_variables=''   # the variables that hide other jobs' GPUs from it
 
 # --- A shared allocation's batch script, and each of its agents

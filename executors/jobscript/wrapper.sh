@@ -81,7 +81,8 @@ rj_clean_up() {
 # The end record repeats the start record, since another host may come to see that one later.
 rj_record_end() {
     local causes='killed= unready= pipeline=' gone='' warning=''
-    if [[ $rj_code != 0 || $rj_attempt_flags == setup* ]]; then
+    # A stand-in for a launcher makes this file when it notes a stop, since the job's script may go on and pass.
+    if [[ $rj_code != 0 || $rj_attempt_flags == setup* || ($rj_clients && $rj_packed && -e $rj_records.refused) ]]; then
         rj_find_causes
         causes=$rj_reply
     fi

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import starmap
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
@@ -134,7 +135,7 @@ class Attempt:
     def shares(self) -> tuple[Share, ...]:
         shares = self._opened.shares[self._index] if self._opened.shares else ()
         return tuple(
-            Share(node, tasks, cpus, tuple(gpus), memory) for node, tasks, cpus, gpus, memory in shares
+            Share(node, tasks, cpus, tuple(gpus), *rest) for node, tasks, cpus, gpus, *rest in shares
         )
 
     @property
@@ -384,7 +385,7 @@ class Run:
         stored = self.allocations[event.token]
         stored.started, stored.usable_since = event.started, event.at
         stored.nodes = tuple(
-            NodeCapacity(name, cpus, tuple(gpus), memory) for name, cpus, gpus, memory in event.nodes
+            node._replace(gpus=tuple(node.gpus)) for node in starmap(NodeCapacity, event.nodes)
         )
 
     def _node_lost(self, event: ev.NodeLost) -> None:

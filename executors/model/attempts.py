@@ -11,6 +11,7 @@ class NodeCapacity(NamedTuple):
     cpus: int
     gpus: tuple[str, ...] = ()  # device ids
     memory: int | None = None
+    threads: int = 1  # the CPUs in a core, where the site binds tasks
 
 
 class AgentReport(NamedTuple):
@@ -29,6 +30,7 @@ class Share(NamedTuple):
     cpus: int
     gpus: tuple[str, ...] = ()
     memory: int = 0
+    cpu_mask: int = 0  # Bit i stands for the i-th CPU that the allocation has on the node. 0 says nothing.
 
 
 class AttemptSpec(NamedTuple):

@@ -32,6 +32,10 @@ class Request(NamedTuple):
     options: tuple[str, ...] = ()
     time: float | None = None
     on_nodes: tuple[str, ...] = ()  # An allocation has to include these, for the jobs with `each_node`.
+    # In an allocation, these stand for `options` that say what the job gets; see `RawOptions.take_size`.
+    gpus_per_task: int | None = None
+    gpu_type: str | None = None
+    variables: tuple[tuple[str, str], ...] | None = None  # those that the scheduler would have set for them
 
     @property
     def task_count(self) -> int:

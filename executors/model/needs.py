@@ -18,6 +18,7 @@ class Need(NamedTuple):
     gpus: int = 0
     memory: int = 0
     exclusive: bool = False
+    gpus_per_task: int = 0  # With this, `gpus` is only the least that it needs on a node.
 
     @classmethod
     def of(cls, request: Request, memory: int | None = None) -> "Need":
@@ -31,11 +32,20 @@ class Need(NamedTuple):
             request.gpus or 0,
             memory or request.memory or 0,
             request.exclusive,
+            request.gpus_per_task or 0,
         )
 
     @property
     def cpus(self) -> int:
         return self.tasks * self.cpus_per_task
+
+    def gpus_for(self, tasks: int) -> int:
+        return tasks * self.gpus_per_task or self.gpus
+
+    def most_tasks(self, cpus: int, gpus: int) -> int:
+        """How many of its tasks fit in so many CPUs and GPUs."""
+        tasks = cpus // self.cpus_per_task
+        return min(tasks, gpus // self.gpus_per_task) if self.gpus_per_task else tasks
 
 
 def nodes_needed(need: Need, cpus: int | None) -> int:

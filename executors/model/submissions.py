@@ -20,6 +20,9 @@ class RawOptions(NamedTuple):
 
     unpackable: str = r"(?!)"  # A job with an option that matches is not packed.
     memory: str = r"(?!)"  # An option that matches asks for memory, and so replaces a weaker `memory`.
+    # For a job in an allocation, gives its request with the options that size it read into fields. Raises
+    # ValueError, with the option, if only the scheduler can follow one.
+    take_size: Callable[[Request], Request] = lambda request: request
     # Gives the name that a script's text and raw options ask for.
     asked_name: Callable[[str, Sequence[str]], str] = lambda script, options: ""
     # Gives the files for the job's input and output, its folder, and the other options.
@@ -41,8 +44,9 @@ class OwnView(NamedTuple):
     restart_variables: Callable[[Request, int], Mapping[str, int]] = lambda request, earlier: {}
     # Takes the place of `per_task` for a job that runs beside others. In a pack its shares are not known.
     per_share: Callable[[Request, Sequence[Share]], str] | None = None
-    # A pack's jobs can start parallel steps side by side, with the hooks rj_prepare_pack and rj_list_tasks.
-    steps_side_by_side: bool = False
+    # The programs that keep each job's steps to its own CPUs and GPUs: their names, and their shell files.
+    # With them a pack's jobs can start steps side by side, by the hooks rj_prepare_pack and rj_list_tasks.
+    step_programs: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
 class Abilities(NamedTuple):

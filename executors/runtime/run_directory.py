@@ -72,6 +72,8 @@ def build(
         return Submission(token, room.request, paths.folder, paths.wrapper, lines[0]), files
     batch = layout.batch_folder(token)
     path, folder = f"{paths.folder}/{batch}/batch.sh", f"{plain_folder(paths)}/{batch}"
+    if room.shared or beside:
+        files += scripts.step_programs(paths)
     if room.shared:
         text = scripts.batch_of_agents(paths, folder, room.shared)
         files.append(File(f"{paths.folder}/{batch}/{agent_files.STARTED}", b""))

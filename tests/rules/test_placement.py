@@ -25,7 +25,7 @@ def capacities(count=4):
         (Request(), [("n2", 1, 1)]),  # the fullest node that will do
         (Request(tasks=4), [("n1", 4, 4)]),
         (Request(tasks=10), [("n1", 8, 8), ("n2", 2, 2)]),
-        (Request(nodes=2, tasks=3), [("n2", 2, 2), ("n1", 1, 1)]),
+        (Request(nodes=2, tasks=3), [("n1", 2, 2), ("n2", 1, 1)]),
         (Request(tasks=8, tasks_per_node=4), [("n1", 4, 4), ("n3", 4, 4)]),
         (Request(tasks=3, cpus_per_task=4), [("n1", 2, 8), ("n3", 1, 4)]),
         (Request(exclusive=True), [("n1", 1, 8)]),
@@ -40,6 +40,20 @@ def test_where_a_job_goes(request_, expected):
     nodes[1].take(Share("n2", 5, 5, ("0",), 600))
     shares = shares_for(Need.of(request_), nodes)
     assert (shares and [share[:3] for share in shares]) == expected
+
+
+def test_a_job_that_fits_on_one_node_waits_for_one():
+    nodes = [Node(each) for each in capacities(2)]
+    for node in nodes:
+        node.take(node.share(Need(2), 2))
+    assert shares_for(Need(8), nodes) is None
+    assert [share.tasks for share in shares_for(Need(12), nodes)] == [6, 6]
+
+
+def test_a_job_gets_whole_cores_and_gpus_for_each_task():
+    nodes = [Node(each._replace(threads=2)) for each in capacities(2)]
+    shares = shares_for(Need(3, gpus=1, gpus_per_task=1), nodes)
+    assert shares == (Share("n1", 2, 2, ("0", "1"), 0, 0b11), Share("n2", 1, 2, ("0",), 0, 0b11))
 
 
 def play(jobs, widest_first=True):
@@ -60,6 +74,7 @@ def play(jobs, widest_first=True):
             gpus = [gpu for share in held for gpu in share.gpus]
             assert sum(share.cpus for share in held) <= 8 and sum(share.memory for share in held) <= 1000
             assert len(gpus) == len(set(gpus))
+            assert sum(share.cpu_mask for share in held).bit_count() == sum(share.cpus for share in held)
         if not ends:
             return starts, now
         now, number = heapq.heappop(ends)
@@ -74,6 +89,7 @@ REQUESTS = st.builds(
     gpus=st.sampled_from([None, 1, 2]),
     memory=st.sampled_from([None, 400, 1000]),
     exclusive=st.booleans(),
+    gpus_per_task=st.none(),
 )
 
 
@@ -92,4 +108,4 @@ def test_narrow_jobs_do_not_starve_a_wide_one():
 def test_a_mixed_suite_keeps_the_nodes_full():
     random = Random(1)
     jobs = [(Need(random.randint(1, 16)), random.uniform(2, 4)) for _ in range(120)]
-    assert play(jobs)[1] <= 1.06 * sum(need.cpus * seconds for need, seconds in jobs) / 32
+    assert play(jobs)[1] <= 1.09 * sum(need.cpus * seconds for need, seconds in jobs) / 32

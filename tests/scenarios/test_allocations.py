@@ -145,26 +145,15 @@ def test_a_job_sees_nothing_of_the_agents_step(project):
     alone, shares = (
         dict(each.split("=", 1) for each in output(job).split("\0")[:-1]) for job in jobs.values()
     )
-    for_launchers = ("RUNJOBS_SLURM_", "HYDRA_", "I_MPI_", "OMPI_MCA_", "PRTE_MCA_")
+    for_launchers = ("RUNJOBS_SLURM_", "SLURM_RUNJOBS_", "RUNJOBS_OWN_", "HYDRA_", "I_MPI_", "OMPI_", "PRTE_")
     added = {name for name in shares.keys() - alone.keys() if not name.startswith(for_launchers)}
-    assert added - {"SLURM_CPU_BIND"} == {
-        *(
-            "SLURM_HOSTFILE",
-            "SLURM_OVERLAP",
-            "SLURM_GRES",
-            "SLURM_TASK_PROLOG",
-            "SLURM_NTASKS",
-            "SLURM_NPROCS",
-        ),
+    assert added == {
+        *("SLURM_HOSTFILE", "SLURM_OVERLAP", "SLURM_PROLOG", "SLURM_TASK_PROLOG", "BASH_ENV"),
         *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"),
-        *("RUNJOBS_OWN_BIN", "RUNJOBS_OWN_ID", "RUNJOBS_OWN_PID", "RUNJOBS_OWN_RECORDS"),
     }
-    assert shares.get("SLURM_CPU_BIND", "none") == "none"
     for name in ("SHLVL", "PWD", "SLURM_PROCID", "SLURM_NODEID", "SLURM_NNODES", "RUNJOBS_TASKS"):
         assert shares[name] == alone[name], name
-    assert (
-        shares["PATH"].split(":", 2)[2] == alone["PATH"]
-    )  # after our stand-ins for the clients and for srun
+    assert shares["PATH"].partition(":")[2] == alone["PATH"]  # after our stand-ins for the clients
     assert output(jobs["shares"], "stderr") == output(jobs["alone"], "stderr")
 
 

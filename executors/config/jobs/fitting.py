@@ -30,6 +30,19 @@ def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: 
         return plan
     node = _node_of("allocation", recipe, job)
     options_at = next((job[key].node for key in ("options", "script") if key in job), node)
+    signal = next((word for word in unpackable if word.startswith("--sig")), None)
+    if signal and not spec.current:
+        sentence = f"a job with {signal} is submitted outside the allocation, so that it gets its signal"
+        cautions.warn(options_at, sentence)
+        return plan._replace(allocation=None)
+    try:
+        if options and "ctest" not in job:  # A suite's options are those of the scheduler job that holds it.
+            plan = plan._replace(request=abilities.raw_options.take_size(plan.request))
+    except ValueError as option:
+        if not spec.current:
+            sentence = f"a job with {option} is submitted outside the allocation, so that it gets just that"
+            cautions.warn(options_at, sentence)
+            return plan._replace(allocation=None)
     if spec.current:
         if not spec.job and enclosing.EXECUTOR not in site.executors:
             unset = ", ".join(enclosing.VARIABLES)
@@ -40,10 +53,6 @@ def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: 
             ignored = f"`allocation: {key}` submits nothing, so it ignores {', '.join(flags)}"
             cautions.warn(options_at, f"{ignored}; {instead}give the job `allocation: none`")
         return plan._replace(executor=_by_id(plan, spec.job, site, node) if spec.job else enclosing.EXECUTOR)
-    if signal := next((word for word in unpackable if word.startswith("--sig")), None):
-        sentence = f"a job with {signal} is submitted outside the allocation, so that it gets its signal"
-        cautions.warn(options_at, sentence)
-        return plan._replace(allocation=None)
     if any(word.startswith("--mail-") for word in options):
         sentence = "no mail is sent for a job in an allocation; for that, set `allocation: none`"
         cautions.warn(options_at, sentence)

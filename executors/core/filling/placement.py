@@ -5,7 +5,9 @@ A job starts only when all that it needs is free, so nothing ever waits inside a
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import count
+from operator import or_
 from typing import NamedTuple
 
 from executors.core.jobs.ready import Ready, ReadyQueue
@@ -21,7 +23,7 @@ def limited(node: NodeCapacity, spec: AllocationSpec) -> NodeCapacity:
     gpus = node.gpus
     if spec.gpus is not None:
         gpus = gpus[: spec.gpus] if len(gpus) >= spec.gpus else tuple(map(str, range(spec.gpus)))
-    return NodeCapacity(node.name, spec.cpus or node.cpus, gpus, spec.memory or node.memory)
+    return node._replace(cpus=spec.cpus or node.cpus, gpus=gpus, memory=spec.memory or node.memory)
 
 
 class Node:
@@ -31,27 +33,39 @@ class Node:
         self.capacity = capacity
         self.name, self.cpus, self.memory = capacity.name, capacity.cpus, capacity.memory
         self.gpus = list(capacity.gpus)
-        # After a resume, a job that has ended may hold a GPU for a moment together with its successor.
+        # After a resume, a job that has ended may share a CPU or a GPU with its successor for a moment.
         self._gpus_held: list[str] = []
+        self._masks_held: list[int] = []
 
     def tasks_that_fit(self, need: Need) -> int:
         if need.gpus > len(self.gpus) or (self.memory is not None and need.memory > self.memory):
             return 0
-        return (
-            0
-            if need.exclusive and self.cpus < self.capacity.cpus
-            else max(self.cpus, 0) // need.cpus_per_task
-        )
+        if need.exclusive and self.cpus < self.capacity.cpus:
+            return 0
+        return need.most_tasks(max(self.cpus, 0), len(self.gpus))
 
     def share(self, need: Need, tasks: int, gpus: tuple[str, ...] | None = None) -> Share:
+        """A job gets whole cores, as it would from the scheduler."""
         if need.exclusive:
-            return Share(self.name, tasks, self.cpus, tuple(self.gpus), need.memory)
-        return Share(
-            self.name, tasks, tasks * need.cpus_per_task, gpus or tuple(self.gpus[: need.gpus]), need.memory
-        )
+            return Share(self.name, tasks, self.cpus, tuple(self.gpus), need.memory, self._lowest(self.cpus))
+        threads = self.capacity.threads
+        cpus = min(math.ceil(tasks * need.cpus_per_task / threads) * threads, self.cpus)
+        gpus = gpus or tuple(self.gpus[: need.gpus_for(tasks)])
+        return Share(self.name, tasks, cpus, gpus, need.memory, self._lowest(cpus))
+
+    def _lowest(self, cpus: int) -> int:
+        """The mask of so many free CPUs, which are next to each other if any such are free."""
+        free = ((1 << self.capacity.cpus) - 1) & ~reduce(or_, self._masks_held, 0)
+        if (first := f"{free:b}"[::-1].find("1" * cpus)) >= 0:
+            return ((1 << cpus) - 1) << first
+        rest = free
+        for _ in range(cpus):
+            rest &= rest - 1
+        return free ^ rest
 
     def take(self, share: Share) -> None:
         self.cpus -= share.cpus
+        self._masks_held.append(share.cpu_mask)
         self._gpus_held += share.gpus
         self.gpus = [gpu for gpu in self.gpus if gpu not in share.gpus]
         if self.memory is not None:
@@ -59,6 +73,7 @@ class Node:
 
     def give_back(self, share: Share) -> None:
         self.cpus += share.cpus
+        self._masks_held.remove(share.cpu_mask)
         if share.gpus:
             for gpu in share.gpus:
                 self._gpus_held.remove(gpu)
@@ -71,11 +86,11 @@ def shares_for(need: Need, nodes: Iterable[Node]) -> tuple[Share, ...] | None:
     """Where a job would run on these nodes, on as few as it can; or None if it does not fit now."""
     nodes = list(nodes)
     shares = _shares_on(need, nodes)
-    if not shares or need.exclusive or len({share.gpus for share in shares}) == 1:
+    if not shares or need.exclusive or need.gpus_per_task or len({share.gpus for share in shares}) == 1:
         return shares
     # mpiexec gives every rank the variables of the first node, so the GPUs should have the same ids on all.
     for gpus in dict.fromkeys(tuple(node.gpus[: need.gpus]) for node in nodes if len(node.gpus) >= need.gpus):
-        if same := _shares_on(need, [node for node in nodes if set(gpus).issubset(node.gpus)], gpus):
+        if same := _shares_on(need, nodes, gpus):
             return same
     return None if len({node.capacity.gpus for node in nodes}) == 1 else shares
 
@@ -83,7 +98,8 @@ def shares_for(need: Need, nodes: Iterable[Node]) -> tuple[Share, ...] | None:
 def _shares_on(
     need: Need, nodes: list[Node], gpus: tuple[str, ...] | None = None
 ) -> tuple[Share, ...] | None:
-    usable = [(fit, node) for node in nodes if (fit := node.tasks_that_fit(need))]
+    with_gpus = nodes if gpus is None else (node for node in nodes if set(gpus).issubset(node.gpus))
+    usable = [(fit, node) for node in with_gpus if (fit := node.tasks_that_fit(need))]
     usable.sort(key=lambda each: each[0])
     if not usable:
         return None
@@ -94,17 +110,22 @@ def _shares_on(
         counts = [base + (index < extra) for index in range(need.nodes)]
     else:
         counts = _fewest_nodes(need.tasks, [fit for fit, _ in reversed(usable)])
-        # What is asked for on each node would be taken again on every further one.
-        largest = max(node.capacity.cpus for _, node in usable) // need.cpus_per_task
-        if (need.gpus or need.memory) and len(counts) > math.ceil(need.tasks / largest):
+        largest = max(need.most_tasks(node.capacity.cpus, len(node.capacity.gpus)) for node in nodes)
+        fewest = math.ceil(need.tasks / largest)
+        # A job that fits on one node waits for one. What it needs on each node is not taken on further ones.
+        if len(counts) > fewest and (fewest == 1 or need.gpus or need.memory):
             return None
-    shares: list[Share] = []
+    chosen: dict[Node, int] = {}
     for tasks in counts:
         # The fullest node that will do, which leaves the emptier ones for wider jobs.
         if (index := next((i for i, (fit, _) in enumerate(usable) if fit >= tasks), None)) is None:
             return None
-        shares.append(usable.pop(index)[1].share(need, tasks, gpus))
-    return tuple(shares)
+        chosen[usable.pop(index)[1]] = tasks
+    # As under the scheduler, the script and rank 0 run on the first of the nodes, which has the most tasks.
+    in_order = [node for node in nodes if node in chosen]
+    if all(node.tasks_that_fit(need) >= tasks for node, tasks in zip(in_order, counts, strict=True)):
+        chosen = dict(zip(in_order, counts, strict=True))
+    return tuple(node.share(need, chosen[node], gpus) for node in in_order)
 
 
 def _fewest_nodes(tasks: int, fits: Sequence[int]) -> list[int]:

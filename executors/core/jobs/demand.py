@@ -27,6 +27,7 @@ class PoolKey(NamedTuple):
             queue=one.queue,
             qos=one.qos,
             account=one.account,
+            gpu_type=one.gpu_type,
             options=_without_mail(one.options),
         )
         return cls(plan.executor, plan.allocation, request)

@@ -188,6 +188,8 @@ def _by_stop(evidence: Evidence, stop: str) -> Verdict:
         return Verdict(Reason.SILENCE, _FILTER_ENDED)
     if stop == "itself":
         return Verdict(Reason.EXTERNAL, "it cancelled itself")
+    if stop == "launcher":
+        return Verdict(Reason.REJECTED, "a launcher's line cannot run as it would alone; its stderr says why")
     if stop == "input":
         return Verdict(Reason.LOST, "the rest of its input could not be read")
     if stop == "output_file":

@@ -7,6 +7,8 @@ from executors.model.jobs import Request
 from executors.model.submissions import Abilities, OwnView, RawOptions
 from executors.schedulers.slurm.messages import STDERR_CAUSES
 from executors.schedulers.slurm.options import KEYS, MEMORY_OPTIONS, asked_name, stream_file, take_streams
+from executors.schedulers.slurm.sizes import take_size
+from executors.schedulers.slurm.steps import PROGRAMS
 
 # Variables that hide jobs from the clients, or make `sbatch` submit what we cannot follow.
 QUERY_ENV = ("SQUEUE_*", "SCANCEL_*", "SACCT_*", "SINFO_*")
@@ -33,10 +35,13 @@ def _restart_variables(request: Request, earlier: int) -> dict[str, int]:
 
 
 def _own_size(request: Request) -> dict[str, int]:
-    """A bare `srun` goes by these."""
-    tasks = dict.fromkeys(("SLURM_NTASKS", "SLURM_NPROCS"), request.task_count)
+    """A bare `srun` goes by these. As under sbatch, a job has only those that it has asked for."""
     nodes = request.nodes or (1 if request.task_count == 1 else None)
-    return tasks | (dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), nodes) if nodes else {})
+    tasks = request.task_count if request.tasks or request.tasks_per_node else None
+    gpus = request.gpus if request.variables is None else None
+    counts = {"NTASKS": tasks, "NPROCS": tasks, "NNODES": nodes, "JOB_NUM_NODES": nodes}
+    counts |= {"NTASKS_PER_NODE": request.tasks_per_node, "GPUS_PER_NODE": gpus}
+    return {f"SLURM_{name}": count for name, count in counts.items() if count}
 
 
 ABILITIES = Abilities(
@@ -72,6 +77,7 @@ ABILITIES = Abilities(
         # A warning would come before the pack's time limit, and a requeue would take the whole pack.
         unpackable=r"^--(sig|req)",
         memory=MEMORY_OPTIONS,
+        take_size=take_size,
         asked_name=asked_name,
         take_streams=take_streams,
         stream_file=stream_file,
@@ -80,8 +86,6 @@ ABILITIES = Abilities(
         guarded_clients=("scancel", "scontrol", "sbatch"),
         size_variables=_own_size,
         restart_variables=_restart_variables,
-        # The host file places its tasks. With -c, overlapping steps would be confined to the same CPUs.
-        per_share=lambda request, shares: "",
-        steps_side_by_side=True,
+        step_programs=PROGRAMS,
     ),
 )

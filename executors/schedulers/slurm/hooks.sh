@@ -22,7 +22,8 @@ rj_hide_pack() {
     [[ ${RUNJOBS_SLURM_WORKER-} ]] || return 0
     [[ $RUNJOBS_SLURM_CPUS ]] || unset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
     unset "${!SLURM_STEP@}" "${!SLURM_SRUN_@}" "${!SLURM_CPU_BIND@}" "${!SLURM_PMI@}" "${!PMI_@}" "${!PMIX_@}" \
-        RUNJOBS_SLURM_WORKER RUNJOBS_SLURM_CPUS SLURM_LAUNCH_NODE_IPADDR SLURM_DISTRIBUTION SLURM_UMASK
+        RUNJOBS_SLURM_WORKER RUNJOBS_SLURM_CPUS SLURM_LAUNCH_NODE_IPADDR SLURM_DISTRIBUTION SLURM_UMASK \
+        SLURM_NTASKS SLURM_NPROCS
     export SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_GTIDS=0 SLURM_TASKS_PER_NODE=1
     export SLURM_CPUS_ON_NODE=${SLURM_CPUS_PER_TASK:-1} SLURM_JOB_CPUS_PER_NODE=${SLURM_CPUS_PER_TASK:-1}
     export SLURM_JOB_NODELIST=$SLURMD_NODENAME SLURM_NODELIST=$SLURMD_NODENAME
@@ -77,116 +78,110 @@ rj_list_tasks() {
 }
 
 rj_prepare_pack() {
-    export SLURM_EXACT=1
+    unset SLURM_NTASKS SLURM_NPROCS SLURM_NTASKS_PER_NODE # These are the pack's.
     rj_prepare_steps
 }
 
+# Describes the site to the programs of steps/, whose state.sh lists these variables and those of rj_narrow.
 # Sets rj_reply to the lines of Slurm's configuration that matter to steps.
 rj_prepare_steps() {
-    local srun
-    srun=$(command -v "$(rj_client srun)") && rj_write_shim srun rj_srun_shim "$srun" && PATH=$rj_folder/bin:$PATH
-    rj_reply=$("$(rj_client scontrol)" show config 2>/dev/null | grep -E '^(TaskPlugin|SwitchType|SLURM_VERSION) *=')
-    # Without a plug-in that binds tasks, srun complains if it is told not to.
-    case $(echo "$rj_reply" | grep ^TaskPlugin) in
-    '' | *affinity* | *cgroup*) export RUNJOBS_SLURM_BINDS=1 ;;
-    esac
+    local line names='TaskPlugin|TaskPluginParam|SelectTypeParameters|SwitchType|SLURM_VERSION|ConstrainCores'
+    rj_reply=$("$(rj_client scontrol)" show config 2>/dev/null | grep -E "^($names) *=")
+    [[ ! -x $rj_bin/srun ]] || export RUNJOBS_SLURM_SRUN=$rj_bin/srun
+    export RUNJOBS_SLURM_SITE='' RUNJOBS_SLURM_BINDING='' RUNJOBS_SLURM_VERSION=''
+    # If scontrol may not be asked, the site is taken to be a usual one.
+    while read -r line; do
+        case $line in
+        'TaskPlugin '*affinity*) RUNJOBS_SLURM_SITE+=' affinity' RUNJOBS_SLURM_BINDING=auto ;;
+        ConstrainCores*[Yy]es) [[ $RUNJOBS_SLURM_SITE != *cgroups* ]] || : "${RUNJOBS_SLURM_BINDING:=none}" ;;
+        TaskPluginParam*[Cc]ores*) RUNJOBS_SLURM_BINDING=${RUNJOBS_SLURM_BINDING/auto/cores} ;;
+        TaskPluginParam*[Tt]hreads*) RUNJOBS_SLURM_BINDING=${RUNJOBS_SLURM_BINDING/auto/threads} ;;
+        TaskPluginParam*[=,\ ][Nn]one*) RUNJOBS_SLURM_BINDING=${RUNJOBS_SLURM_BINDING/auto/none} ;;
+        SelectTypeParameters*PACK_NODES*) RUNJOBS_SLURM_SITE+=' pack_nodes' ;;
+        esac
+        [[ $line != 'TaskPlugin '*cgroup* ]] || RUNJOBS_SLURM_SITE+=' cgroups'
+    done <<<"${rj_reply:-TaskPlugin = affinity,cgroup}"
+    line=${rj_reply:-SLURM_VERSION = $("$(rj_client srun)" --version)}
+    [[ ! $line =~ SLURM_VERSION[^0-9]*([0-9]+)\.([0-9]+) ]] || RUNJOBS_SLURM_VERSION=${BASH_REMATCH[1]}${BASH_REMATCH[2]}
 }
 
-# rj_srun_shim SRUN ARGUMENT...
-# With a host file, Slurm 22.05 ignores a count of nodes, and 24.11 refuses it. No variable can name the nodes in
-# another way, so a script in front of srun does.
-rj_srun_shim() {
-    local rj_srun=$1 rj_words=("${@:2}") rj_at rj_first rj_flag rj_value rj_relative=''
-    local rj_count='' rj_tasks='' rj_skip='' rj_spread='' rj_most=${RUNJOBS_SLURM_ALL_CPUS:-0} rj_names
-    [[ ${SLURM_HOSTFILE-none} == "${RUNJOBS_HOSTFILE-}" ]] || exec "$@"
-    for ((rj_at = 0; rj_at < ${#rj_words[@]}; rj_at++)); do
-        rj_first=$rj_at rj_flag=${rj_words[rj_at]}
-        case $rj_flag in
-        -O | --overcommit) rj_most=999999 && continue ;;
-        # These take no value, or none in a word of its own.
-        -[EHIKQXZklsuv] | --exclusive | --exact | --overlap | --whole | --label | --oversubscribe | --unbuffered | \
-            --verbose | --quiet | --pty | --kill-on-bad-exit | --no-kill | --multi-prog | --preserve-env | --immediate | \
-            --contiguous | --disable-status | --quit-on-interrupt | --spread-job | --use-min-nodes | --resv-ports | \
-            --propagate | --bcast | --compress | --nice | --x11) continue ;;
-        --) break ;;
-        --*=*) rj_value=${rj_flag#*=} rj_flag=${rj_flag%%=*} ;;
-        --* | -?) rj_value=${rj_words[++rj_at]} ;;
-        -*) rj_value=${rj_flag:2} rj_flag=${rj_flag:0:2} ;;
-        *) break ;; # This is the program.
-        esac
-        case $rj_flag in
-        -N | --nodes) rj_count=${rj_value%%[!0-9]*} ;;
-        -n | --ntasks) rj_tasks=${rj_value%%[!0-9]*} ;;
-        --ntasks-per-node) rj_spread=1 ;;
-        -w | --nodelist | -F | --nodefile) exec "$@" ;;
-        -r | --relative) rj_skip=${rj_value%%[!0-9]*} rj_relative+=" $rj_first $rj_at" ;;
-        esac
-    done
-
-    # The host file has a line for each of the job's tasks, but a step may start one on each of its CPUs.
-    ((10#0$rj_tasks <= RUNJOBS_TASKS || 10#0$rj_tasks > rj_most)) || rj_spread=1
-    # A step with fewer tasks is spread over the job's nodes too, if each node has room for its part.
-    if [[ $rj_tasks ]] && ((10#$rj_tasks < RUNJOBS_TASKS && ${SLURM_NNODES:-1} > 1)); then
-        [ "${SLURM_TASKS_PER_NODE##*,}" -lt $(((10#$rj_tasks + SLURM_NNODES - 1) / SLURM_NNODES)) ] 2>/dev/null ||
-            rj_spread=1
-    fi
-    [[ $rj_count$rj_spread$rj_skip ]] || exec "$@"
-
-    local IFS=,
-    # shellcheck disable=SC2206 # The list is to be split.
-    rj_names=($RUNJOBS_NODES)
-    rj_names=("${rj_names[@]:10#${rj_skip:-0}:10#${rj_count:-${rj_tasks:-999999}}}")
-    if [[ $rj_skip ]]; then
-        if ((${#rj_names[@]} < 10#${rj_count:-1})); then
-            echo "srun: error: --relative=$rj_skip leaves too few of the job's nodes, $RUNJOBS_NODES" >&2
-            exit 1
-        fi
-        # srun refuses --relative together with a list of nodes.
-        for rj_at in ${rj_relative// /,}; do [[ ! $rj_at ]] || unset 'rj_words[rj_at]'; done
-        [[ $rj_count ]] || rj_words=("--nodes=${#rj_names[@]}" "${rj_words[@]}")
-    fi
-    exec "$rj_srun" ${rj_names[0]:+"--nodelist=${rj_names[*]}"} "${rj_words[@]}"
-}
-
-# srun takes its nodes from the host file alone. The other variables are for scripts, and for Open MPI.
+# Sets the variables as sbatch would, and those from which the stand-in for srun learns the job's part.
 rj_narrow() {
-    local share tasks task_counts='' cpu_counts=''
+    local share node tasks cpus gpus own_cpus=$rj_own_cpus task_counts=() cpu_counts=() shares='' holds=nodes
+    local all_cpus=${SLURM_JOB_CPUS_PER_NODE-} each=$((rj_task_cpus ? rj_task_cpus : 1))
+    [[ $own_cpus ]] || { holds=pack && all_cpus=$rj_newline$(rj_each_node "$all_cpus")$rj_newline; }
     for share; do
-        tasks=${share#*:}
-        tasks=${tasks%%:*}
-        task_counts+=,$tasks cpu_counts+=,$((tasks * (rj_task_cpus ? rj_task_cpus : 1)))
+        node=${share%%:*} tasks=${share#*:} gpus=''
+        [[ $tasks != *:* ]] || gpus=${tasks#*:} tasks=${tasks%%:*}
+        if [[ $holds == pack ]]; then
+            cpus=${all_cpus#*"$rj_newline$node:"} && cpus=${cpus%%"$rj_newline"*} && cpus=$cpus:0-$((cpus - 1))
+        else
+            cpus=${own_cpus%% *} own_cpus=${own_cpus#* }
+            [[ $gpus == "$rj_gpus" && ${cpus%:*} == "${all_cpus%%\(*}" && $all_cpus != *,* ]] || holds=part
+        fi
+        shares+=" $node:$cpus:$gpus" cpu_counts+=("${cpus%:*}")
+        # Without a number of tasks, sbatch reckons with as many as fit.
+        [[ ${SLURM_NTASKS-} ]] || tasks=$((${cpus%:*} / each))
+        task_counts+=("$tasks")
     done
-    cpu_counts=${rj_whole_cpus:-${cpu_counts#,}}
-    export RUNJOBS_SLURM_ALL_CPUS=$((${cpu_counts//,/+}))
-    export SLURM_HOSTFILE=$RUNJOBS_HOSTFILE SLURM_OVERLAP=1 SLURM_NNODES=$# SLURM_JOB_NUM_NODES=$#
-    export SLURM_JOB_NODELIST=$RUNJOBS_NODES SLURM_NODELIST=$RUNJOBS_NODES
-    export SLURM_NTASKS=$RUNJOBS_TASKS SLURM_NPROCS=$RUNJOBS_TASKS SLURM_TASKS_PER_NODE=${task_counts#,}
-    export SLURM_JOB_CPUS_PER_NODE=$cpu_counts SLURM_CPUS_ON_NODE=${cpu_counts%%,*}
-    # Open MPI names no nodes when it wants a daemon on each, and the host file would put several on the first.
-    export OMPI_MCA_plm_slurm_args="--nodelist=$RUNJOBS_NODES${OMPI_MCA_plm_slurm_args:+ $OMPI_MCA_plm_slurm_args}"
-    export PRTE_MCA_plm_slurm_args="--nodelist=$RUNJOBS_NODES${PRTE_MCA_plm_slurm_args:+ $PRTE_MCA_plm_slurm_args}"
+    export RUNJOBS_SLURM_SHARES=$shares RUNJOBS_SLURM_HOLDS=$holds RUNJOBS_SLURM_MEMORY=${rj_memory:-0}
+    export SLURM_RUNJOBS_JOB=$SLURM_JOB_ID SLURM_RUNJOBS_RECORDS=$rj_records
+    RUNJOBS_SLURM_PID=${BASHPID:-$(exec sh -c 'echo $PPID')}
+    export RUNJOBS_SLURM_PID SLURM_CPUS_ON_NODE=${cpu_counts[0]}
+    [[ ! $rj_exclusive || $all_cpus != *,* ]] || RUNJOBS_SLURM_HOLDS=${holds/part/nodes} # The nodes differ.
+    rj_guard_full_path $#
+    export SLURM_NNODES=$# SLURM_JOB_NUM_NODES=$# SLURM_JOB_NODELIST=$RUNJOBS_NODES SLURM_NODELIST=$RUNJOBS_NODES
+    rj_export_counts SLURM_TASKS_PER_NODE "${task_counts[@]}"
+    rj_export_counts SLURM_JOB_CPUS_PER_NODE "${cpu_counts[@]}"
     ((rj_task_cpus == 0)) || export SLURM_CPUS_PER_TASK=$rj_task_cpus
-    ((rj_own_memory == 0)) || { unset SLURM_MEM_PER_CPU; export SLURM_MEM_PER_NODE=$rj_own_memory; }
-    [[ ! ${RUNJOBS_SLURM_BINDS-} ]] || export SLURM_CPU_BIND=none
-    unset RUNJOBS_SLURM_BINDS SLURM_EXACT SLURM_NTASKS_PER_NODE SLURM_TRES_PER_TASK
-    [[ ! ${SLURM_TASK_PROLOG-} || $1 != *:*:* ]] || rj_narrow_gpus "$@"
+    if ((rj_own_memory)); then
+        unset SLURM_MEM_PER_CPU
+        export SLURM_MEM_PER_NODE=$rj_own_memory RUNJOBS_SLURM_MEMORY=$rj_own_memory
+    fi
+    # Every mpiexec goes by the variables above. With a host file, Intel's would use ssh in place of srun.
+    rj_forget_host_files
+    rj_guarded+=' srun'
+    [[ $1 != *:*:* ]] || rj_narrow_script "${rj_own_cpus%% *}"
 }
 
-rj_narrow_gpus() {
-    local commas=${RUNJOBS_GPUS//[!,]/}
-    export RUNJOBS_SLURM_SHARES="$*" RUNJOBS_SLURM_GPU_VARIABLES=$rj_gpu_variables
-    unset SLURM_JOB_GPUS SLURM_GPUS_ON_NODE
-    [[ ! $RUNJOBS_GPUS ]] || export SLURM_GPUS_ON_NODE=$((${#commas} + 1))
-}
-
-# Slurm shows a step all of its GPUs, whatever the variables said before. What a task prolog prints comes last.
-rj_task_prolog() {
-    local share name
-    for share in ${RUNJOBS_SLURM_SHARES-}; do
-        [[ ${share%%:*} == "$SLURMD_NODENAME" ]] || continue
-        printf 'unset %s\n' CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK
-        for name in RUNJOBS_GPUS $RUNJOBS_SLURM_GPU_VARIABLES; do echo "export $name=${share#*:*:}"; done
+# rj_export_counts NAME COUNT...
+# Gives the variable the counts in Slurm's short form.
+rj_export_counts() {
+    local count last=$2 times=0 text=''
+    for count in "${@:2}" ''; do
+        if [[ $count != "$last" ]]; then
+            text+=,$last
+            ((times == 1)) || text+="(x$times)"
+            last=$count times=0
+        fi
+        times=$((times + 1))
     done
+    export "$1=${text#,}"
+}
+
+# rj_guard_full_path NODES
+# These variables are for an srun that gets past our stand-in. By 01 the stand-in knows that value for ours.
+rj_guard_full_path() {
+    [[ $1 == "${SLURM_JOB_NUM_NODES-}" && ! $rj_worker_number ]] || export SLURM_HOSTFILE=$RUNJOBS_HOSTFILE
+    export SLURM_OVERLAP=01 SLURM_PROLOG=$rj_clients/runjobs-srun-prolog
+    [[ ! ${SLURM_TASK_PROLOG-} ]] || export SLURM_RUNJOBS_PROLOG=$SLURM_TASK_PROLOG
+    export SLURM_TASK_PROLOG=$rj_clients/runjobs-task-prolog
+}
+
+# rj_narrow_script COUNT:CPUS
+# A batch script sees its job's GPUs, and where the site binds tasks it is confined to its job's CPUs.
+rj_narrow_script() {
+    local range places=${1#*:} place ids='' commas=${RUNJOBS_GPUS//[!,]/}
+    unset SLURM_JOB_GPUS SLURM_GPUS_ON_NODE
+    [[ ! $RUNJOBS_GPUS ]] || export SLURM_GPUS_ON_NODE=$((${#commas} + 1)) SLURM_JOB_GPUS=$RUNJOBS_GPUS
+    [[ ! $rj_gpu_variables ]] || export SLURM_RUNJOBS_GPU_VARIABLES=$rj_gpu_variables
+    ((${#rj_cpu_ids[@]})) || return 0
+    for range in ${places//,/ }; do
+        for ((place = ${range%-*}; place <= ${range#*-}; place++)); do
+            ids+=,${rj_cpu_ids[place % ${#rj_cpu_ids[@]}]}
+        done
+    done
+    taskset -pc "${ids#,}" "$RUNJOBS_SLURM_PID" >/dev/null
 }
 
 # --- A shared allocation's agents
@@ -203,14 +198,18 @@ rj_start_agents() {
     # srun would take these, which come from the scheduler job's own request, for the size of a step.
     unset SLURM_NTASKS SLURM_NPROCS SLURM_NTASKS_PER_{NODE,CORE,SOCKET,GPU} {SLURM,SRUN}_CPUS_PER_TASK \
         SLURM_TRES_PER_TASK SLURM_CPUS_PER_GPU SLURM_GPUS SLURM_GPUS_PER_{NODE,TASK,SOCKET} SLURM_{GPU,TRES}_BIND \
-        SLURM_GRES SLURM_MEM_PER_GPU SLURM_DISTRIBUTION SLURM_HOSTFILE SLURM_EXACT SLURM_EXCLUSIVE SLURM_TASK_PROLOG
+        SLURM_GRES SLURM_MEM_PER_GPU SLURM_DISTRIBUTION SLURM_HOSTFILE SLURM_EXACT SLURM_EXCLUSIVE
+    [[ ${SLURM_TASK_PROLOG-} != */runjobs-task-prolog ]] || unset SLURM_TASK_PROLOG SLURM_PROLOG
     rj_find_memory_and_gpus
     rj_prepare_steps
     # On Slingshot, only a few steps on a node can have the network at once. Older versions lack this option.
     [[ $rj_reply != *hpe_slingshot* || $rj_reply == *'= 2'[0-3].* ]] || rj_srun_options+=(--network=no_vni)
-    [[ ! ${RUNJOBS_SLURM_BINDS-} ]] || rj_srun_options+=(--cpu-bind=none)
+    # Without a plug-in that binds tasks, srun complains if it is told not to.
+    [[ ! $RUNJOBS_SLURM_BINDING ]] || rj_srun_options+=(--cpu-bind=none)
+    # A step gets only the GPUs that it asks for, although a whole node comes with all.
+    ((RUNJOBS_SLURM_GPUS == 0)) || rj_srun_options+=("--gres=gpu:$RUNJOBS_SLURM_GPUS")
     rj_save_variables
-    unset SLURM_HINT SLURM_MEM_PER_CPU SLURM_MEM_PER_NODE
+    unset SLURM_HINT SLURM_MEM_PER_CPU SLURM_MEM_PER_NODE SLURM_TASK_PROLOG
     rj_background rj_srun_on_each runjobs-agents "$SLURM_JOB_NODELIST" $((${#rj_spaces} + 1)) --no-kill \
         "${rj_srun_options[@]}" "${rj_with_options[@]}" "$BASH" -p "$rj_folder/batch.sh" agent -
 }
@@ -235,11 +234,7 @@ rj_find_memory_and_gpus() {
         }
         END { if (seen) print memory, gpus }')
     export RUNJOBS_AGENT_MEMORY=${memory:-${SLURM_MEM_PER_NODE-}}
-    gpus=${gpus:-${SLURM_GPUS_ON_NODE:-0}}
-    [[ $gpus != 0 ]] || return 0
-    # A step gets only the GPUs that it asks for, although a whole node comes with all.
-    export SLURM_GRES=gpu:$gpus
-    rj_write_program "$rj_folder/task-prolog" rj_task_prolog '' && export SLURM_TASK_PROLOG=$rj_folder/task-prolog
+    export RUNJOBS_SLURM_GPUS=${gpus:-${SLURM_GPUS_ON_NODE:-0}}
 }
 
 # Prints the names of the variables that srun may set in a step, except those that describe the agent's own node.
@@ -264,4 +259,16 @@ rj_enter_node() {
     export SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_GTIDS=0
     rj_cpus=$(rj_each_node "$SLURM_JOB_CPUS_PER_NODE" | awk -F: -v node="$rj_node" '$1 == node { print $2 }')
     [[ ${RUNJOBS_AGENT_MEMORY:-0} == 0 ]] || rj_memory=$RUNJOBS_AGENT_MEMORY
+    [[ ! $RUNJOBS_SLURM_BINDING ]] || rj_list_own_cpus
+}
+
+# The task prolog reads this node's file, since a task may not see all of the allocation's CPUs.
+rj_list_own_cpus() {
+    local ids
+    export SLURM_RUNJOBS_CPUS=$rj_folder/nodes
+    "$rj_clients/runjobs-task-prolog" list "$rj_cpus" >"$rj_folder/nodes/$rj_node.cpus"
+    read -r rj_threads ids <"$rj_folder/nodes/$rj_node.cpus"
+    read -ra rj_cpu_ids <<<"$ids"
+    [[ ${SLURM_HINT-} != nomultithread && ${SLURM_THREADS_PER_CORE-} != 1 ]] || rj_cpus=${#rj_cpu_ids[@]}
+    export RUNJOBS_SLURM_THREADS=$rj_threads
 }

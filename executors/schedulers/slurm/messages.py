@@ -30,6 +30,8 @@ STDERR_CAUSES = (
     (rf"(slurmstepd\S*|srun:|\[[-0-9T:.]+\]) (error: )?.*({_OUT_OF_MEMORY})", Reason.OUT_OF_MEMORY),
     (rf"{_TASKS}Out Of Memory", Reason.OUT_OF_MEMORY),
     (r"srun: error: .* Job prolog failed", Reason.LAUNCH_FAILED),
+    # Since 24.05, this is what srun makes of -N beside the host file of `rj_guard_full_path`.
+    (r"srun: error: --nodes is incompatible with --distribution=arbitrary", Reason.REJECTED),
     # Once one task has failed, srun ends the others with TERM and KILL. So those two come last.
     (rf"{_TASKS}(?!Terminated|Killed|Exited)(?P<signal>[A-Z].*)", Reason.SIGNAL),
     # An abort has Slurm kill all tasks.

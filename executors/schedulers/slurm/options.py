@@ -57,12 +57,13 @@ def request_options(submission: Submission) -> list[str]:
     memory = request.memory and math.ceil(request.memory / ((per_task and request.cpus_per_task) or 1))
     # Some sites refuse a request with no node count, so a pack whose jobs have one gives a range.
     node_range = per_task and submission.nodes_given and not request.nodes
+    gpus = f"{request.gpu_type}:{request.gpus}" if request.gpu_type and request.gpus else request.gpus
     values = {
         "nodes": f"1-{submission.lanes}" if node_range else request.nodes,
         "ntasks": request.tasks,
         "ntasks-per-node": request.tasks_per_node,
         "cpus-per-task": request.cpus_per_task,
-        "gpus-per-task" if per_task else "gpus-per-node": request.gpus,
+        "gpus-per-task" if per_task else "gpus-per-node": gpus,
         "mem-per-cpu" if per_task else "mem": memory and f"{memory}M",
         "nodelist": ",".join(request.on_nodes),
         "exclude": ",".join(request.exclude_nodes),
@@ -81,7 +82,7 @@ def request_options(submission: Submission) -> list[str]:
 def node_choice(options: Sequence[str]) -> dict[str, str]:
     """Gives those of the raw options that decide which nodes a job can get."""
     flags = {"cluster": "-M --cluster --clusters", "constraint": "-C --constraint"}
-    return take(map(_in_full, options), flags | {key: KEYS[key] for key in ("queue", "exclude_nodes")})[0]
+    return take(map(in_full, options), flags | {key: KEYS[key] for key in ("queue", "exclude_nodes")})[0]
 
 
 def names_cluster(options: Sequence[str]) -> bool:
@@ -99,15 +100,15 @@ def _begins(flag: str, options: Sequence[str]) -> list[str]:
     return [option for option in options if option.startswith(flag)]
 
 
-def _in_full(word: str) -> str:
+def in_full(word: str, options: Sequence[str] = _KNOWN) -> str:
     """sbatch takes any unambiguous beginning of a long option, such as `--part`. `--gpus` is a whole one."""
     flag, equals, value = word.partition("=")
-    known = _begins(flag, _KNOWN)
+    known = _begins(flag, options)
     return known[0] + equals + value if len(flag) > 4 and len(known) == 1 and flag != "--gpus" else word
 
 
 def _words(script: str) -> list[str]:
-    return list(map(_in_full, directive_words(script, "#SBATCH", first_command=r"[ \t]*[^#\s]")))
+    return list(map(in_full, directive_words(script, "#SBATCH", first_command=r"[ \t]*[^#\s]")))
 
 
 def asked_name(script: str, options: Sequence[str]) -> str:
@@ -133,7 +134,7 @@ def read_directives(script: str) -> JobKeys:
 
 
 def take_streams(options: Sequence[str]) -> tuple[Streams, str, tuple[str, ...]]:
-    found, rest = take(map(_in_full, options), _STREAMS)
+    found, rest = take(map(in_full, options), _STREAMS)
     names = (found.get("input", ""), found.get("output", ""), found.get("error", found.get("output", "")))
     input, output, error = ("" if name.lower() == "none" else name for name in names)
     if (mode := found.get("mode", "truncate"))[0] not in "aAtT":
