@@ -9,7 +9,7 @@ SHELL_FILES = $(shell find executors _runjobs -name '*.sh') executors/transport/
 # The tests start runjobs some thousand times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-stand-ins test-new-slurm lint shell-files simulate replay bench
+.PHONY: demo test test-stand-ins test-hosts test-new-slurm lint shell-files simulate replay bench
 .PRECIOUS: .venv/has-%
 
 demo: .venv/has-runjobs
@@ -17,10 +17,14 @@ demo: .venv/has-runjobs
 
 test: .venv/has-test
 	tests/testbed/install
-	$(BIN)/pytest -n $(WORKERS) --dist loadscope --no-loadscope-reorder -m 'not stand_in'
+	$(BIN)/pytest -n $(WORKERS) --dist loadscope --no-loadscope-reorder -m 'not hosts and not stand_in'
 
 test-stand-ins: .venv/has-test
 	$(BIN)/pytest -n $(WORKERS) --dist loadscope --no-loadscope-reorder -m stand_in
+
+test-hosts: .venv/has-test
+	tests/testbed/install
+	$(BIN)/pytest -n 3 --dist loadscope --no-loadscope-reorder tests/hosts
 
 test-new-slurm: .venv/has-test
 	TESTBED_ENFORCE=1 tests/testbed/with-new-slurm $(BIN)/pytest -n $(WORKERS) --dist loadscope --no-loadscope-reorder -m slurm

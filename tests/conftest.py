@@ -27,6 +27,7 @@ def pytest_configure(config):
         "markers", "any_slurm: tests something else through Slurm, so one release will do"
     )
     config.addinivalue_line("markers", "stand_in: is run by `make test-stand-ins`, and not by `make test`")
+    config.addinivalue_line("markers", "hosts: is run by `make test-hosts`, and not by `make test`")
     # Under `nohup` or `&`, what the tests start would ignore these too. A handler is not inherited.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) is signal.SIG_IGN:
@@ -39,6 +40,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "standins" or item.path.name in ON_STAND_INS:
             item.add_marker("stand_in")
+        if item.path.parent.name == "hosts":
+            item.add_marker("hosts")
         if (
             isinstance(item, pytest.Function)
             and _uses_slurm(item)

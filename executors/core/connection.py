@@ -51,6 +51,7 @@ class Connection:
         self._check_nodes_at: float | None = None
         self._node_checks, self._searches = Calls(context), Calls(context)
         self._superseding_until: float | None = None
+        self._failed_launches = 0
 
     def join(self, spec: ExecutorSpec) -> None:
         """Takes in the settings of an executor that uses this connection."""
@@ -98,6 +99,19 @@ class Connection:
         own = watchlist.in_queue[spec.name] - unconfirmed.count(spec.name)
         room = spec.max_jobs - own if spec.max_jobs else MAX_JOBS - own + len(watchlist.exiting[spec.name])
         return min(room, self.max_jobs - len(watchlist.jobs) + len(unconfirmed)) if self.max_jobs else room
+
+    def launch_failed(self) -> None:
+        """A scheduler job has ended before our script ran. If none ever has run, the usual cause is named."""
+        run, name = self._context.run, self.info.spec.name
+        self._failed_launches += 1
+        if self._failed_launches != 2 or any(each.nodes for each in run.allocations.values()):
+            return
+        if not any(each.started and each.executor == name for job in run.jobs for each in job.attempts):
+            folder = "in its `workdir`" if self.info.remote else run.folder
+            self._context.notice(
+                f"{name}: no job has been able to start. The compute nodes may not see the run's folder, "
+                f"{folder}. It has to be on a shared file system, and not in /tmp or on another local disk."
+            )
 
     # `--supersede`
 

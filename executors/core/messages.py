@@ -130,6 +130,8 @@ class SendOrders(NamedTuple):
     attempts: Sequence[AttemptSpec]
     nodes: Sequence[str]
     ping: int
+    stops: Sequence[AttemptSpec] = ()  # Their nodes are to end them.
+    dismissed: Sequence[str] = ()  # The agents of these nodes are to leave.
 
 
 class ListNodes(NamedTuple):

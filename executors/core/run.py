@@ -10,7 +10,7 @@ from random import Random
 
 from executors.core.attempts.life_cycle import ActiveAttempt, Trigger
 from executors.core.attempts.output import AttemptOver, Ending
-from executors.core.attempts.tracker import AttemptExited, AttemptLeft, Requeued
+from executors.core.attempts.tracker import AttemptExited, AttemptLeft, AttemptToStop, Requeued
 from executors.core.blame import Blame
 from executors.core.connection import Connection, NodeDown
 from executors.core.context import Context, News, earliest
@@ -165,6 +165,8 @@ class Core:
                 self._conclude(self._submitters[ending.attempt.executor.name].connection, ending)
             case AttemptExited(attempt):
                 self._filler_of(attempt).attempt_left(attempt)
+            case AttemptToStop(attempt):
+                self._filler_of(attempt).stop(attempt)
             case SchedulerAnswered(name, scheduler_jobs):
                 attempts = self._connections[name].attempts
                 for each in scheduler_jobs:
@@ -209,7 +211,10 @@ class Core:
             context.notice(f"{attempt.job.name}: {note}.")
         status = evidence.final or seen.status
         nodes = stored.nodes or (status.nodes if status and not stored.packed else ())
-        at_fault = failed_nodes(verdict, evidence, nodes)
+        at_fault = () if ending.refusal else failed_nodes(verdict, evidence, nodes)
+        cut_off = attempt.scheduler_job.is_allocation and was_cut_off(verdict, evidence)
+        if ending.refusal and ending.refusal.at_limit:
+            cut_off = self._filler_of(attempt).ran_out_of_steps(attempt)
         told = recount(evidence) if verdict.reason else []
         if told and seen.inconclusive and not evidence.final:
             told.append(f"Accounting said only: {seen.inconclusive.text}, which is no final status.")
@@ -227,7 +232,7 @@ class Core:
                 adrift=ending.may_still_run,
                 failed_nodes=at_fault,
                 repeatable=would_repeat(verdict, evidence),
-                cut_off=attempt.scheduler_job.is_allocation and was_cut_off(verdict, evidence),
+                cut_off=cut_off,
                 generated=generated,
                 metrics=ending.metrics,
                 cases=ending.results.cases,
@@ -237,6 +242,8 @@ class Core:
             )
         )
         added = self._jobs.register_generated(attempt.job) if generated else []
+        if verdict.reason is Reason.LAUNCH_FAILED and evidence.never_started:
+            connection.launch_failed()
         if attempt.end:
             connection.health.alive(nodes[:1], attempt.end.time)
         if ending.may_still_run and not attempt.end:
@@ -366,7 +373,7 @@ class Core:
 
     def _is_over(self) -> bool:
         context, connections = self._context, self._connections.values()
-        while self._cancelled and self._cancelled[-1].final:
+        while self._cancelled and self._cancelled[-1].needs_no_waiting:
             self._cancelled.pop()
         if self._only_cancel and not self._stop:
             idle = self.closed and not self._cancelled

@@ -14,7 +14,9 @@ from collections.abc import Iterable
 from executors.jobscript.records import fields_of
 from executors.model.attempts import AgentReport, NodeCapacity
 
+FORMAT = 2  # of the orders, and of the functions that they call. Agents of another one get no job.
 STARTED = "started"
+LEAVE = "leave"  # the order that ends an agent and its jobs
 _WHOLE = " #."  # ends each order, so that half of one is recognised
 
 
@@ -30,9 +32,19 @@ def run(line: str) -> str:
     return f"run {line}"
 
 
+def cancel(records: str) -> str:
+    """For a job's first node."""
+    return f"cancel {records}"
+
+
 def watch(records: str) -> str:
-    """For each further node of a job, whose agent ends the ranks that are left there if it is stopped."""
+    """For each further node of a job that may ask for its stacks."""
     return f"watch {records}"
+
+
+def clear(records: str) -> str:
+    """For each further node of a job that was stopped, to end the ranks that are left there."""
+    return f"clear {records}"
 
 
 def orders(some: Iterable[str], ping: int | None) -> str:

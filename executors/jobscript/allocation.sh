@@ -4,11 +4,10 @@
 # It takes rj_folder, in which agent_files.py describes the runner's files. It and the agents leave these there:
 #
 #     claim          is created exclusively, so that a duplicate or a requeue does nothing.
-#     active         is written anew by each agent that has had a job or an order in the last second.
+#     active         is written anew every few seconds, for as long as some agent has a job or gets orders.
 #     environment    is for agents whose launcher does not pass it on, and is removed once they have started.
-#     ready          is made once every agent has reported.
 #     stop           ends all agents and their jobs, once it has a line.
-#     ended          says why the batch script has ended.
+#     ended          says why the batch script has ended, once it has a line.
 source state.sh
 
 # rj_allocation FOLDER IDLE PATIENCE [agent NODE]
@@ -19,21 +18,21 @@ rj_allocation() {
     rj_trap_all :
     # shellcheck disable=SC2086 # The signals are a list.
     trap rj_ending=signal $rj_ending_signals
-    [[ ${4-} != agent ]] || rj_agent "$5" "$2" "$3"
+    [[ ${4-} != agent ]] || rj_agent "$5" "$2"
 
     (set -C && : >"$rj_folder/claim") 2>/dev/null || exit "$rj_claim_taken"
     rj_find_place
     rj_list_nodes
     # A hook may have put any blanks between the names.
     rj_all=$(echo "$rj_all" | awk '{ for (n = 1; n <= NF; n++) printf "%s%s", count++ ? " " : "", $n }')
-    mkdir -p "$rj_folder/nodes" && : >"$rj_folder/active" && : >>"$rj_folder/stop" || exit
+    mkdir -p "$rj_folder/nodes" && : >"$rj_folder/active" && : >>"$rj_folder/stop" && : >"$rj_folder/ended" || exit
     echo "nodes=${rj_all// /,} started=${EPOCHREALTIME:-$(date +%s)} id=$rj_id restarts=$rj_restarts ." \
         >"$rj_folder/started"
     export RUNJOBS_AGENT_JOB=$rj_id RUNJOBS_AGENT_RESTARTS=$rj_restarts RUNJOBS_AGENT_SHLVL=${SHLVL-}
     rj_start_agents
-    rj_await_agents "$2"
+    rj_await_agents "$2" "$3"
     rm -f "$rj_folder/environment"
-    if [[ ! $rj_ending ]] && { rj_told_to_stop || ((rj_quiet + 3 >= $2)); }; then
+    if [[ ! $rj_ending ]] && { rj_told_to_stop || ((rj_quiet + 3 + $2 / 10 >= $2)); }; then
         echo unused >"$rj_folder/ended"
         exit 0
     fi
@@ -41,25 +40,26 @@ rj_allocation() {
     exit 1
 }
 
-# rj_await_agents IDLE
+# rj_await_agents IDLE PATIENCE
 # The launcher of a dead node's agent may never end, so we do not wait for it once all is quiet.
 rj_await_agents() {
-    local idle=$1 node unreported=() patience=60
-    for node in $rj_all; do unreported+=("$node"); done
+    local idle=$1 starting=$(($2 + 10)) spaces=${rj_all//[! ]/} reports patience=60
     while rj_has_children; do
         if [[ $rj_ending ]]; then
             rj_pause 0.01 # The runner is waiting for our end.
         else
             rj_pause 0.05
         fi
-        [[ ! $rj_ending ]] || rj_told_to_stop || echo stop >"$rj_folder/stop"
+        [[ ! $rj_ending || -s $rj_folder/stop ]] || echo stop >"$rj_folder/stop"
         rj_second_passed || continue
-        while [[ ${unreported[0]} && -e $rj_folder/nodes/${unreported[0]}.status ]]; do
-            unreported=("${unreported[@]:1}")
-            [[ ${unreported[0]} ]] || { echo all >"$rj_folder/ready"; rm -f "$rj_folder/environment"; }
-        done
-        # Launchers are given longer while no agent has started yet.
-        [[ ! $rj_last_active ]] || patience=3
+        rj_others_were_active
+        # The runner gives no order while it still waits for some node's first report.
+        if ((starting)) && reports=("$rj_folder"/nodes/*.status) && [[ ${reports[0]} != *'/*.status' ]]; then
+            rj_show_activity
+            starting=$((${#reports[@]} > ${#spaces} ? 0 : starting - 1))
+            ((starting)) || rm -f "$rj_folder/environment"
+            patience=$((3 + idle / 10)) # Launchers are given longer while no agent has started yet.
+        fi
         ((rj_quiet <= idle + patience)) || rj_kill KILL "$rj_children"
     done
 }
@@ -118,14 +118,22 @@ rj_has_children() {
     [[ $running ]]
 } 2>/dev/null
 
-# Succeeds once a second, and then counts in rj_quiet the seconds for which no agent has been active.
-# A suspension counts as one second.
+# Succeeds once a second, and counts that second in rj_quiet. A suspension counts as one second.
 rj_second_passed() {
-    local active=$rj_last_active
     [[ $SECONDS != "$rj_second" ]] || return 1
-    rj_second=$SECONDS
+    rj_second=$SECONDS rj_quiet=$((rj_quiet + 1))
+}
+
+# Says whether `active` has changed since we last read or wrote it.
+rj_others_were_active() {
+    local before=$rj_last_active
     read -r rj_last_active 2>/dev/null <"$rj_folder/active"
-    if [[ $rj_last_active == "$active" ]]; then rj_quiet=$((rj_quiet + 1)); else rj_quiet=0; fi
+    [[ $rj_last_active != "$before" ]] && rj_quiet=0
+}
+
+rj_show_activity() {
+    rj_last_active="$rj_node $rj_second" rj_quiet=0
+    echo "$rj_last_active" >"$rj_folder/active"
 }
 
 # The file is opened by its name each time, or NFS may show what it held a minute ago.

@@ -3,8 +3,6 @@
 The line defines `rj_job`, which turns a fork of the wrapper into the job, and then calls `rj_attempt`.
 It holds only what is short or the attempt's own. Scripts, `setup` and long lists of variables go in
 files that are named by their content, so that any number of jobs share one copy.
-
-A resumed run may give the line to the agents of an earlier release, so it calls only what their wrapper has.
 """
 
 import math

@@ -61,11 +61,14 @@ def extras(task: AttemptSpec, paths: RunPaths, store: Store, generates: str = ""
     plan = task.plan
     generated = generates and under(start_folder(task, paths), generates, paths.home)
     folder, name = posixpath.split(generated)
+    shared = plan.allocation if paths.abilities.queued else None
     values = settings(
         artifacts_program=store(keeping(plan, paths)) if plan.artifacts else "",
         written_program=store(written_program(plan)) if plan.written else "",
         stacks_program=store(_stacks_program(plan, paths)) if plan.stacks else "",
         stacks_at=_stacks_at(plan, paths),
+        allocation_ends=_whole_minutes(shared.time) if shared and not shared.current else 0,
+        lead=_BEFORE_THE_SCHEDULER,
         generated=generated,
         old_generated=generated and f"{folder}/.{name}.runjobs-old",
     )
@@ -115,6 +118,10 @@ def _stacks_program(plan: Plan, paths: RunPaths) -> str:
     return text + settings(seconds=STACK_SECONDS, helpers=" ".join(HELPERS)) + 'rj_stacks "$@"'
 
 
+def _whole_minutes(seconds: float) -> int:
+    return math.ceil(seconds / 60) * 60
+
+
 def _stacks_at(plan: Plan, paths: RunPaths) -> int:
     """Gives the second at which stacks are taken at the latest.
 
@@ -124,5 +131,5 @@ def _stacks_at(plan: Plan, paths: RunPaths) -> int:
     never = 2**31 - 1
     if not (plan.request.time and paths.abilities.queued) or plan.allocation:
         return never
-    latest = math.ceil(plan.request.time / 60) * 60 - _BEFORE_THE_SCHEDULER
+    latest = _whole_minutes(plan.request.time) - _BEFORE_THE_SCHEDULER
     return latest if latest < (time_limit(plan, paths.spec)[0] or 0) else never

@@ -12,6 +12,8 @@ rj_stage_program='' rj_compare_program=''    # likewise
 rj_start_folder='' rj_baseline=''            # for `compare`, where the job's files are, and its baseline
 rj_passing_codes=''                          # the exit codes after which they are compared, or `nonzero`
 rj_stacks_at=0                               # the second at which stacks are taken at the latest
+rj_allocation_ends=0                         # the value of $SECONDS at which a shared allocation's time is up
+rj_lead=0                                    # Stacks are taken so many seconds before that.
 rj_generated='' rj_old_generated=''          # the file that the job generates, and a place for an earlier one
 
 # rj_take_stacks SECONDS WHY
@@ -19,12 +21,18 @@ rj_generated='' rj_old_generated=''          # the file that the job generates, 
 rj_take_stacks() {
     local used=$1 why=$2
     [[ $rj_stacks_program && $why != cancel ]] || return 1
-    [[ $why ]] || ((used >= rj_stacks_at)) || return 1
+    [[ $why ]] || ((used >= rj_stacks_at)) || rj_runs_into_the_end || return 1
     [[ ! $why ]] || echo "stop=$why" >>"$rj_records.start"
     "$BASH" -p "$rj_dir/$rj_stacks_program" job "$rj_files" "$rj_mark" "$rj_records" "$rj_nodes" \
         </dev/null >/dev/null 2>&1
     [[ $why ]] || echo "== note Taken after $used s, ahead of the scheduler's own limit." >>"$rj_files.stacks"
     return 0
+}
+
+# Says whether the allocation is about to end, before the job's own limit. An agent's clock starts with it.
+rj_runs_into_the_end() {
+    ((rj_started < rj_allocation_ends - rj_lead && SECONDS >= rj_allocation_ends - rj_lead)) &&
+        ((rj_limit == 0 || rj_started + rj_limit > rj_allocation_ends - rj_lead))
 }
 
 rj_after_job() {

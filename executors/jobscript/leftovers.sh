@@ -132,7 +132,7 @@ rj_await_filters() {
             [[ $awaited && $(rj_descendants "$awaited") ]] || break
             ((SECONDS - active <= rj_filter_lasts)) || rj_stop=filter
             ((rj_limit == 0 || SECONDS <= rj_started + rj_limit)) || rj_stop=$rj_limit_name
-            [[ ! -e $rj_records.cancel ]] || rj_stop=cancel
+            ! rj_is_cancelled || rj_stop=cancel
             sleep 1
         fi
         rj_sleep 0.1

@@ -106,7 +106,7 @@ def pack(
         prepare = "rj_prepare_pack; " * shares_nodes(paths, workers, spread)
         text += source("pack.sh") + settings(folder=posixpath.dirname(path))
         text += f"[[ ${{1-}} == worker ]] || {{ {prepare}rj_pack {launch} {worker}; exit 0; }}\n"
-        text += "rj_worker_number=$2\n"
+        text += "rj_worker_number=$2 HOSTNAME=$(uname -n)\n"  # The launcher has passed on the first node's.
     calls = "".join(
         f"[[ -e $rj_dir/{task.records}.start ]] || {{ {line}; }}\n"
         for task, line in zip(tasks, lines, strict=True)

@@ -33,6 +33,14 @@ rj_examine_shell
 # In POSIX mode bash may not announce that a job was killed, and cannot parse `<( )`.
 set +o posix
 
+# rj_is_listed PATH
+# Says whether another host has made this file. NFS remembers for a minute that a name was missing, so this lists
+# the folder, by a pattern that matches only that name.
+rj_is_listed() {
+    local found=("${1%?}"["${1: -1}"])
+    [[ ${found[0]} == "$1" ]]
+}
+
 # rj_wait PID
 # Returns the exit code of this child. Unlike `wait`, it does not return when a signal comes for us.
 rj_wait() {

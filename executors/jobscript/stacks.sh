@@ -167,7 +167,7 @@ rj_await() {
 
 rj_are_done() {
     local part
-    for part in $1; do [[ -e $rj_files.taking/$part.done ]] || return 1; done
+    for part in $1; do rj_is_listed "$rj_files.taking/$part.done" || return 1; done
 }
 
 rj_has_ended() {

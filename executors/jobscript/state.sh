@@ -83,8 +83,9 @@ export -n rj_gpu_variables=''   # the variables that hide other jobs' GPUs from 
 
 export -n rj_ending=''          # why it has to end; a signal's handler sets this
 export -n rj_children=''        # the processes that it has started
-export -n rj_second='' rj_quiet=0 rj_last_active='' # the clock of rj_second_passed
+export -n rj_second='' rj_quiet=0 rj_last_active='' # see rj_second_passed and rj_others_were_active
 export -n rj_ping=''            # the runner's last ping
 export -n rj_half_order=''      # the start of an order that is still being written
-export -n rj_watched=''         # the jobs of other nodes that have ranks here; see rj_watch_ranks
+export -n rj_watched=''         # the jobs of other nodes that may ask for the stacks of their ranks here
+export -n rj_free=''            # the workers that wait for an order
 export -n rj_order_of=() rj_pipe_of=() # by a worker's process id, its last order and the descriptor for its next

@@ -14,7 +14,6 @@ rj_stop_attempt() {
 } 2>/dev/null
 
 # rj_ignore SIGNALS
-# This file may be read by the agent of an earlier release, so it calls few of the wrapper's functions.
 rj_ignore() {
     local signal
     for signal in $1; do trap '' "$signal"; done
@@ -72,7 +71,7 @@ rj_feed() {
     local file=$1 news waits=0
     rj_ignore "$rj_other_signals"
     # Over SSH, the runner may make the files a moment after the job has started.
-    until [[ -e $file.news ]]; do
+    until rj_is_listed "$file.news"; do
         ((++waits < 90)) || rj_lose_input
         sleep 1
     done

@@ -84,9 +84,7 @@ rj_keep_time() {
         fi
         ((rj_limit == 0 || used < rj_limit)) || why=$rj_limit_name
         # The cancel file stops what the scheduler cannot: one job of a pack, or a job that it has lost.
-        if [[ $rj_packed ]] || ((used % 5 == 0)); then
-            [[ ! -e $rj_records.cancel ]] || why=cancel
-        fi
+        if { [[ $rj_packed ]] || ((used % 5 == 0)); } && rj_is_cancelled; then why=cancel; fi
         if [[ $rj_extras && ! $stacks_taken ]] && rj_take_stacks "$used" "$why"; then
             stacks_taken=1 by_clock=$((by_clock + SECONDS - second)) second=$SECONDS
         fi
@@ -96,6 +94,11 @@ rj_keep_time() {
     done
     rj_end_for_killed_wrapper
     exit 0
+}
+
+# In a shared allocation, the agent tells us of a cancel from another host, which spares each job the listing.
+rj_is_cancelled() {
+    if [[ $rj_node ]]; then [[ -e $rj_records.cancel ]]; else rj_is_listed "$rj_records.cancel"; fi
 }
 
 rj_end_for_killed_wrapper() {

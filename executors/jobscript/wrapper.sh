@@ -12,7 +12,7 @@ source state.sh
 # rj_attempt FILES RECORDS LIMIT LIMIT_NAME SILENCE SCRIPT [setup | piped] [keep] [EXTRAS]
 # Paths are relative to the run's folder, and limits are seconds, with 0 for none. `setup` says that the job has
 # one, `piped` is for piped.sh, and `keep` spares what the job leaves running. EXTRAS is always the ninth word, and
-# names a file made from extras.sh. A resumed run may give such a line to the agents of an earlier release.
+# names a file made from extras.sh.
 rj_attempt() {
     local rj_start_fields
     [[ $rj_self ]] || rj_begin

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from executors.journal.codec import NAMES
 from executors.model import events as ev
 from executors.model import layout
-from executors.model.attempts import NodeCapacity, Share
+from executors.model.attempts import STOPS_WHEN_CONTINUED, NodeCapacity, Share
 from executors.model.cases import JOINT, Case, counted
 from executors.model.jobs import JobSpec, Plan
 from executors.model.past import Change, NodeFinding
@@ -171,6 +171,11 @@ class JobState:
         return self.attempts[-1] if self.attempts else None
 
     @property
+    def needs_no_waiting(self) -> bool:
+        """Whether a cancel of it has gone as far as it can."""
+        return self.final or self.detail == STOPS_WHEN_CONTINUED
+
+    @property
     def in_flight(self) -> bool:
         return bool(self.attempts) and self.attempts[-1].verdict is None
 
@@ -237,6 +242,7 @@ class StoredAllocation:
         self.excluded = tuple(event.excluded)
         self.with_others = event.with_others
         self.on_nodes = tuple(event.on_nodes)
+        self.agents = event.agents
         self.requested = event.at
         self.id: str | None = None
         self.started: float | None = None

@@ -5,6 +5,9 @@ from typing import NamedTuple
 from executors.model import layout
 from executors.model.jobs import AllocationSpec, ExecutorSpec, JobSpec, Plan, Request
 
+# What a cancelled job is shown to wait for, when nothing more can be done about it.
+STOPS_WHEN_CONTINUED = "it is suspended with other jobs, and stops as soon as the scheduler continues them"
+
 
 class NodeCapacity(NamedTuple):
     name: str

@@ -61,6 +61,7 @@ class AllocationRequested(NamedTuple):
     excluded: Sequence[str] = ()  # the nodes that we added to the request's own exclusions
     with_others: bool = False  # other commands may use it too, and its agents know what each of them holds
     on_nodes: Sequence[str] = ()  # those that it asks for by name
+    agents: int = 1  # the format of its agents' orders
 
 
 class AllocationQueued(NamedTuple):
@@ -169,7 +170,7 @@ class Judged(NamedTuple):
     adrift: bool = False  # we lost sight of it and it may still run: only `resume` may go on with it
     failed_nodes: Sequence[str] = ()  # those that a retry should avoid
     repeatable: bool = False  # `setup` or `cwd` went wrong, as a mistake in the job file would make it
-    cut_off: bool = False  # its allocation's time ran out, which costs no retry
+    cut_off: bool = False  # its allocation's time or steps ran out, which costs no retry
     # The jobs that it adds to the run. They are on the line of its pass, so a kill cannot part the two.
     generated: Sequence[JobSpec] = ()
     metrics: Mapping[str, float] = MappingProxyType({})

@@ -47,6 +47,11 @@ class OwnView(NamedTuple):
     # The programs that keep each job's steps to its own CPUs and GPUs: their names, and their shell files.
     # With them a pack's jobs can start steps side by side, by the hooks rj_prepare_pack and rj_list_tasks.
     step_programs: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    # These match the launcher's line that the site has refused a step: to any job; to a job whose steps we
+    # keep to its own nodes; and because the scheduler job has had all the steps that it may.
+    step_refused: str = ""
+    narrowed_step_refused: str = ""
+    step_limit: str = ""
 
 
 class Abilities(NamedTuple):

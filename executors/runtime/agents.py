@@ -1,5 +1,6 @@
 """Reads and writes the files of a shared allocation's agents, and finds out what a host has."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from executors.core.messages import AgentReports, SendOrders
@@ -29,11 +30,17 @@ async def send(directory: RunDirectory, orders: SendOrders) -> None:
     attempts, environ = orders.attempts, directory.environment_for(orders.attempts)
     calls = [attempt_call(attempt, directory.paths, environ, packed=True) for attempt in attempts]
     await directory.stage([file for call in calls for file in call.files], attempts)
-    lines: dict[str, list[str]] = {node: [] for node in orders.nodes}
+    lines = defaultdict[str, list[str]](list, {node: [] for node in orders.nodes})
     for attempt, call in zip(attempts, calls, strict=True):
-        lines.setdefault(attempt.shares[0].node, []).append(agent_files.run(call.line))
+        lines[attempt.shares[0].node].append(agent_files.run(call.line))
+        for share in attempt.shares[1:] if attempt.plan.stacks else ():
+            lines[share.node].append(agent_files.watch(attempt.records))
+    for attempt in orders.stops:
+        lines[attempt.shares[0].node].append(agent_files.cancel(attempt.records))
         for share in attempt.shares[1:]:
-            lines.setdefault(share.node, []).append(agent_files.watch(attempt.records))
+            lines[share.node].append(agent_files.clear(attempt.records))
+    for node in orders.dismissed:
+        lines[node].append(agent_files.LEAVE)
     folder, pings, files = directory.batch_folder(orders.token), dict.fromkeys(orders.nodes, orders.ping), []
     for node, some in lines.items():
         text = agent_files.orders(some, pings.get(node))

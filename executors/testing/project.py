@@ -49,6 +49,7 @@ class Project:
     def __init__(self, folder: Path, cluster: Cluster) -> None:
         self.folder = folder
         self.cluster = cluster
+        self.runjobs: Sequence[str] = RUNJOBS
         self.shared = folder / "shared"
         self.shared.mkdir(parents=True)
         ours = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
@@ -72,7 +73,7 @@ class Project:
 
     def command(self, *words: str, code: int | None = 0) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
-            [*RUNJOBS, *words],
+            [*self.runjobs, *words],
             cwd=self.folder,
             env=self.env,
             stdin=subprocess.DEVNULL,
@@ -94,7 +95,7 @@ class Project:
     def start(self, *words: str) -> subprocess.Popen[bytes]:
         with open(self.folder / "said", "ab") as log:
             runner = subprocess.Popen(
-                [*RUNJOBS, *(words or ["jobs.yaml"]), "--json", "report.json"],
+                [*self.runjobs, *(words or ["jobs.yaml"]), "--json", "report.json"],
                 cwd=self.folder,
                 env=self.env,
                 stdin=subprocess.DEVNULL,

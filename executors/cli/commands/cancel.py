@@ -17,6 +17,7 @@ from executors.cli.running.driving import stopped_by_signals
 from executors.journal.lock import STALE, request_cancel
 from executors.journal.reader import Reader
 from executors.journal.replay import JobState
+from executors.model.attempts import STOPS_WHEN_CONTINUED
 from executors.model.errors import RunBusy
 from executors.model.states import State
 from executors.model.words import plural
@@ -41,6 +42,7 @@ def main(args: argparse.Namespace) -> int:
     lines = [notice.text for notice in run.notices[notices_before:]]
     count = sum(job.state is State.CANCELLED for job in targets)
     lines.append(f"Cancelled {plural(count, 'job')} of the run in {nearby(run.folder)}.")
+    lines += [f"{job.name}: {job.detail}." for job in targets if job.detail == STOPS_WHEN_CONTINUED][:10]
     left = [job.name for job in targets if _may_run(job)]
     left += (each.id or each.token for each in run.cancelling.values())
     if left:
@@ -62,7 +64,8 @@ async def _cancel(reader: Reader, chosen: list[JobState] | None) -> None:
                 asked = True
             await anyio.sleep(0.1)
             reader.catch_up()
-            if run.ended is not None or (all(job.final for job in chosen or run.jobs) and not run.cancelling):
+            settled = all(job.needs_no_waiting for job in chosen or run.jobs) and not run.cancelling
+            if run.ended is not None or settled:
                 return
         else:
             await driver.log_in()

@@ -207,12 +207,22 @@ def _stopping(attempt: ActiveAttempt, timing: Timing, now: float) -> Step | Wait
     patience = max(timing.lost_after, WRAPPER_STOPS)
     if by_file:  # A scan comes only after the file has been written.
         deadline = timing.after_outage(attempt.stopping_since) + patience
-        return Step(Trigger.JUDGE) if reached(timing.scanned_at, deadline) else Wait(scan_at=deadline)
+        if reached(timing.scanned_at, deadline):
+            return Step(Trigger.JUDGE)
+        slow = attempt.stopping_since + AGENTS_ARE_READ  # One query then tells whether it is suspended.
+        return Wait(poll_at=None if reached(seen.polled_at, slow) else slow, scan_at=deadline)
     deadline = attempt.stopping_since + patience
     left_at = earliest(seen.final_at, seen.missing_since)
     if now >= deadline or (left_at is not None and reached(timing.scanned_at, left_at)):
         return Step(Trigger.JUDGE)
     return Wait(scan_at=left_at, wake_at=deadline)
+
+
+def stops_when_continued(attempt: ActiveAttempt, timing: Timing) -> bool:
+    """Whether it has its cancel file, and its wrapper is suspended."""
+    asked_at = attempt.cancel_file_at if attempt.stage is Stage.STOPPING else None
+    written = asked_at is not None and reached(timing.scanned_at, asked_at + AGENTS_ARE_READ)
+    return written and attempt.seen.in_phase(Phase.SUSPENDED)
 
 
 def _exited(attempt: ActiveAttempt, timing: Timing, now: float) -> Step | Wait:

@@ -48,6 +48,7 @@ class Ending:
         self.errors = 0
         self.inspected = False
         self.fetched = False
+        self.refusal: stderr.Refusal | None = None
         self.generated = Generated()
         self.metrics: Mapping[str, float] = {}
         self.results = Results()
@@ -205,6 +206,11 @@ class OutputCollector:
         verdict = ending.verdict
         if findings.shortage:
             return verdict._replace(reason=Reason.LOST, detail=findings.shortage)
+        tails, packed = f"{findings.stderr_tail}\n{findings.stdout_tail}", ending.attempt.stored.packed
+        ending.refusal = stderr.refusal(tails, self._info.abilities.own_view, packed)
+        if ending.refusal:
+            detail = f"the scheduler refused its step ({ending.refusal.line})"
+            return Verdict(Reason.LAUNCH_FAILED, detail, verdict.returncode)
         expect = ending.attempt.spec.plan.expect
         errors = findings.stdout_tail if expect.ctest else findings.stderr_tail
         if verdict.reason:

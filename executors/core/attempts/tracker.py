@@ -28,7 +28,7 @@ from executors.jobscript.records import StartRecord
 from executors.journal import staged
 from executors.journal.replay import JobState
 from executors.model import events as ev
-from executors.model.attempts import AttemptSpec
+from executors.model.attempts import STOPS_WHEN_CONTINUED, AttemptSpec
 from executors.model.jobs import ExecutorSpec
 from executors.model.states import Verdict
 
@@ -38,6 +38,12 @@ _MAY_HAVE_NEWS = (Stage.QUEUED, Stage.CLAIMING, Stage.RUNNING, Stage.STOPPING, S
 
 class AttemptExited(News):
     """An attempt in an allocation has an end record, so its share is free before it has a verdict."""
+
+    attempt: ActiveAttempt
+
+
+class AttemptToStop(News):
+    """An attempt in an allocation has a cancel file, which its nodes may be slow to see."""
 
     attempt: ActiveAttempt
 
@@ -255,6 +261,8 @@ class Tracker:
     def _write_cancel_file(self, attempt: ActiveAttempt) -> None:
         attempt.cancel_file_at = self._context.now
         self.cancel_files.append(attempt.spec)
+        if attempt.scheduler_job.is_allocation:
+            self._context.tell(AttemptToStop(attempt))
 
     def _wait(self, attempt: ActiveAttempt, wait: Wait) -> None:
         context, wake_at = self._context, wait.wake_at
@@ -269,6 +277,8 @@ class Tracker:
             else:
                 why = f"it exited with {attempt.end.code}; waiting for the scheduler's final status"
                 context.record(ev.Waiting(context.wall, [attempt.job.number], why))
+        if checks.stops_when_continued(attempt, self._timing) and attempt.job.detail != STOPS_WHEN_CONTINUED:
+            context.record(ev.Waiting(context.wall, [attempt.job.number], STOPS_WHEN_CONTINUED))
         if wake_at is not None:
             context.at(wake_at, partial(self.recheck, attempt))
 

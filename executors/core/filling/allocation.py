@@ -21,12 +21,16 @@ from executors.core.messages import AgentReports, Answer, CallFailed, ReadAgents
 from executors.core.queue.outages import Service
 from executors.core.queue.scheduler_job import SchedulerJob, Stage, Trigger
 from executors.core.queue.timing import next_query
+from executors.jobscript import agent_files
 from executors.model import events as ev
-from executors.model.attempts import agents_idle_limit
+from executors.model.attempts import AttemptSpec, agents_idle_limit
 from executors.model.jobs import AllocationSpec
-from executors.model.submissions import Phase
+from executors.model.states import Reason
+from executors.model.submissions import Observation, Phase
 
-SLOW_ANSWER = 1.0  # A node that has not answered for so long gets no new job until it does.
+USUAL_ANSWER = 1.2  # On NFS, the agent of a quiet node takes up to so long to see a ping.
+SLOW_ANSWER = 2.0  # A node that has not answered for so long gets no new job until it does.
+READS_A_SECOND = 500  # We read at most so many status files.
 LEAST_SILENCE = 10.0  # No node counts as dead before this, however short `lost_after` is.
 
 
@@ -52,6 +56,8 @@ class Allocation:
         self._job_has_run = False
         self._begun_at: float | None = None  # when we first saw that the batch script runs
         self._to_order: list[ActiveAttempt] = []
+        self._to_stop: list[AttemptSpec] = []
+        self._to_dismiss: list[str] = []  # lost nodes, whose agents may only be cut off from the scheduler
         self._to_confirm: dict[ActiveAttempt, int] = {}  # ended attempts, with the ping that confirms them
         self._to_ping: set[str] = set()
         # Numbers begin at the wall clock, so that an answer to an earlier runner is not among ours.
@@ -61,9 +67,11 @@ class Allocation:
         self._last_ping: dict[str, _Ping] = {}
         self._doubted: set[str] = set()  # nodes that get no new job until they answer
         self._left: set[str] = set()
+        self._leaving_since: float | None = None  # since when it has seemed to be ending
         self._listed: set[str] = set()  # the nodes that the scheduler has ever listed for it
         self._pinged_all_at: float | None = None
         self._read_at: float | None = None  # when the last good reading of the status files began
+        self._last_reading = 0  # how many status files it found
         self._readings, self._sendings = Calls(context), Calls(context)
         if self.stored.started is not None:
             self._begin_use(context.from_wall(self.stored.usable_since))
@@ -86,6 +94,11 @@ class Allocation:
         request = self.scheduler_job.request
         return bool(self.nodes and request and len(self.nodes.by_name) < (request.nodes or 0))
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier release has started its agents, which would not understand our orders."""
+        return self.stored.agents != agent_files.FORMAT
+
     def has_changed(self) -> bool:
         """Whether another job may fit since this was last asked."""
         changed, self._changed = self._changed, False
@@ -101,13 +114,50 @@ class Allocation:
             return True
         return self.nodes is not None and len(self.unusable) == len(self.nodes.by_name)
 
+    @property
+    def cancelled_by_another(self) -> Observation | None:
+        status = self.seen.final or self.seen.status
+        by_us = self.scheduler_job.stage is Stage.CANCELLING
+        return status if status and status.cause is Reason.EXTERNAL and not by_us else None
+
+    def awaits_cause(self) -> bool:
+        """Whether it seems to be ending, and the scheduler may yet say that a person has cancelled it."""
+        seen, timing = self.seen, self._connection.timing
+        if not (self.is_ending or self._left) or self.scheduler_job.stage in (Stage.CANCELLING, Stage.GONE):
+            return False
+        status = seen.status
+        if seen.final or seen.forgotten or seen.in_phase(Phase.STUCK):
+            return False
+        if status and (status.cause or status.restarts):
+            return False
+        if self._leaving_since is None:
+            self._leaving_since = self._context.now
+        if seen.missing_since is not None:
+            deadline = timing.lost_at(seen.missing_since)
+        elif seen.in_phase(Phase.ENDING):  # The final status comes only after an epilogue.
+            deadline = timing.lost_at(seen.status_since + 3 * timing.lost_after)
+        else:
+            deadline = self._leaving_since + (SLOW_ANSWER if self._left else 0)
+        if reached(seen.polled_at, deadline):
+            return False
+        soon = next_query(self._leaving_since, seen.polled_at) if seen.missing_since is None else deadline
+        self._connection.poll_timer.want(min(soon, deadline))
+        return True
+
     def order(self, attempt: ActiveAttempt) -> None:
         """The order may be given twice, since the attempt's claim lets it run once."""
         assert self.nodes
         if attempt.job.number not in self.nodes.held:  # An earlier runner placed it.
             self.nodes.take(attempt.job.number, attempt.spec.shares)
-        self._to_order.append(attempt)
+        if self.is_outdated:  # Unless it has started already, it goes in another allocation.
+            self._connection.attempts.agents_left(attempt)
+        else:
+            self._to_order.append(attempt)
         self._tell_of_nodes([attempt])
+
+    def stop(self, attempt: ActiveAttempt) -> None:
+        """Has its agents end it, on all of its nodes."""
+        self._to_stop.append(attempt.spec)
 
     def attempt_left(self, attempt: ActiveAttempt) -> bool:
         """It has an end record, or has been judged. False if that is no news."""
@@ -120,6 +170,8 @@ class Allocation:
             self._to_confirm[attempt] = self._next_ping
             self._to_ping.update(nodes)
             self._doubted.update(nodes if attempt.end.code else ())
+            if attempt.end.stop and attempt.cancel_file_at is None:
+                self.stop(attempt)
             self._confirm()
         return True
 
@@ -148,14 +200,16 @@ class Allocation:
             context.due(context.now + every)
         attempts = [each for each in self._to_order if not (each.has_left or each.stored.stop)]
         nodes, ping = sorted(self._to_ping - self.unusable), _Ping(self._next_ping, None)
-        self._to_order, self._to_ping = [], set()
-        if attempts or nodes:
+        stops, dismissed = self._to_stop, self._to_dismiss
+        self._to_order, self._to_ping, self._to_stop, self._to_dismiss = [], set(), [], []
+        if attempts or nodes or stops or dismissed:
             self._next_ping += 1
             for node in nodes:
                 self._last_ping[node] = ping
                 self._awaited.setdefault(node, ping)
             specs = [attempt.spec for attempt in attempts]
-            call = SendOrders(self.stored.executor, self.stored.token, specs, nodes, ping.number)
+            stored = self.stored
+            call = SendOrders(stored.executor, stored.token, specs, nodes, ping.number, stops, dismissed)
             self._sendings.make(call, self._sent, call, attempts)
 
     def _next_reading(self) -> float | None:
@@ -166,9 +220,14 @@ class Allocation:
             since = max((at for at in sent if at is not None), default=None)
         if since is None:
             return None
-        # Soon after a question, and less often the longer that it goes unanswered.
         last = since if self._read_at is None else max(since, self._read_at)
-        return last + min(max((last - since) / 8, 0.2 if self._connection.info.remote else 0.04), 1)
+        least = max(0.2 if self._connection.info.remote else 0.02, self._last_reading / READS_A_SECOND)
+        if self.nodes is not None and not (self._to_confirm or self._doubted or self.is_ending):
+            # Nothing waits for these answers. Later pings must not put the reading off for ever.
+            asked = min((at for _, at in self._awaited.values() if at is not None), default=since)
+            return max(asked, self._read_at or asked) + max(USUAL_ANSWER, least)
+        # Soon after a question, and less often the longer that it goes unanswered.
+        return last + max(min((last - since) / 8, 1), least)
 
     def _succeeded(self, answer: Answer) -> TypeGuard[Reply]:
         """The allocation cannot do without these calls, so even a full disk is an outage that may pass."""
@@ -180,6 +239,8 @@ class Allocation:
         if not self._succeeded(answer):
             self._to_order += attempts
             self._to_ping.update(call.nodes)
+            self._to_stop += call.stops
+            self._to_dismiss += call.dismissed
             return
         self._connection.attempts.ordered(attempts)
         for node in call.nodes:
@@ -193,6 +254,7 @@ class Allocation:
         if not self._succeeded(answer):
             return
         self._read_at, reports = began, answer.result
+        self._last_reading = len(reports.nodes)
         if self.nodes is None:
             self._read_start(reports)
         for report in reports.nodes if self.nodes is not None else ():
@@ -275,7 +337,7 @@ class Allocation:
             if (seen.suspended and not seen.ended) or not (
                 reached(self._read_at, deadline) and reached(seen.polled_at, deadline)
             ):
-                soon = next_query(sent_at, seen.polled_at, 2 * SLOW_ANSWER)
+                soon = next_query(sent_at, seen.polled_at, SLOW_ANSWER)
                 timer.want(soon if context.now >= deadline else min(soon, deadline))
             else:
                 self._lose(node, "it has stopped answering")
@@ -285,6 +347,7 @@ class Allocation:
         context.record(ev.NodeLost(context.wall, self.stored.token, node))
         if not self.is_ending:
             context.notice(f"{self.stored.executor}: {node} is no longer used, since {why}.")
+        self._to_dismiss.append(node)
         self._stop_using(node)
         self._confirm()
 

@@ -131,6 +131,9 @@ class Filler:
     def attempt_left(self, attempt: ActiveAttempt) -> None:
         """What the attempt held is free."""
 
+    def stop(self, attempt: ActiveAttempt) -> None:
+        """The attempt is in an allocation, and has a cancel file."""
+
     def lose_sight(self) -> None:
         """The scheduler or the files cannot be reached, and we have waited long enough."""
 
@@ -145,6 +148,12 @@ class Filler:
             self._adjust(like, exclusions=attempt.stored.excluded)
         elif adjustment is Adjustment.SMALLER_PACK:
             self._adjust(like, most_jobs=attempt.scheduler_job.size // 2)
+
+    def ran_out_of_steps(self, attempt: ActiveAttempt) -> bool:
+        """The site allows its scheduler job no further step. True if it can try again with fewer others."""
+        if shared := attempt.stored.packed and attempt.scheduler_job.size > 1:
+            self.requeued(attempt, Adjustment.SMALLER_PACK)
+        return shared
 
     def _adjust(
         self, like: Ready, most_jobs: int = 0, exclusions: Sequence[str] = (), too_large: Sequence[Need] = ()

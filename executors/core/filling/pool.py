@@ -1,5 +1,7 @@
 """The jobs that share allocations of one kind: when to ask for an allocation, and when to give it back."""
 
+from collections.abc import Callable
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from executors.core.attempts.checks import FRESH
@@ -14,7 +16,7 @@ from executors.core.filling.run_times import RunTimes
 from executors.core.jobs.demand import Demand
 from executors.core.jobs.ready import Ready
 from executors.core.messages import ExecutorInfo
-from executors.core.queue.scheduler_job import SchedulerJob, Stage
+from executors.core.queue.scheduler_job import SchedulerJob
 from executors.core.queue.timing import Wait
 from executors.core.queue.waiting import (
     FREE_LAUNCHES,
@@ -61,7 +63,11 @@ class Pool(Filler):
         self._node: NodeCapacity | None = None  # the largest that we have seen
         self._run_times = RunTimes(context.expected, self._spec.time)
         self._failed_launches = 0
+        self._launch_failure = Verdict(Reason.LAUNCH_FAILED)  # the last of them
         self._refusals = 0
+        self._most_members: int | None = None  # in one allocation, after one has reached a limit on steps
+        self._out_of_steps: set[Allocation] = set()
+        self._cancelled: tuple[Verdict, int] | None = None  # by a person, when the run had so many jobs
 
     def __len__(self) -> int:
         return len(self._waiting) + (self._pinned.count if self._pinned else 0)
@@ -104,6 +110,20 @@ class Pool(Filler):
 
     def adopt(self, attempt: ActiveAttempt) -> None:
         self._followed[attempt.stored.token].order(attempt)
+
+    def stop(self, attempt: ActiveAttempt) -> None:
+        if allocation := self._followed.get(attempt.stored.token):
+            allocation.stop(attempt)
+
+    def ran_out_of_steps(self, attempt: ActiveAttempt) -> bool:
+        """Each allocation then takes half as many jobs, until it is clear that one job alone has too many."""
+        if self._spec.current:
+            return False
+        size, allocation = attempt.scheduler_job.size, self._followed.get(attempt.stored.token)
+        if allocation and allocation not in self._out_of_steps:
+            self._out_of_steps.add(allocation)
+            self._most_members = size // 2 or None
+        return size > 1
 
     def attempt_left(self, attempt: ActiveAttempt) -> None:
         if (allocation := self._followed.get(attempt.stored.token)) is None:
@@ -148,7 +168,11 @@ class Pool(Filler):
 
         by_allocation: dict[Allocation, list[Placed]] = {}
         for placed in self._waiting.place(candidates, narrow):
-            by_allocation.setdefault(running[placed.nodes], []).append(placed)
+            allocation = running[placed.nodes]
+            by_allocation.setdefault(allocation, []).append(placed)
+            if allocation.scheduler_job.size + len(by_allocation[allocation]) == self._most_members:
+                self._has_new_jobs = True  # The others have yet to be offered what is left.
+                break
         for allocation, some in by_allocation.items():
             self._start(allocation, some)
 
@@ -166,7 +190,10 @@ class Pool(Filler):
             )
 
     def _has_time(self, kind: Kind, allocation: Allocation) -> bool:
+        """An allocation that can start no further job has no time for any."""
         assert allocation.usable_since is not None
+        if allocation in self._out_of_steps or allocation.is_outdated:
+            return False
         used = self._context.now - allocation.usable_since
         if self._spec.implied and not self._spec.time_named:
             return used <= FRESH_WITH_NO_LIMIT or not allocation.scheduler_job.size
@@ -176,7 +203,8 @@ class Pool(Filler):
     def _nodes_to_keep_off(self, kind: Kind, allocation: Allocation) -> frozenset[str] | None:
         """None if such a job cannot run in this allocation, even once other jobs have ended."""
         assert allocation.nodes
-        if not self._has_time(kind, allocation):
+        has_had_enough = self._most_members and allocation.scheduler_job.size >= self._most_members
+        if has_had_enough or not self._has_time(kind, allocation):
             return None
         out = allocation.unusable.union(kind.excluded)
         quarantined = self._connection.health.quarantined(self._context.now)
@@ -193,6 +221,8 @@ class Pool(Filler):
         if len(self._in_use) >= self._limits.most_jobs or (pinned and pinned.is_listing):
             return False
         if not (pinned and pinned.asks_side_by_side) and any(each.nodes is None for each in self._in_use):
+            return False
+        if any(each.awaits_cause() for each in self._in_use):
             return False
         return bool(self._waiting.kinds() or (pinned and pinned.needs_allocation)) and self._full.may_try()
 
@@ -242,10 +272,12 @@ class Pool(Filler):
     def learn(self, event: ev.Adjusted) -> None:
         self._limits.learn(event)
 
+    def _job_like(self, allocation: Allocation) -> Ready:
+        return Ready(self._context.run.jobs[allocation.stored.job], allocation.stored.plan, self._context.now)
+
     def _ask_for_less(self, allocation: Allocation, detail: str) -> None:
         self._release(allocation, detail)
-        stored = allocation.stored
-        like = Ready(self._context.run.jobs[stored.job], stored.plan, self._context.now)
+        stored, like = allocation.stored, self._job_like(allocation)
         if self._pinned and stored.on_nodes:
             self._pinned.failed(stored.on_nodes, Reason.REJECTED, detail)
         elif self._pinned and not self._waiting.kinds():
@@ -278,7 +310,13 @@ class Pool(Filler):
 
     def _review(self, more_jobs_may_come: bool) -> None:
         for allocation in self._in_use[:]:
-            if allocation.nodes is None:
+            if allocation.awaits_cause():
+                continue
+            if status := allocation.cancelled_by_another:
+                self._was_cancelled(allocation, status.text)
+            elif allocation.is_outdated and not allocation.scheduler_job.members:
+                self._release(allocation, "an earlier release of runjobs has started its agents")
+            elif allocation.nodes is None:
                 self._review_queued(allocation)
             elif allocation.is_ending and allocation.has_run_a_job:
                 self._release(allocation, "it has ended")
@@ -286,10 +324,41 @@ class Pool(Filler):
                 self._launch_failed(allocation, "its allocation ended before any job had started")
             else:
                 self._reject_too_large(allocation.nodes, self._waiting.kinds())
+        self._reject_hopeless()
         kinds = self._waiting.kinds()
         for allocation in self._in_use[:]:
-            self._release_if_unused(allocation, kinds, more_jobs_may_come)
+            if not (len(self) and allocation.awaits_cause()):
+                self._release_if_unused(allocation, kinds, more_jobs_may_come)
         self._watch_the_wait(kinds)
+
+    def _was_cancelled(self, allocation: Allocation, text: str) -> None:
+        """It does not come back. Its jobs go on in the others, or are cancelled with the last."""
+        self._release(allocation, "someone else cancelled it")
+        if self._in_use:
+            self._adjust(self._job_like(allocation), most_jobs=len(self._in_use))
+        else:
+            verdict = Verdict(Reason.EXTERNAL, f"someone else cancelled its allocation ({text})")
+            self._cancelled = verdict, len(self._context.run.jobs)
+
+    def _reject_hopeless(self) -> None:
+        """Ends the attempts for which no further allocation is to be asked."""
+        if self._in_use or not (self._new or self._cancelled):
+            return
+        if self._cancelled:  # This holds for jobs that become ready later, unless they were added later.
+            verdict, count = self._cancelled
+            self._reject_if(lambda ready: ready.job.number < count, verdict)
+        if self._failed_launches > FREE_LAUNCHES:  # A retry gets no more submits than it would alone.
+            self._reject_if(
+                lambda ready: bool(ready.job.attempts) and self._failed_launches > ready.plan.infra_retries,
+                self._launch_failure,
+            )
+
+    def _reject_if(self, hopeless: Callable[[Ready], bool], verdict: Verdict) -> None:
+        if any(map(hopeless, self._waiting.jobs())):
+            jobs = self.drain()
+            self.reject(filter(hopeless, jobs), verdict)
+            for ready in filterfalse(hopeless, jobs):
+                self.add(ready)
 
     def _review_queued(self, allocation: Allocation) -> None:
         job, seen, timing = allocation.scheduler_job, allocation.seen, self._connection.timing
@@ -301,11 +370,6 @@ class Pool(Filler):
                 self._launch_failed(allocation, text)
             case _ if job.submitted_at is None:
                 pass
-            case _ if status and status.cause is Reason.EXTERNAL and job.stage is not Stage.CANCELLING:
-                self._release(allocation, "someone else cancelled it")
-                if not self._in_use:
-                    detail = f"someone else cancelled its allocation ({status.text})"
-                    self.reject(self.drain(), Verdict(Reason.EXTERNAL, detail))
             case _ if allocation.is_ending:
                 why = status.text if status and seen.missing_since is None else "it left the queue"
                 self._launch_failed(allocation, f"its allocation ended before any job ran ({why})")
@@ -314,15 +378,14 @@ class Pool(Filler):
 
     def _launch_failed(self, allocation: Allocation, why: str) -> None:
         self._release(allocation, why)
+        self._connection.launch_failed()
         if self._pinned and allocation.stored.on_nodes:
             self._pinned.failed(allocation.stored.on_nodes, Reason.LAUNCH_FAILED, why)
             return
         self._failed_launches += 1
+        self._launch_failure = Verdict(Reason.LAUNCH_FAILED, f"{why}, {self._failed_launches} times in a row")
         if self._failed_launches > FREE_LAUNCHES and not self._in_use:
-            self.reject(
-                self.drain(), Verdict(Reason.LAUNCH_FAILED, f"{why}, {self._failed_launches} times in a row")
-            )
-            self._failed_launches = 0
+            self.reject(self.drain(), self._launch_failure)
 
     def _reject_too_large(self, nodes: Nodes, kinds: list[Kind]) -> None:
         if self._node is None:

@@ -11,6 +11,7 @@ from executors.core.jobs.ready import Ready
 from executors.model.jobs import Request
 from executors.model.needs import Need
 from executors.model.past import Expected
+from executors.model.states import Reason
 
 ENOUGH_RUNS = 3  # After so many, we go by how long jobs took, and not by their limit.
 PAST_MARGIN = 1.2
@@ -54,7 +55,8 @@ class RunTimes:
     def _from_earlier_runs(self, ready: Ready) -> float | None:
         """Twice the time that the job had when it was cut off, or a little more than history's longest."""
         last = ready.job.last
-        if last and last.cut_off and last.started is not None and last.ended is not None:
+        out_of_time = last and last.cut_off and last.verdict and last.verdict.reason is Reason.PREEMPTED
+        if last and out_of_time and last.started is not None and last.ended is not None:
             return 2.0 ** math.ceil(math.log2(max(2 * (last.ended - last.started), 1)))
         past = self._past.get(ready.job.name)
         if not (longest := past and past.on(ready.plan.executor).most_seconds):

@@ -29,6 +29,7 @@ from executors.core.messages import (
 )
 from executors.core.queue.outages import Service
 from executors.core.queue.scheduler_job import Role, SchedulerJob, Stage, Trigger
+from executors.jobscript import agent_files
 from executors.model import events as ev
 from executors.model.attempts import AttemptSpec
 from executors.model.jobs import Plan
@@ -182,7 +183,7 @@ class Submitter:
         attempts = []
         if is_allocation:
             asked = ev.AllocationRequested(context.wall, token, name, numbers[0], plans[0], excluded)
-            context.record(asked._replace(on_nodes=request.on_nodes))
+            context.record(asked._replace(on_nodes=request.on_nodes, agents=agent_files.FORMAT))
             filler.opened(scheduler_jobs[0])
             self._say_why_apart(jobs[0].plan)
         else:

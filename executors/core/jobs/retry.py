@@ -21,7 +21,7 @@ class Try(NamedTuple):
     reason: Reason | None
     may_still_run: bool = False
     mistake_on: tuple[str, ...] = ()  # its node, if `setup` or `cwd` went wrong in a way that may repeat
-    cut_off: bool = False  # by the end of its allocation's time
+    cut_off: bool = False  # by the end of its allocation's time, or by a limit on steps
     doubted: bool = False  # It failed on a suspect node.
 
 

@@ -125,7 +125,7 @@ class Queries:
     def _follow_up(self, job: SchedulerJob) -> None:
         watchlist, seen = self._watchlist, job.seen
         if job.members or job.kept:
-            if job.members and seen.missing_since is not None:
+            if seen.missing_since is not None:
                 self._missing[job] = None
             # Two copies of a pack share its members out between them, so both are left to finish.
             if job.first_start is not None if job.is_allocation else job.claimed_by and not job.is_pack:
@@ -152,7 +152,8 @@ class Queries:
 
     def _ask_accounting(self) -> None:
         context, timing = self._context, self._timing
-        jobs = [job for job in self._missing if job.members and job.seen.ended and not job.seen.final]
+        wanted = (job for job in self._missing if job.members or job.kept)
+        jobs = [job for job in wanted if job.seen.ended and not job.seen.final]
         self._missing = dict.fromkeys(jobs)
         timing.status_delay = (
             max(timing.status_delay, self._info.abilities.word_lag * len(jobs)) if jobs else 0

@@ -2,10 +2,11 @@
 
 import re
 import signal
+from typing import NamedTuple
 
 from executors.core.verdicts import exit_codes
 from executors.model.states import Reason, Verdict
-from executors.model.submissions import Abilities
+from executors.model.submissions import Abilities, OwnView
 from executors.model.words import one_line, signal_name
 
 TAIL_BYTES = 64000  # A wide step ends with a line for each node, or a traceback for each task.
@@ -76,6 +77,21 @@ def explained(
     return found
 
 
+class Refusal(NamedTuple):
+    """The site has refused one of a job's steps."""
+
+    line: str
+    at_limit: bool  # Its scheduler job will get no further step.
+
+
+def refusal(tails: str, view: OwnView, packed: bool) -> Refusal | None:
+    """Looks at the whole of the tails, since a script or an mpiexec may have much to say after its srun."""
+    for pattern in filter(None, (view.step_limit, view.step_refused, view.narrowed_step_refused * packed)):
+        if found := re.search(f"(?:{pattern}).*", tails):
+            return Refusal(one_line(found[0], 200), pattern == view.step_limit)
+    return None
+
+
 def unexpected(failure: Verdict, tail: str, abilities: Abilities, stdout: str = "") -> Verdict | None:
     """For a job that was expected to fail: the verdict, if its program did not choose to."""
     for text in (tail, stdout):  # `2>&1 | tee log` sends the launcher's errors to stdout.
@@ -100,8 +116,8 @@ def _by_launcher(verdict: Verdict, tail: str, abilities: Abilities, stdout: str)
     if verdict.reason is Reason.TIMEOUT or (verdict.returncode or 0) <= 128:
         own = [index for index, line in enumerate(lines) if not _LAUNCHER_LINE.match(line)]
         lines = lines[own[-_TAIL_LINES] :] if len(own) >= _TAIL_LINES else lines
-    if refusal := next(filter(_NOT_STARTED.search, lines), None):
-        return _with_cause(verdict, Reason.NOT_RUN, refusal, None)
+    if failure := next(filter(_NOT_STARTED.search, lines), None):
+        return _with_cause(verdict, Reason.NOT_RUN, failure, None)
     for pattern, cause in abilities.stderr_causes:
         matches = filter(None, (re.search(pattern, line) for line in reversed(lines)))
         if found := min(matches, key=lambda match: _precedence(match.string), default=None):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from executors.model.jobs import Request
 from executors.model.submissions import Abilities, OwnView, RawOptions
-from executors.schedulers.slurm.messages import STDERR_CAUSES
+from executors.schedulers.slurm.messages import NODES_UNKNOWN, STDERR_CAUSES, STEP_LIMIT, STEP_REFUSED
 from executors.schedulers.slurm.options import KEYS, MEMORY_OPTIONS, asked_name, stream_file, take_streams
 from executors.schedulers.slurm.sizes import take_size
 from executors.schedulers.slurm.steps import PROGRAMS
@@ -87,5 +87,8 @@ ABILITIES = Abilities(
         size_variables=_own_size,
         restart_variables=_restart_variables,
         step_programs=PROGRAMS,
+        step_refused=STEP_REFUSED,
+        narrowed_step_refused=NODES_UNKNOWN,
+        step_limit=STEP_LIMIT,
     ),
 )

@@ -41,6 +41,16 @@ STDERR_CAUSES = (
     (rf"{_TASKS}(?P<signal>Terminated)", Reason.SIGNAL),
 )
 
+_NO_STEP = r"srun: error: Unable to (create step|confirm allocation) for job \d+: "
+STEP_LIMIT = f"{_NO_STEP}Step limit reached"
+STEP_REFUSED = (
+    rf"{_NO_STEP}(Unable to contact|Socket timed out|Zero Bytes|Communication|Connection|Protocol auth"
+    r"|Unexpected message|.*standby mode|.*[Rr]ate limit|Required node not available|Switch resources)"
+    r"|srun: error: .*Error configuring interconnect"
+)
+# Slurm says this of a step that names its nodes, until it has heard from them after a restart.
+NODES_UNKNOWN = f"{_NO_STEP}Memory required by task is not available"
+
 _LOG_CAUSES = {
     r"Error running slurm prolog|[Pp]rolog (failed|failure|error)": Reason.LAUNCH_FAILED,
     _OUT_OF_MEMORY: Reason.OUT_OF_MEMORY,
