@@ -20,6 +20,7 @@ CASES = cases.CASES | {
     for case in (
         allocations.mixed,
         allocations.allocation,
+        allocations.short_jobs,
         suites.ctest,
         suites.ctest_scale,
         history.history,

@@ -10,7 +10,7 @@ from benchmarks.cases import all_pass
 from benchmarks.cluster import SUBMITS, real_slurm
 from benchmarks.process import WALL, Figures, measure
 from benchmarks.rounds import RATIO, Rows, Settings, compare, race
-from benchmarks.tools import BareArray, Runjobs, Tool, expect
+from benchmarks.tools import BareArray, InAllocation, Library, Runjobs, SrunLoop, Tool, expect
 
 _ALLOCATION = {"executor": "slurm", "allocation": {"nodes": 4}}
 _CPUS, _BUILD_CPUS, _BUILD_SECONDS = 32, 8, 2
@@ -47,7 +47,7 @@ def mixed(settings: Settings) -> Rows:
 
     with real_slurm() as cluster:
         found = race({"runjobs": once}, settings)
-    found["runjobs"].at_most(RATIO, 1.3)
+    found["runjobs"].at_most(RATIO, 1.1)
     found["runjobs"].at_most(SUBMITS, 1)
     return found
 
@@ -61,4 +61,27 @@ def allocation(settings: Settings) -> Rows:
     compare(rows, WALL)
     rows["runjobs"].at_most(RATIO, 0.25)
     rows["runjobs"].at_most(SUBMITS, 1)
+    return rows
+
+
+def short_jobs(settings: Settings) -> Rows:
+    """600 one-task jobs under `salloc -N4 --exclusive`, beside HyperQueue and a loop of `srun --exact`.
+
+    runjobs has `--allocation current`. HyperQueue has a worker of 8 cores for each node, all started from
+    Python on the first. The ratio is to HyperQueue, and every time includes that of `salloc`.
+    """
+    entries: dict[str, Tool] = {
+        "HyperQueue": Library("hyperqueue", "slurm"),
+        "runjobs": Runjobs({"executor": "slurm"}, ("--allocation", "current")),
+        "srun loop": SrunLoop(_CPUS),
+    }
+    if not settings.peers:
+        del entries["HyperQueue"]
+    with real_slurm() as cluster:
+        once = partial(all_pass, cluster, settings.size(600, 4))
+        rows = race({name: partial(once, InAllocation(tool, 4)) for name, tool in entries.items()}, settings)
+    if settings.peers:
+        compare(rows, WALL)
+        rows["runjobs"].at_most(RATIO, 1.2)
+    rows["runjobs"].at_most(SUBMITS, 0)
     return rows

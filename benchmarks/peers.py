@@ -75,7 +75,13 @@ def _submitit_passed(jobs: Sequence[Any], interval: float) -> int:
     return sum(job.exception() is None for job in jobs)
 
 
-def hyperqueue_local(count: int, command: str, tuned: bool) -> int:
+def hyperqueue_slurm(count: int, command: str, tuned: bool) -> int:
+    """Its package has no `hq` program to start on other nodes, so the worker for each node starts here."""
+    workers = [int(os.environ["SLURM_JOB_CPUS_PER_NODE"].partition("(")[0])] * int(os.environ["SLURM_NNODES"])
+    return hyperqueue_local(count, command, tuned, workers)
+
+
+def hyperqueue_local(count: int, command: str, tuned: bool, workers: Sequence[int] = (AT_ONCE,)) -> int:
     keep_to_loopback()
     from hyperqueue import Job
     from hyperqueue.cluster import LocalCluster, WorkerConfig
@@ -90,7 +96,9 @@ def hyperqueue_local(count: int, command: str, tuned: bool) -> int:
         if tuned:
             raise InterruptedError  # ends the wait, which would otherwise sleep for a second
 
-    with LocalCluster(os.getcwd(), WorkerConfig(cores=AT_ONCE)) as cluster:
+    with LocalCluster(os.getcwd()) as cluster:
+        for cores in workers:
+            cluster.start_worker(WorkerConfig(cores=cores))
         client = cluster.client()
         submitted = client.submit(job)
         while not counts["completed"]:

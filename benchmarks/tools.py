@@ -83,6 +83,33 @@ class Xargs:
         return len(_lines(folder / "stderr"))
 
 
+class SrunLoop(Xargs):
+    """One step for each job, and as many at once as the allocation has CPUs."""
+
+    def __init__(self, cpus: int) -> None:
+        self._cpus = cpus
+
+    def prepare(self, folder: Path, count: int, command: str) -> list[str]:
+        srun = ["srun", "--quiet", "--exact", "--nodes=1", "--ntasks=1", "--mem-per-cpu=100", command]
+        return ["xargs", f"-P{self._cpus}", "-n1", "-t", "-a", _numbers(folder, count), *srun]
+
+    def passed(self, folder: Path, env: Mapping[str, str]) -> int:
+        return sum(line.startswith("srun --quiet") for line in _lines(folder / "stderr"))
+
+
+@dataclass(frozen=True)
+class InAllocation:
+    tool: Tool
+    nodes: int
+
+    def prepare(self, folder: Path, count: int, command: str) -> list[str]:
+        salloc = ["salloc", "--quiet", f"--nodes={self.nodes}", "--exclusive"]
+        return [*salloc, *self.tool.prepare(folder, count, command)]
+
+    def passed(self, folder: Path, env: Mapping[str, str]) -> int:
+        return self.tool.passed(folder, env)
+
+
 class Parallel:
     def prepare(self, folder: Path, count: int, command: str) -> list[str]:
         if "GNU parallel" not in versions():
