@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from executors.runner.library import preview as preview
     from executors.runner.library import run as run
     from executors.runner.results import Attempt as Attempt
+    from executors.runner.results import Case as Case
     from executors.runner.results import Event as Event
     from executors.runner.results import Result as Result
     from executors.runner.results import Results as Results
@@ -39,6 +40,7 @@ _HOMES = {
     "Result": "runner.results",
     "Results": "runner.results",
     "Attempt": "runner.results",
+    "Case": "runner.results",
     "Event": "runner.results",
     "State": "model.states",
     "Reason": "model.states",

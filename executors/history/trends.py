@@ -42,6 +42,7 @@ class Trends(NamedTuple):
     runs: Sequence[Summary]
     records: list[Record]
     nodes: list[NodeFinding]
+    kind: str = "job"  # what its records are of; or `case`
 
     @property
     def configuration(self) -> Configuration:

@@ -7,6 +7,7 @@ from typing import TextIO
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.states import Verdict
 from executors.report.artifacts import artifacts, notes
+from executors.report.cases import Marked, marked
 from executors.report.text import json_pieces
 
 FORMAT = 1
@@ -54,10 +55,14 @@ def _job(run: Run, job: JobState) -> dict[str, object]:
         "history": change and change.label,
         "history_detail": change and change.detail,
         "last_passed_commit": (change and change.last_passed_commit) or None,
-        "cases": [case._asdict() for case in job.cases],
+        "cases": list(map(_case, marked(run, job))),
         **own,
         "attempts": attempts,
     }
+
+
+def _case(each: Marked) -> dict[str, object]:
+    return each.case._asdict() | {"flaky": each.flaky, "history": each.change and each.change.label}
 
 
 def _attempt(attempt: Attempt, files: str) -> dict[str, object]:

@@ -10,7 +10,7 @@ from executors.model import enclosing
 from executors.model import events as ev
 from executors.model.states import STATE_OF, State
 from executors.model.words import duration, plural
-from executors.report import facts
+from executors.report import cases, facts
 from executors.report.text import inert, shorten
 
 
@@ -102,7 +102,8 @@ class Changes:
         if ran is None or job.state is State.CANCELLED:
             self._merge(at, job.state, (job.number,), text)
         else:
-            parts = (text, f"ran {duration(ran)}", *facts.marks(self._run, job))
+            tally = "" if State.FAILED in job.case_counts else cases.tally(job.case_counts)
+            parts = (text, tally, f"ran {duration(ran)}", *facts.marks(self._run, job))
             self._note(at, job.state, (job.number,), ", ".join(filter(None, parts)))
 
     def _merge(self, at: float, label: str, jobs: Sequence[int], text: str) -> None:

@@ -1,10 +1,11 @@
 """Adds to a plain log what CI systems show: collapsible sections, annotations and a step summary."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice, zip_longest
 
 from executors.journal.replay import JobState, Run
 from executors.model.states import State
-from executors.report import clues, facts, summary
+from executors.report import cases, clues, facts, summary
 from executors.report.text import inert, printable, shorten
 
 _MOST_ANNOTATIONS = 10  # GitHub shows no more of one kind for a step.
@@ -55,25 +56,45 @@ def _annotations(run: Run) -> Iterator[str]:
     if run.untested:
         yield f"::error title=runjobs::{_message(inert(facts.meaning(run)))}"
     broken = [job for job in facts.troubled(run) if job.state in (State.FAILED, State.DEAD)]
-    errors = [job for job in broken if not job.spec.allow_failure]
-    warnings = [job for job in broken if job.spec.allow_failure] + [job for job in run.jobs if job.flaky]
-    for level, jobs in (("error", errors), ("warning", warnings)):
-        for job in jobs[:_MOST_ANNOTATIONS]:
-            title = _message(inert(shorten(job.name, 200))).replace(":", "%3A").replace(",", "%2C")
-            text = facts.outcome(job.state, job.reason, job.detail)
-            if marks := facts.marks(run, job):
-                text += f" ({', '.join(marks)})"
-            text = ". ".join([text, *facts.history(run, job)])
-            if job.state is State.DEAD:
-                text += ". This is no verdict on the job."
-            text = " | ".join([text, *_clues(run, job)])
+    errors = [_told(run, job) for job in broken if not job.spec.allow_failure]
+    warnings = [_told(run, job) for job in broken if job.spec.allow_failure]
+    warnings += (_told(run, job) for job in run.jobs if job.flaky)
+    for level, by_job in (("error", errors), ("warning", warnings)):
+        # Each job gets one before any gets a second.
+        in_turn = filter(None, chain.from_iterable(zip_longest(*by_job[:_MOST_ANNOTATIONS])))
+        for name, text in islice(in_turn, _MOST_ANNOTATIONS):
+            title = _message(inert(shorten(name, 200))).replace(":", "%3A").replace(",", "%2C")
             yield f"::{level} title={title}::{_message(inert(text))}"
+
+
+def _told(run: Run, job: JobState) -> Iterator[tuple[str, str]]:
+    """Gives a title and a text for each failed or flaky case, and for the job unless they tell all."""
+    marked = (each for each in cases.marked(run, job) if each.case.state is State.FAILED)
+    if job.flaky:
+        marked = (each for each in cases.marked(run, job) if each.flaky)
+    shown = list(islice(marked, _MOST_ANNOTATIONS))
+    if not (shown and job.told_by_cases):
+        text = facts.outcome(job.state, job.reason, job.detail)
+        if marks := facts.marks(run, job):
+            text += f" ({', '.join(marks)})"
+        text = ". ".join([text, *facts.history(run, job)])
+        if job.state is State.DEAD:
+            text += ". This is no verdict on the job."
+        yield job.name, " | ".join([text, *_clues(run, job)])
+    for each in shown:
+        text = each.case.state + "".join(f" ({mark})" for mark in each.marks)
+        detail = _joined([line for line in cases.detail_lines(each.case) if line.strip()])
+        yield job.case_prefix + each.case.name, f"{text}: {detail}".removesuffix(": ")
 
 
 def _clues(run: Run, job: JobState) -> Iterator[str]:
     for heading, lines, _ in clues.clues(run, job, job.last, {}) if job.last else ():
-        first = " / ".join(shorten(line.strip(), 200) for line in lines[:_ANNOTATED_LINES])
-        yield f"{heading}: {first}" + " ..." * (len(lines) > _ANNOTATED_LINES)
+        yield f"{heading}: {_joined(lines)}"
+
+
+def _joined(lines: Sequence[str]) -> str:
+    first = " / ".join(shorten(line.strip(), 200) for line in lines[:_ANNOTATED_LINES])
+    return first + " ..." * (len(lines) > _ANNOTATED_LINES)
 
 
 def _message(text: str) -> str:

@@ -106,6 +106,7 @@ class Display:
     def _heartbeat(self, now: float) -> str:
         run = self._run
         parts = [f"{facts.counts(run) or 'no jobs'} after {duration(now - run.started)}"]
+        parts += filter(None, [facts.case_counts(run)])
         parts += (shorten(wait, 200) for wait in facts.waits(run.jobs)[:3])
         if running := [shorten(job.name, 60) for job in run.jobs if job.state is State.RUNNING]:
             parts.append(f"running: {facts.some(running)}")

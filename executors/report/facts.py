@@ -10,6 +10,7 @@ from executors.model.numbers import figure
 from executors.model.past import Label
 from executors.model.states import Reason, State
 from executors.model.words import duration, plural
+from executors.report import cases
 from executors.report.text import shorten
 
 # These are the ways to end without passing, the most urgent first.
@@ -74,11 +75,16 @@ def history(run: Run, job: JobState) -> list[str]:
 
 def history_lines(run: Run) -> Iterator[str]:
     """Sums up the labels, and names the nodes that stand out."""
-    names: dict[Label, list[str]] = {label: [] for label in Label}
-    for number, change in run.changes.items():
-        names[change.label].append(shorten(run.jobs[number].name, 60))
-    if parts := [f"{len(jobs)} {label} ({some(jobs)})" for label, jobs in names.items() if jobs]:
-        yield f"History: {', '.join(parts)}."
+    of_cases = (change for own in run.case_changes.values() for change in own.values())
+    for title, changes in ("History", run.changes.values()), ("History of cases", of_cases):
+        names: dict[Label, list[str]] = {label: [] for label in Label}
+        for change in changes:
+            job = run.jobs[change.job]
+            names[change.label].append(
+                shorten(job.case_prefix + change.case if change.case else job.name, 60)
+            )
+        if parts := [f"{len(own)} {label} ({some(own)})" for label, own in names.items() if own]:
+            yield f"{title}: {', '.join(parts)}."
     yield from (shorten(finding.detail, 400) for finding in run.node_findings[:_MOST_FINDINGS])
     if len(run.node_findings) > _MOST_FINDINGS:
         yield "More nodes stand out. See `runjobs history`."
@@ -97,6 +103,11 @@ def present(run: Run) -> list[tuple[State, int]]:
 def counts(run: Run) -> str:
     """Gives `7 passed, 1 failed, 2 running`."""
     return ", ".join(f"{count} {state}" for state, count in present(run))
+
+
+def case_counts(run: Run) -> str:
+    """Gives `120 cases: 118 passed, 2 failed`, or nothing."""
+    return cases.tally(cases.counted(run.jobs))
 
 
 def waits(jobs: Iterable[JobState]) -> list[str]:

@@ -8,7 +8,7 @@ from executors import privacy
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.states import State
 from executors.model.words import duration
-from executors.report import allocations, facts, story
+from executors.report import allocations, cases, facts, story
 from executors.report.clues import clues
 from executors.report.files import withheld_from_reports
 from executors.report.page import write_page
@@ -22,6 +22,7 @@ _MOST_ALLOCATIONS, _MOST_NODES, _MOST_BARS = 20, 32, 1000  # that are drawn; the
 def write_html(run: Run, stream: TextIO) -> None:
     now = run.ended or time.time()
     about = f"Run {run.spec.id} · started {facts.clock(run.started)} · {duration(now - run.started)}"
+    about += f" · {tally}" if (tally := facts.case_counts(run)) else ""
     texts = {
         "name": run.spec.name,
         "outcome": "running" if run.ended is None else _OUTCOMES.get(run.exit_code, "cancelled"),
@@ -76,6 +77,9 @@ def _job(run: Run, job: JobState, budget: TailBudget, gallery: Gallery, now: flo
         "marks": facts.marks(run, job),
         "metrics": facts.metrics(job.metrics),
         "tags": job.spec.tags,
+        "cases": [
+            (*each.case[:3], cases.detail_lines(each.case), each.marks) for each in cases.marked(run, job)
+        ],
         "remarks": list(story.remarks(run, job)),
         "advice": list(story.what_to_try(job)),
         "attempts": [_attempt(run, job, attempt, budget, gallery, now) for attempt in job.attempts],

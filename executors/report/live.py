@@ -47,11 +47,14 @@ class View:
         active = [job for job in live if job.state is not State.WAITING]
         self._sample(active, now)
         nodes = list(self._nodes(min(_MOST_NODES, height // 4)))
-        listed = nsmallest(min(_MOST_JOBS, height - len(nodes) - _MOST_WAITS - 5), active, key=_seniority)
+        cases = [[(tally, "")]] if (tally := facts.case_counts(run)) else []
+        listed = nsmallest(
+            min(_MOST_JOBS, height - len(cases) - len(nodes) - _MOST_WAITS - 5), active, key=_seniority
+        )
         counts = [(f"{count} {state}", _STYLES[state]) for state, count in facts.present(run)]
         counts = [piece for each in counts for piece in ((", ", ""), each)][1:]
 
-        lines = [self._progress(now, width), counts, *nodes, *self._jobs(listed, now, width)]
+        lines = [self._progress(now, width), counts, *cases, *nodes, *self._jobs(listed, now, width)]
         if more := len(active) - len(listed):
             lines.append([(f"and {more} more", "dim")])
         waits = facts.waits(job for job in live if job.detail and job not in listed)

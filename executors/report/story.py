@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.words import duration
-from executors.report import clues, facts
+from executors.report import cases, clues, facts
 from executors.report.advice import advice
 from executors.report.facts import clock
 
@@ -14,6 +14,8 @@ def remarks(run: Run, job: JobState) -> Iterator[str]:
     if job.flaky:
         yield "It is flaky: it failed, and then passed with nothing changed."
     yield from facts.history(run, job)
+    if job.cases:
+        yield f"It has {cases.tally(job.case_counts)}."
     if job.metrics:
         yield f"Metrics: {facts.metrics(job.metrics)}"
     used = {node for attempt in job.attempts for node in attempt.nodes}

@@ -9,14 +9,14 @@ from heapq import nsmallest
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.states import State
 from executors.model.words import duration, plural
-from executors.report import allocations, clues, facts
+from executors.report import allocations, cases, clues, facts
 from executors.report.tails import STREAMS, tails
 from executors.report.text import inert, printable, shorten
 
 MOST_ROWS = 300
 MOST_EXCERPTS = 20
 TAIL_LINES = 15
-_HEADINGS = ("STATE", "JOB", "REASON", "CODE", "WAIT", "RUN", "NODES", "METRICS", "LOG")
+_HEADINGS = ("STATE", "JOB", "REASON", "CODE", "WAIT", "RUN", "NODES", "CASES", "METRICS", "LOG")
 _NUMBERS = frozenset({"CODE", "WAIT", "RUN"})
 _WIDEST = 60  # A longer cell pushes its own row aside, and no other.
 
@@ -55,7 +55,8 @@ def grid(run: Run, now: float) -> tuple[list[list[str]], list[str]]:
         rest = run.counts - Counter(job.state for job in jobs)
         states = ", ".join(f"{count} {state}" for state, count in rest.most_common())
         left_out.append(f"Left out of the table: {states}. --json lists all.")
-    headings = [each for each in _HEADINGS if each != "METRICS" or any(job.metrics for job in jobs)]
+    is_used = {"CASES": any(job.cases for job in jobs), "METRICS": any(job.metrics for job in jobs)}
+    headings = [each for each in _HEADINGS if is_used.get(each, True)]
     cells = (_cells(run, job, now) for job in jobs)
     rows = [[printable(each.get(heading, "")) or "-" for heading in headings] for each in cells]
     return [headings, *rows] if rows else [], left_out
@@ -67,6 +68,7 @@ def _cells(run: Run, job: JobState, now: float) -> dict[str, str]:
         reason = f"{reason} ({', '.join(marks)})".lstrip()
     cells = {"STATE": job.state.value, "JOB": shorten(job.name, 200), "REASON": reason}
     cells["CODE"] = "" if job.returncode is None else str(job.returncode)
+    cells["CASES"] = cases.tally(job.case_counts).partition(": ")[2]
     cells["METRICS"] = shorten(facts.metrics(job.metrics), 300)
     if last := job.last:
         cells |= {"WAIT": duration(facts.waited(last, now)), "NODES": facts.some(last.nodes, 2)}
@@ -88,6 +90,7 @@ def excerpts(run: Run, tail: int = TAIL_LINES) -> Iterator[tuple[str, list[str]]
         cause = f"{job.reason}, allowed" if all(map(facts.allowed, jobs)) else job.reason
         title = f"{job.state} {names} ({cause})" + (f": {job.detail}" if job.detail else "")
         lines = [f"  {line}" for line in facts.history(run, job)]
+        lines += cases.failures(run, job, tail)
         lines += last_lines(run, job, job.last, tail) if job.last else ()
         yield inert(title), list(map(inert, lines))
     if rest := sum(map(len, ranked[MOST_EXCERPTS:])):
@@ -110,6 +113,9 @@ def totals(run: Run, now: float) -> Iterator[str]:
     if unconfirmed := [each.id or each.token for each in run.cancelling.values()]:
         yield inert(f"May still be in the scheduler's queue: {facts.some(unconfirmed, 10)}")
     yield from (inert(shorten(wait, 300)) for wait in facts.waits(run.jobs)[:5])
+    if tally := facts.case_counts(run):
+        names = [shorten(name, 100) for name in cases.flaky_names(run)]
+        yield inert(tally + (f" ({len(names)} flaky: {facts.some(names)})." if names else "."))
     flaky, allowed = sum(job.flaky for job in run.jobs), sum(map(facts.allowed, run.jobs))
     notes = [f"{count} {mark}" for count, mark in ((flaky, "flaky"), (allowed, "allowed to fail")) if count]
     line = plural(len(run.jobs), "job") + (f": {facts.counts(run)}" if run.jobs else "")

@@ -49,9 +49,16 @@ def shorten(text: str, limit: int) -> str:
 
 
 def json_pieces(
-    head: Mapping[str, object], key: str, rows: Iterable[object], encode: Callable[[object], str] = json.dumps
+    head: Mapping[str, object],
+    key: str,
+    rows: Iterable[object],
+    encode: Callable[[object], str] = json.dumps,
+    **more: Iterable[object],
 ) -> Iterator[str]:
     """Gives an object that has `rows` under `key`, one to a line, so that they are never all in memory."""
-    yield f'{encode(head).removesuffix("}")}, "{key}": ['
-    yield from (f"{',' if index else ''}\n{encode(row)}" for index, row in enumerate(rows))
-    yield "\n]}\n"
+    yield encode(head).removesuffix("}")
+    for name, own in {key: rows, **more}.items():
+        yield f', "{name}": ['
+        yield from (f"{',' if index else ''}\n{encode(row)}" for index, row in enumerate(own))
+        yield "\n]"
+    yield "}\n"

@@ -8,7 +8,7 @@ from executors.journal.replay import Attempt, JobState, Run
 from executors.model.states import State
 from executors.model.submissions import NodeEvent
 from executors.model.words import duration, plural
-from executors.report import facts, node_history, story
+from executors.report import cases, facts, node_history, story
 from executors.report.summary import last_lines
 from executors.report.text import inert
 
@@ -32,6 +32,7 @@ def why(
             told = *story.of_attempt(job, attempt, now), *_later(attempt, by_node)
             lines += (f"  {line}" for line in told)
             lines += last_lines(run, job, attempt, 0 if attempt.state is State.PASSED else tail)
+        lines += (line.removeprefix("  ") for line in cases.failures(run, job, tail))
         if index:
             yield ""
         yield inert(f"Job {job.name}: {facts.outcome(job.state, job.reason, job.detail)}")

@@ -9,6 +9,7 @@ from executors.journal import replay
 from executors.model import events as ev
 from executors.model.states import Reason, State, Verdict
 from executors.report.artifacts import artifacts
+from executors.report.cases import marked
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,18 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
+class Case:
+    """One test within a job that has `results`. `state` is passed, failed or skipped."""
+
+    name: str
+    state: State
+    seconds: float
+    detail: str
+    flaky: bool
+    history: str | None  # the label, once the run has ended
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     """How a job ended. Code, signal and logs are its last attempt's, and None if it had none."""
 
@@ -52,6 +65,7 @@ class Result:
     attempts: tuple[Attempt, ...]
     metrics: Mapping[str, float] = field(default_factory=dict)
     history: str | None = None  # the label, once the run has ended
+    cases: tuple[Case, ...] = field(default=(), repr=False)
 
     @property
     def artifacts(self) -> tuple[Path, ...]:
@@ -109,6 +123,7 @@ def result_of(run: replay.Run, job: replay.JobState) -> Result:
         attempts,
         dict(job.metrics),
         change and change.label,
+        tuple(Case(*case, flaky, own and own.label) for case, flaky, own in marked(run, job)),
     )
 
 

@@ -7,7 +7,8 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
-from executors.model.states import Reason
+from executors.model.cases import Case
+from executors.model.states import Reason, State
 from executors.report.html import write_html
 from tests.report.builder import in_an_allocation, written
 
@@ -64,6 +65,27 @@ async def test_verdicts_come_first(build, visit):
     await expect(page.locator(".job[open] pre")).to_have_text(["step 1", "no such mesh"])
     await page.select_option("#order", "file")
     assert await names(page) == list(build.run.by_name)
+
+
+async def test_cases_have_a_view_of_their_own(build, visit):
+    odd = "</script><img src=x>"
+    unit, other = build.add("unit", "other")
+    cases = [Case(f"t{n}", State.PASSED, n) for n in range(300)] + [Case(odd, State.FAILED, 0, f"{odd}\nwhy")]
+    build.attempt(unit, Reason.RESULTS, "1 of 301 cases failed", cases=cases)
+    build.attempt(other, cases=[Case("one", State.PASSED), Case("off", State.SKIPPED, 0, "no GPU")])
+    for job in unit, other:
+        build.finish(job)
+    page = await visit(build.end())
+    assert "303 cases: 301 passed, 1 failed, 1 skipped" in await page.inner_text("#about")
+    await expect(page.locator(".job[open] .clue").first).to_have_text(f"{odd}\nwhy")
+    await page.click("text=Show all of its cases")
+    assert (await names(page))[:2] == [odd, "t0"]
+    assert await page.inner_text("#shown") == "200 of 301 cases"
+    await page.click("#node")
+    await page.click("#states .skipped")
+    assert await names(page) == ["off"]
+    await page.click("#views [value=jobs]")
+    assert await names(page) == ["unit", "other"]
 
 
 async def test_filters(build, visit):

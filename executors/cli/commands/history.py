@@ -12,9 +12,10 @@ import gc
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import TextIO
 
 from executors.cli.common import choosing, flags
@@ -25,6 +26,7 @@ from executors.history.checkout import checked_out
 from executors.history.store import Store, Suite, chosen_folder, id_of_accepted
 from executors.history.summary import Summary
 from executors.history.trends import Trends, accepted_level, trends
+from executors.model.cases import JOINT
 from executors.model.errors import RunjobsError, StorageError
 from executors.model.numbers import figure
 from executors.report.facts import some
@@ -33,7 +35,7 @@ from executors.report.trends import as_json, as_text
 
 _LAST = 50
 FLAGS = (
-    flag("job JOB", "a name or a glob (default: all jobs)", nargs="?"),
+    flag("job JOB", "a name, JOB::CASE or a glob (default: all)", nargs="?"),
     flag("--last N", f"how many runs (default: {_LAST})", type=int, default=_LAST),
     flag("--name NAME", "only the runs with this name"),
     flag("--site SITE", "only the runs at the site with this name"),
@@ -93,8 +95,22 @@ def _chosen(store: Store, args: argparse.Namespace) -> Iterator[Trends]:
             and args.executor in (None, *executors)
             and variables in ((), each.variables)
         )
-        if is_wanted and (found := _trends(suite, args)):
+        if is_wanted and (found := _trends(suite.within_reach(args.last) if args.job else suite, args, suite.accepted)):
             yield found
+        if is_wanted and not args.accept:
+            with_cases = store.cases_of(
+                islice((run for run in suite.within_reach() if run.has_cases), args.last)
+            )
+            if found := _trends((cases for _, cases in with_cases if cases), args, choose=_matching_cases):
+                yield found._replace(kind="case")
+
+
+def _matching_cases(names: Collection[str], wanted: str) -> list[str]:
+    """A case is chosen by its job's name too."""
+    own, jobs = (
+        set(choosing.matching(each, wanted)) for each in (names, {name.partition(JOINT)[0] for name in names})
+    )
+    return [name for name in names if name in own or name.partition(JOINT)[0] in jobs]
 
 
 def _variables(words: Sequence[str]) -> tuple[str, ...]:
@@ -114,19 +130,24 @@ def _not_taken_over(older: Suite, known: Sequence[Suite]) -> list[str]:
     return [id for id in older.ids if id not in whole]
 
 
-def _trends(suite: Suite, args: argparse.Namespace) -> Trends | None:
+def _trends(
+    among: Iterable[Summary],
+    args: argparse.Namespace,
+    accepted: Sequence[Summary] = (),
+    choose: Callable[[Collection[str], str], list[str]] = choosing.matching,
+) -> Trends | None:
     """With a JOB, only the runs that had it count."""
     matching: dict[int, list[str]] = {}  # Runs with the same jobs share one table of them.
     runs = []
-    for run in suite.within_reach(args.last) if args.job else suite:
+    for run in among:
         if id(run.jobs) not in matching and not run.accepted:
-            matching[id(run.jobs)] = choosing.matching(run.jobs, args.job) if args.job else list(run.jobs)
+            matching[id(run.jobs)] = choose(run.jobs, args.job) if args.job else list(run.jobs)
         if not run.accepted and matching[id(run.jobs)]:
             runs.append(run)
         if len(runs) == args.last:
             break
     names = list({name: None for some in matching.values() for name in some})
-    return trends(runs[::-1], names, suite.accepted) if runs else None
+    return trends(runs[::-1], names, accepted) if runs else None
 
 
 def _accept(store: Store, suites: Sequence[Trends]) -> int:

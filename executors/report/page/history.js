@@ -68,9 +68,9 @@ function choose() {
   byId("about").textContent = `Runs: ${suite.runs.length}, from ${first.started} to ${last.started}`;
   byId("findings").replaceChildren(...suite.findings.map((each) => make("p", each.kind, each.detail)));
   const axis = make("span", "axis", cell(day(first)), cell(day(last)));
-  byId("head").replaceChildren(cell("Job"), axis, cell("Median", "number"), cell("Notes"));
+  byId("head").replaceChildren(cell(suite.kind === "case" ? "Case" : "Job"), axis, cell("Median", "number"), cell("Notes"));
   showLists([
-    { items: chosen, noun: "jobs", draw: row, into: "rows" },
+    { items: chosen, noun: `${suite.kind}s`, draw: row, into: "rows" },
     { items: plots, noun: "plots", draw: (each) => plot(...each), into: "plots", batch: PLOTS },
   ]);
 }

@@ -2,7 +2,8 @@
 
 const MOST_BARS = 200; // on one node's timeline
 const jobs = data.rows;
-const choice = { view: "jobs", states: new Set(), node: null };
+const choice = { view: "jobs", states: new Set(), node: null, job: null };
+const MOST_FAILED_CASES = 10; // in a job's story
 
 // Timelines
 
@@ -61,7 +62,7 @@ function story(job) {
   });
   const isTold = job.attempts.at(-1)?.story.some((line) => line.includes(job.detail));
   const advice = job.advice.map((line) => prose(line));
-  return make("div", "story", ...job.remarks.map(paragraph), ...attempts, paragraph(isTold ? "" : job.detail), ...advice);
+  return make("div", "story", ...job.remarks.map(paragraph), ...failedCases(job), ...attempts, paragraph(isTold ? "" : job.detail), ...advice);
 }
 
 function size(bytes) {
@@ -84,6 +85,29 @@ const paragraph = (text) => make("p", "", text);
 // Makes a paragraph in which the text between backquotes is set as code.
 const prose = (text, className = "") =>
   make("p", className, ...text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? make("code", "", part) : part)));
+
+// The view by case
+
+const caseDetail = (each) => make("div", "clue", each.detail.join("\n") || "It gave no detail.");
+
+function failedCases(job) {
+  if (!job.cases.length) return [];
+  const link = make("button", "link", "Show all of its cases");
+  link.onclick = () => choose({ view: "cases", job, states: new Set() });
+  const failed = job.cases.filter((each) => each.state === "failed").slice(0, MOST_FAILED_CASES);
+  return [...failed.flatMap((each) => [make("p", "", ...each.marks.map(mark), each.name), caseDetail(each)]), link];
+}
+
+function caseRow(each) {
+  const said = cell(each.detail[0] ?? "", "soft");
+  said.prepend(...each.marks.map(mark));
+  const badge = make("span", `badge ${each.state}`, each.state);
+  const cells = [badge, cell(each.name, "name"), cell(each.job.name, "soft"), said, cell(duration(each.seconds), "number")];
+  return openingRow(cells, () => make("div", "story", paragraph(each.name), caseDetail(each)));
+}
+
+const CASE_ORDERS = { verdict: (each) => 2 * rank(each) - (each.marks.length > 0), ran: (each) => -each.seconds };
+const sortedCases = (chosen) => sortedJobs(chosen, CASE_ORDERS[byId("order").value] ?? ORDERS.file);
 
 // The view by node
 
@@ -158,33 +182,45 @@ function allocationPanel(allocation) {
 const NUMBERS = ["Code", "Wait", "Run", "Attempts", "Passed", "Failed", "Dead", "Run time"];
 const VIEWS = {
   jobs: { items: sortedJobs, row: jobRow, head: ["State", "Job", "Reason", "Code", "Wait", "Run", "Nodes"] },
+  cases: { items: sortedCases, row: caseRow, head: ["State", "Case", "Job", "Detail", "Run"] },
   nodes: { items: sortedNodes, row: nodeRow, head: ["Node", "Attempts", "Passed", "Failed", "Dead", "Run time"] },
 };
 
-function chosenJobs() {
+// The filters choose among the cases in their view, and among the jobs in the others.
+const candidates = () => (choice.view !== "cases" ? jobs : (choice.job?.cases ?? cases));
+
+function chosen() {
   const words = searched();
-  return jobs.filter((job) =>
-    (!choice.states.size || job.kinds.some((kind) => choice.states.has(kind))) &&
-    (choice.node === null || job.attempts.some((a) => a.nodes.includes(choice.node))) &&
-    words.every((word) => job.words.includes(word)));
+  return candidates().filter((each) =>
+    (!choice.states.size || each.kinds.some((kind) => choice.states.has(kind))) &&
+    (choice.node === null || (each.job ?? each).attempts.some((a) => a.nodes.includes(choice.node))) &&
+    words.every((word) => each.words.includes(word)));
 }
 
 function choose(change = {}) {
   Object.assign(choice, change);
+  if ("view" in change || "job" in change) addFilters();
   for (const button of byId("views").children) button.setAttribute("aria-pressed", button.value === choice.view);
   for (const button of byId("states").children) button.setAttribute("aria-pressed", choice.states.has(button.value));
-  Object.assign(byId("node"), { hidden: choice.node === null, textContent: `on ${choice.node} ×` });
-  byId("order").hidden = choice.view !== "jobs";
+  const within = choice.job ? `in ${choice.job.name}` : choice.node !== null && `on ${choice.node}`;
+  Object.assign(byId("node"), { hidden: !within, textContent: `${within} ×` });
+  byId("order").hidden = choice.view === "nodes";
   byId("list").className = choice.view;
   const { items, row, head } = VIEWS[choice.view];
   const axis = make("span", "axis", cell("0"), cell("Timeline"), cell(duration(data.length)));
-  byId("head").replaceChildren(...head.map((name) => cell(name, NUMBERS.includes(name) ? "number" : "")), axis);
-  showLists([{ items: items(chosenJobs()), noun: choice.view, draw: row, into: "rows" }]);
+  byId("head").replaceChildren(...head.map((name) => cell(name, NUMBERS.includes(name) ? "number" : "")));
+  if (choice.view !== "cases") byId("head").append(axis);
+  showLists([{ items: items(chosen()), noun: choice.view, draw: row, into: "rows" }]);
+}
+
+function addFilters() {
+  for (const id of ["states", "shares"]) byId(id).replaceChildren();
+  [...data.states, ...LABELS].forEach(addFilter);
 }
 
 function addFilter(kind) {
-  const count = jobs.filter((job) => job.kinds.includes(kind)).length;
-  if (!count) return;
+  const count = candidates().filter((each) => each.kinds.includes(kind)).length;
+  if (!count) return choice.states.delete(kind);
   const button = Object.assign(make("button", kind, `${count} ${kind}`), { value: kind });
   button.onclick = () => {
     if (!choice.states.delete(kind)) choice.states.add(kind);
@@ -199,10 +235,16 @@ for (const job of jobs) {
   const tried = job.attempts.flatMap((a) => [a.executor, a.reason, ...a.nodes]);
   job.kinds = [job.state, ...job.marks];
   job.words = [job.name, job.reason, job.detail, ...job.kinds, ...job.tags, ...tried].join(" ").toLowerCase();
+  job.cases = job.cases.map(([name, state, seconds, detail, marks]) => {
+    const kinds = [state, ...marks], words = [name, job.name, ...kinds, ...detail].join(" ").toLowerCase();
+    return { job, name, state, seconds, detail, marks, kinds, words };
+  });
 }
-[...data.states, ...LABELS].forEach(addFilter);
-for (const button of byId("views").children) button.onclick = () => choose({ view: button.value, node: null });
-byId("node").onclick = () => choose({ node: null });
+const cases = jobs.flatMap((job) => job.cases);
+byId("views").querySelector("[value=cases]").hidden = !cases.length;
+addFilters();
+for (const button of byId("views").children) button.onclick = () => choose({ view: button.value, node: null, job: null });
+byId("node").onclick = () => choose({ node: null, job: null });
 byId("search").placeholder = "Name, reason, node, tag";
 byId("history").append(...data.history.map(paragraph));
 byId("views").hidden = byId("shares").hidden = false;

@@ -1,6 +1,6 @@
 """Writes history as JSON, one job to a line. Fields may be added; none may change its meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from executors.history.summary import DEAD, FAILED, FELL_BACK, PASSED
@@ -12,9 +12,14 @@ FORMAT = 1
 
 def write_json(suites: Sequence[Trends], stream: TextIO) -> None:
     nodes = [finding._asdict() | _suite(each) for each in suites for finding in each.nodes]
-    about = zip(suites, map(_suite, suites), strict=True)
-    jobs = (_job(record) | suite for each, suite in about for record in each.records)
-    stream.writelines(json_pieces({"format": FORMAT, "nodes": nodes}, "jobs", jobs))
+
+    def rows(kind: str) -> Iterator[dict[str, object]]:
+        about = ((each, _suite(each)) for each in suites if each.kind == kind)
+        return (_job(record) | suite for each, suite in about for record in each.records)
+
+    stream.writelines(
+        json_pieces({"format": FORMAT, "nodes": nodes}, "jobs", rows("job"), cases=rows("case"))
+    )
 
 
 def _suite(trends: Trends) -> dict[str, object]:

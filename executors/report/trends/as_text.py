@@ -18,10 +18,10 @@ _NUMBERS = frozenset({"RUNS", "PASSED", "FAILED", "MEDIAN", "TIME"})
 def lines(trends: Trends) -> Iterator[str]:
     runs = trends.runs
     span = f"from {clock(runs[0].started)} to {clock(runs[-1].started)}"
-    yield f"{trends.title}: {plural(len(runs), 'run')}, {span}"
+    yield f"{'Cases of ' * (trends.kind == 'case')}{trends.title}: {plural(len(runs), 'run')}, {span}"
     yield f"Configuration: {printable(trends.setting)}"
     yield ""
-    yield from _jobs(trends.records)
+    yield from _table(trends.records, trends.kind)
     if len(trends.records) == 1:
         yield ""
         yield from _runs(trends, trends.records[0])
@@ -40,18 +40,18 @@ def notes(record: Record) -> list[str]:
     return list(filter(None, [*found, record.time_advice]))
 
 
-def _jobs(records: Sequence[Record]) -> Iterator[str]:
+def _table(records: Sequence[Record], kind: str) -> Iterator[str]:
     listed = records
     if len(records) > MOST_ROWS:
         notable = (each for each in records if notes(each) or each.metrics or FAILED in each.results)
         ranked = sorted(notable, key=lambda each: (not each.standing.label, not each.standing.flaky))
         listed = ranked[:MOST_ROWS]
-    rows = [("JOB", "RESULTS", "RUNS", "PASSED", "FAILED", "MEDIAN", "NOTES"), *map(_cells, listed)]
+    rows = [(kind.upper(), "RESULTS", "RUNS", "PASSED", "FAILED", "MEDIAN", "NOTES"), *map(_cells, listed)]
     if listed:
         yield from aligned(rows, _NUMBERS)
         yield "Oldest first: . passed, F failed, n failed on a bad node, D dead, c cancelled, s skipped."
     if len(listed) < len(records):
-        yield f"Left out of the table: {plural(len(records) - len(listed), 'job')}. --json lists all."
+        yield f"Left out of the table: {plural(len(records) - len(listed), kind)}. --json lists all."
 
 
 def _cells(record: Record) -> tuple[str, ...]:

@@ -12,13 +12,18 @@ from executors.report.trends.as_text import notes
 
 def write_html(suites: Sequence[Trends], stream: TextIO) -> None:
     texts = dict.fromkeys(("outcome", "about", "cost", "counts"), "")
-    texts |= {"name": "History", "meaning": some([each.title for each in suites]) or "no runs"}
+    texts |= {
+        "name": "History",
+        "meaning": some([each.title for each in suites if each.kind == "job" or len(suites) == 1])
+        or "no runs",
+    }
     write_page(stream, "history", texts, {"states": STATES}, map(_suite, suites))
 
 
 def _suite(trends: Trends) -> dict[str, object]:
     return {
-        "title": f"{trends.title} ({trends.setting})",
+        "title": f"{'Cases of ' * (trends.kind == 'case')}{trends.title} ({trends.setting})",
+        "kind": trends.kind,
         "runs": [
             {"started": clock(run.started), "commit": run.commit[:12], "nodes": list(map(some, run.nodes))}
             for run in trends.runs
