@@ -95,7 +95,9 @@ def _chosen(store: Store, args: argparse.Namespace) -> Iterator[Trends]:
             and args.executor in (None, *executors)
             and variables in ((), each.variables)
         )
-        if is_wanted and (found := _trends(suite.within_reach(args.last) if args.job else suite, args, suite.accepted)):
+        if is_wanted and (
+            found := _trends(suite.within_reach(args.last) if args.job else suite, args, suite.accepted)
+        ):
             yield found
         if is_wanted and not args.accept:
             with_cases = store.cases_of(
