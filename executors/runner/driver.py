@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from random import Random
 from signal import SIGTERM
 from typing import Self
@@ -58,6 +59,8 @@ class Driver:
         self._terminated, self._releasing = anyio.Event(), anyio.Event()
         self.released = False  # The run was left to another runner.
         self._history = Recall(run)
+        if run.spec.history and not only_cancel:
+            self.log.listeners.append(partial(self._history.note_environment, self.log.emit))
         self.engine = Engine(
             self.log,
             self.connections.executor,

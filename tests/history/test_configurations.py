@@ -14,6 +14,7 @@ from executors import Job
 from executors.history.last_results import last_results
 from executors.history.store import Store
 from executors.model.states import Reason
+from executors.testing.project import HOLD
 from tests.ctest import suites
 from tests.history.nights import begin, end, play
 from tests.testbed import missing
@@ -119,6 +120,37 @@ def test_failed_runs_what_has_changed_and_what_waits_for_it(project):
     assert did(project, "jobs.yaml", "--failed", "--retries", "2") == ["build", "sized", "test"]
     project.jobs(jobs | {"other": jobs["other"] | {"run": f"{NOTE}; true"}}, vars={"n": 2})
     assert did(project, "jobs.yaml", "--failed", "--poll-interval", "2s") == ["other"]
+
+
+def test_failed_sees_values_from_the_environment_and_stores_none(project):
+    taker = {"run": 'echo "jobs: {g: {run: $(printenv TEXT), pass_env: MY_*}}" >more.yaml'}
+    jobs = {"named": SOUND | {"env": {"T": "${{ env.TOKEN }}"}}, "glob": SOUND | {"pass_env": "MY_*"}}
+    project.jobs(jobs | {"plain": SOUND, "gen": taker | {"generates": "more.yaml"}})
+    project.env |= {"TOKEN": "secret-1", "MY_A": "secret-2", "TEXT": f"'{NOTE}'"}
+    project.run()
+    assert did(project, "jobs.yaml", "--failed") == []
+    project.env |= {"TOKEN": "secret-3"}
+    assert did(project, "jobs.yaml", "--failed") == ["named"]
+    project.env |= {"MY_B": ""}
+    assert did(project, "jobs.yaml", "--failed") == ["gen/g", "glob"]
+    files = [path for path in project.folder.rglob("*") if path.is_file()]
+    assert not [path for path in files if b"secret-" in path.read_bytes()]
+    # With another key, the same values give other fingerprints, so a reader of history cannot test a guess.
+    key = project.folder / "xdg/runjobs/key"
+    assert key.stat().st_mode & 0o777 == 0o600
+    key.unlink()
+    assert did(project, "jobs.yaml", "--failed") == ["gen/g", "glob", "named"]
+
+
+def test_a_pass_does_not_count_if_a_value_changed_before_the_run_was_resumed(project):
+    project.jobs({"first": {"run": HOLD}, "then": SOUND | {"needs": "first", "pass_env": "CC"}})
+    project.env |= {"CC": "gcc"}
+    project.kill_runner(1)
+    project.release()
+    project.env |= {"CC": "clang"}
+    project.run("resume")
+    project.env |= {"CC": "gcc"}
+    assert "then" in did(project, "jobs.yaml", "--failed")
 
 
 @pytest.mark.parametrize(("mine", "other"), [(".", "b"), ("a", "."), ("a", "b"), ("a", "gone")])

@@ -133,8 +133,10 @@ def without_passes(
     Nor does it if the job is `after` one that runs. A job that generates others always runs, since nothing
     else tells which there are today. It is told which of them have passed.
     """
+    from executors.history.fingerprints import fingerprint  # Most runs never need it.
+
     known = {(each.job, each.executor, each.build, each.definition): each for each in earlier}
-    configurations, definitions = Configurations(run), Definitions(run, lambda _: None)
+    configurations, definitions = Configurations(run), Definitions(run, fingerprint)
     passed = {}
     for job in jobs:
         results = (
