@@ -227,6 +227,12 @@ class SlurmExecutor(BuiltInExecutor):
             events += await Cluster(self, name).node_events(some, since)
         return events
 
+    def submit_command(self, submission: Submission) -> list[str]:
+        """A `--nodelist` of the job's own has chosen the nodes of `each_node`, and must not replace ours."""
+        if (request := submission.request).on_nodes:
+            request = request._replace(options=options.without_node_list(request.options))
+        return super().submit_command(submission._replace(request=request))
+
     async def list_nodes(self, request: Request | None) -> list[NodeState]:
         from executors.schedulers.slurm import nodes  # Most runs never need it.
 
@@ -235,6 +241,9 @@ class SlurmExecutor(BuiltInExecutor):
         text = await self.ask("sinfo", *cluster, "-haN", "-o", nodes.FORMAT)
         if request is None:
             return nodes.parse(text)
+        if names := choice.get("reservation"):
+            reservations = await self.ask("scontrol", *cluster, "-o", "show", "reservations")
+            choice["reserved"] = nodes.of_reservations(reservations, names)
         preset = "" if self.transport.remote else os.environ.get("SBATCH_PARTITION", "")
         return nodes.parse(text, {"queue": request.queue or preset} | choice, request.gpus or 0)
 

@@ -18,7 +18,11 @@ def parse(text: str, choice: Mapping[str, str] | None = None, gpus: int = 0) -> 
     """`choice` has the job's queue, which is empty for the default, and what its raw options say of nodes."""
     found: dict[str, NodeState] = {}
     excluded = set(hostlist.expand((choice or {}).get("exclude_nodes", "")))
+    lists = [set(hostlist.expand(choice[key])) for key in ("nodes", "reserved") if choice and key in choice]
+    idle = ("idle", "idle~", *(("reserved", "maint") if choice and "reserved" in choice else ()))
     for name, partition, state, gres, features, reason in split_rows(text, 6):
+        if not all(name in each for each in lists):
+            continue
         if name in excluded or (choice and not _is_chosen(partition, features, choice)):
             continue
         why = ""
@@ -27,8 +31,14 @@ def parse(text: str, choice: Mapping[str, str] | None = None, gpus: int = 0) -> 
             why += f" ({reason})" * (reason not in ("", "none"))
         elif gpu_count(gres) < gpus:
             why = f"a node with {plural(gpu_count(gres), 'GPU')}"
-        found[name] = NodeState(name, why, idle=state in ("idle", "idle~"))
+        found[name] = NodeState(name, why, idle=state in idle)
     return list(found.values())
+
+
+def of_reservations(text: str, names: str) -> str:
+    """Gives the host list of these reservations, from `scontrol -o show reservations`."""
+    found = re.findall(r"(?m)^ReservationName=(\S+) .*? Nodes=(\S+)", text)
+    return ",".join(nodes for name, nodes in found if name in names.split(","))
 
 
 def _is_chosen(partition: str, features: str, choice: Mapping[str, str]) -> bool:

@@ -39,6 +39,7 @@ _STREAMS = {
     "mode": "--open-mode",
     "cwd": "-D --chdir",
 }
+_NODE_LIST = {"nodes": "-w --nodelist"}
 _NAME = "-J --job-name"
 _KNOWN = " ".join([*KEYS.values(), *_STREAMS.values(), _NAME, "--requeue"]).split()
 # Each would make a job that we do not know, or cannot see.
@@ -82,7 +83,12 @@ def request_options(submission: Submission) -> list[str]:
 def node_choice(options: Sequence[str]) -> dict[str, str]:
     """Gives those of the raw options that decide which nodes a job can get."""
     flags = {"cluster": "-M --cluster --clusters", "constraint": "-C --constraint"}
+    flags |= _NODE_LIST | {"reservation": "--reservation"}
     return take(map(in_full, options), flags | {key: KEYS[key] for key in ("queue", "exclude_nodes")})[0]
+
+
+def without_node_list(options: Sequence[str]) -> tuple[str, ...]:
+    return tuple(take(map(in_full, options), _NODE_LIST)[1])
 
 
 def names_cluster(options: Sequence[str]) -> bool:
