@@ -167,6 +167,11 @@ class JobState:
         return self.state not in LIVE
 
     @property
+    def is_replaced(self) -> bool:
+        """Says whether it had `each_node: true`, and its cells now stand in its place in the reports."""
+        return self.state is State.PASSED and bool(self.spec.generates and self.spec.generates.per_node)
+
+    @property
     def last(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts else None
 
@@ -284,6 +289,11 @@ class Run:
     @property
     def counts(self) -> Counter[State]:
         return Counter(self._counts)
+
+    @property
+    def shown(self) -> list[JobState]:
+        """These are the jobs that `counts` counts."""
+        return [job for job in self.jobs if not job.is_replaced]
 
     @property
     def live(self) -> int:
@@ -494,6 +504,7 @@ class Run:
         job = self.jobs[event.job]
         job.reason, job.harmless = event.reason, event.harmless or event.reason in HARMLESS
         self._move(job, STATE_OF[event.reason], event.detail)
+        self._counts[State.PASSED] -= job.is_replaced
 
     def _reopened(self, event: ev.Reopened) -> None:
         job = self.jobs[event.job]

@@ -79,6 +79,7 @@ class Metric(NamedTuple):
     spread: float | None = None  # in percent of the median of its matrix's cells
     file: str = ""  # empty for stdout
     take: str = "last"
+    unit: str = ""
 
 
 class Compare(NamedTuple):
@@ -178,7 +179,8 @@ class Plan(NamedTuple):
     @property
     def written(self) -> tuple[str, ...]:
         """The globs of the files that it has to write, and that we read once it has ended."""
-        return tuple(glob for glob in self.results if glob != STDOUT)
+        files = (metric.file for metric in self.metrics if metric.file)
+        return (*(glob for glob in self.results if glob != STDOUT), *files)
 
     @property
     def has_one_log(self) -> bool:
@@ -383,5 +385,6 @@ class RunSpec(NamedTuple):
     origin: Origin | None = None  # None for a run from before there were configurations
     allow_empty: bool = False
     passed_before: bool = False  # `--failed` has left out a chosen job, because it is known to have passed
+    folders: tuple[str, ...] = ()  # those of the included files, from `base`, to be made on a remote host
     baselines: str = ""  # the folder that --baselines names; see baselines.py
     options: JobOptions = JobOptions()

@@ -28,7 +28,7 @@ def write_json(run: Run, stream: TextIO) -> None:
         "commit": run.spec.commit or None,
         "nodes": [finding._asdict() for finding in run.node_findings],
     }
-    jobs = (_job(run, job) for job in run.jobs)
+    jobs = (_job(run, job) for job in run.shown)
     stream.writelines(json_pieces({"format": FORMAT, "run": head}, "jobs", jobs))
 
 
@@ -43,6 +43,8 @@ def _job(run: Run, job: JobState) -> dict[str, object]:
             written |= (own := as_fields(run, job, attempt))
     return {
         "name": job.name,
+        "description": job.spec.description,
+        "tags": job.spec.tags,
         "state": job.state,
         "reason": job.reason,
         "detail": job.detail,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from executors.journal.replay import JobState, Run
 from executors.model import enclosing
 from executors.model import events as ev
-from executors.model.states import STATE_OF, State
+from executors.model.states import STATE_OF, Reason, State
 from executors.model.words import duration, plural
 from executors.report import cases, facts
 from executors.report.text import inert, shorten
@@ -40,7 +40,7 @@ class Changes:
                 attempt = len(jobs[number].attempts)
                 text = f"attempt {attempt} {facts.outcome(STATE_OF[reason], reason, detail)}"
                 self._changes[number, attempt] = Change(at, "ended", (number,), text)
-            case ev.Finished(at, number):
+            case ev.Finished(at, number) if not jobs[number].is_replaced:
                 self._finish(at, jobs[number])
             case ev.Queued(at, numbers, ids) if numbers:
                 executor = jobs[numbers[0]].attempts[-1].executor
@@ -53,7 +53,7 @@ class Changes:
                 self._merge(at, "stopping", numbers, detail)
             case ev.Retrying(at, number, delay, why):
                 self._note(at, "retrying", (number,), f"{why} (in {duration(delay)})" if delay else why)
-            case ev.Rejudged(at, number, attempt, detail, False):
+            case ev.Rejudged(at, number, attempt, detail, False, Reason.NODE_FAIL):
                 text = f"attempt {attempt + 1} is attributed to its node: {detail}"
                 self._note(at, "rejudged", (number,), text)
             case ev.Reopened(at, number):

@@ -127,7 +127,7 @@ def meaning(run: Run) -> str:
         return f"{run.unwritten} could not be written"
     if code == 0 and not run.counts[State.PASSED]:
         return "the other jobs have passed before" if run.passed_before else "nothing was tested"
-    fine = "all jobs passed" if run.counts[State.PASSED] == len(run.jobs) else "all required jobs passed"
+    fine = "all jobs passed" if run.counts[State.PASSED] == run.counts.total() else "all required jobs passed"
     if code == 3 and (mistakes := {mistake(job) for job in run.jobs if not allowed(job)} - {""}):
         others = (job for job in run.jobs if job.state in (State.DEAD, State.CANCELLED) and not allowed(job))
         which = "" if all(map(mistake, others)) else " some of them"

@@ -8,7 +8,7 @@ from executors import privacy
 from executors.journal.replay import Attempt, JobState, Run
 from executors.model.states import State
 from executors.model.words import duration
-from executors.report import allocations, cases, facts, story
+from executors.report import allocations, by_node, cases, facts, story
 from executors.report.clues import clues
 from executors.report.files import withheld_from_reports
 from executors.report.page import write_page
@@ -37,6 +37,8 @@ def write_html(run: Run, stream: TextIO) -> None:
         "states": list(facts.URGENCY),
         "history": list(facts.history_lines(run)),
         "allocations": [_allocation(each, now) for each in allocations.usages(run, now)[:_MOST_ALLOCATIONS]],
+        "odd_nodes": by_node.odd_nodes(run),
+        "plots": by_node.plots(run),
         "notices": [notice.text for notice in run.notices[:100]],
     }
     path = getattr(stream, "name", None)  # It is a number for stdout.
@@ -80,6 +82,7 @@ def _job(run: Run, job: JobState, budget: TailBudget, gallery: Gallery, now: flo
         "cases": [
             (*each.case[:3], cases.detail_lines(each.case), each.marks) for each in cases.marked(run, job)
         ],
+        "replaced": job.is_replaced,
         "remarks": list(story.remarks(run, job)),
         "advice": list(story.what_to_try(job)),
         "attempts": [_attempt(run, job, attempt, budget, gallery, now) for attempt in job.attempts],

@@ -44,7 +44,7 @@ def write_junit(run: Run, stream: TextIO) -> None:
 
 def _is_a_test_case(job: JobState) -> bool:
     """A suite's listing is none, nor is a job whose own cases show each of its failures."""
-    if (rule := job.spec.generates) and not (rule.file or rule.per_node or job.cases):
+    if (rule := job.spec.generates) and not (rule.file or job.cases):
         return job.state is not State.PASSED
     return not (
         job.told_by_cases and all(State.FAILED in each.details.case_counts for each in job.attempts[:-1])

@@ -70,7 +70,7 @@ class View:
         return printable(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
 
     def _progress(self, now: float, width: int) -> _Line:
-        run, total = self._run, len(self._run.jobs)
+        run, total = self._run, self._run.counts.total()
         label = f"{total - run.live}/{total}  {duration(int(now - run.started))}"
         full, empty = "━─" if self._shown("━") == "━" else "=-"
         length = max(min(width - 24, 50), 0)

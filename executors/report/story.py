@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from executors.journal.replay import Attempt, JobState, Run
-from executors.model.words import duration
+from executors.model.words import duration, one_line
 from executors.report import cases, clues, facts
 from executors.report.advice import advice
 from executors.report.facts import clock
@@ -11,6 +11,8 @@ from executors.report.facts import clock
 
 def remarks(run: Run, job: JobState) -> Iterator[str]:
     """Tells what is known of the job beside its attempts."""
+    if job.spec.description:
+        yield f"Description: {one_line(job.spec.description, 1000)}"
     if job.flaky:
         yield "It is flaky: it failed, and then passed with nothing changed."
     yield from facts.history(run, job)

@@ -46,7 +46,7 @@ def aligned(rows: Sequence[Sequence[str]], numbers: Collection[str]) -> Iterator
 
 def grid(run: Run, now: float) -> tuple[list[list[str]], list[str]]:
     """Gives the headings and rows, in file order, and a sentence about any jobs that are left out."""
-    jobs, left_out = run.jobs, []
+    jobs, left_out = run.shown, []
     if len(jobs) > MOST_ROWS:
         marked = {job for job in jobs if job.flaky or job.number in run.changes}
         notable = (job for job in jobs if job.state is not State.PASSED or job.metrics or job in marked)
@@ -118,13 +118,17 @@ def totals(run: Run, now: float) -> Iterator[str]:
         yield inert(tally + (f" ({len(names)} flaky: {facts.some(names)})." if names else "."))
     flaky, allowed = sum(job.flaky for job in run.jobs), sum(map(facts.allowed, run.jobs))
     notes = [f"{count} {mark}" for count, mark in ((flaky, "flaky"), (allowed, "allowed to fail")) if count]
-    line = plural(len(run.jobs), "job") + (f": {facts.counts(run)}" if run.jobs else "")
+    line = plural(run.counts.total(), "job") + (f": {facts.counts(run)}" if run.jobs else "")
     line += f" ({', '.join(notes)})" if notes else ""
     if run.ended is None:
         yield f"{line}, {duration(now - run.started)} after the start. The run has not ended."
     else:
         took = duration(run.ended - run.started)
         yield f"{line}, in {took}. Exit code {run.exit_code}: {facts.meaning(run)}."
+    if any(job.spec.node for job in run.jobs):
+        from executors.report.by_node import odd_nodes  # Most runs never need it.
+
+        yield from map(inert, odd_nodes(run))
     more = *allocations.closing_lines(run, now), facts.site_cost(run), *facts.history_lines(run)
     yield from map(inert, filter(None, more))
 

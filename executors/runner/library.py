@@ -153,6 +153,12 @@ class Runner:
         """Returns at once. A job with a `matrix` goes to `submit_all`."""
         if isinstance(job, Job) and "matrix" in job.draft.layer:
             raise RunjobsError(f"{job.name}: a matrix is many jobs, so give it to `submit_all`")
+        if (
+            isinstance(job, Job)
+            and (nodes := job.draft.layer.get("each_node"))
+            and nodes.value not in (True, False)
+        ):
+            raise RunjobsError(f"{job.name}: a host list makes many jobs, so give it to `submit_all`")
         [handle] = await self.submit_all([job])
         return handle
 
@@ -220,7 +226,7 @@ def run(jobs: Iterable[Job] | Job | AnyPath, **options: Unpack[WholeRunOptions])
         ended = live.run
         if ended.unmatched and ended.untested:  # This shows only once all jobs are generated.
             raise ConfigError(f"{ended.untested}; the run is in {ended.folder}")
-        results = Results({job.name: result_of(ended, job) for job in ended.jobs})
+        results = Results({job.name: result_of(ended, job) for job in ended.shown})
         results.exit_code = ended.exit_code
         return results
 

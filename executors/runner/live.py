@@ -20,7 +20,7 @@ from executors.report import stale
 from executors.runner import termination
 from executors.runner.detaching import carry_on_in_background
 from executors.runner.driver import Driver
-from executors.runner.results import Event, Result, events_of, result_of
+from executors.runner.results import Event, Result, events_of, result_of, result_with_generated
 
 _BY_CALLER = Verdict(Reason.USER, "cancelled by the program that submitted it")
 _GUARD = "runjobs guard"
@@ -151,11 +151,16 @@ class Live:
             self._driver.engine.cancel(unfinished, _BY_CALLER)
 
     async def result(self, job: JobState) -> Result:
+        """A job with `each_node: true` ends when its cells have."""
         while not job.final:
             self.check_open()
             await self._ends.setdefault(job.number, anyio.Event()).wait()
         self._driver.engine.told.add(job.number)
-        return result_of(self.run, job)
+        if not job.is_replaced:
+            return result_of(self.run, job)
+        for number in self.run.generated.get(job.number, ()):
+            await self.result(self.run.jobs[number])
+        return result_with_generated(self.run, job)
 
     def subscribe(self, until_closed: bool) -> Feed:
         feed = Feed(

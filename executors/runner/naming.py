@@ -74,7 +74,9 @@ def spec_for(path: str, workflow: Workflow, options: Options) -> RunSpec:
     if workflow.checksum and spec.origin:  # An edit of an included file is an edit of the job file.
         checksum = f"{crc32(spec.origin.file_checksum.encode(), workflow.checksum):08x}"
         spec = spec._replace(origin=spec.origin._replace(file_checksum=checksum))
-    return spec._replace(upload=tuple(workflow.upload))
+    is_remote = any(each.ssh for each in spec.executors)
+    folders = tuple(each for each in workflow.folders if is_remote and each.split("/")[0] != "..")
+    return spec._replace(upload=tuple(workflow.upload), folders=folders)
 
 
 def renewed(spec: RunSpec) -> RunSpec:

@@ -183,6 +183,16 @@ def test_cells_that_wait_for_their_peers_survive_a_resume_and_are_compared_at_a_
     assert site.ends() == {"n1": "passed", "n2": Reason.METRIC, "n3": "passed", "n4": Reason.DEADLINE}
 
 
+def test_a_node_with_no_agent_is_asked_for_alone_at_no_cost():
+    site = Site(check())
+    site.begun[site.rows["1"].token] = StartRecord(EPOCH + site.now, "1", ("n1", "n2", "n3"))
+    site.set("1", Phase.RUNNING)
+    site.wait(2)
+    site.grant()
+    site.end_all()
+    assert site.asked()[1:] == [("n4",)] and site.reasons("c[node=n4]") == [None]
+
+
 def test_a_request_that_a_person_cancelled_is_not_made_again():
     site = Site(check(), busy=[4])
     site.set("2", Phase.ENDED, cause=Reason.EXTERNAL)

@@ -17,6 +17,7 @@ COMMANDS = {
     "ctest": "run a CMake build folder's tests, with ctest's own verdicts",
     "pytest": "run an unchanged pytest suite, with pytest's own verdicts",
     "check": "check a job file, and submit nothing",
+    "list": "list the jobs that `run` would choose",
     "status": "show a run's jobs",
     "logs": "print a job's output",
     "why": "explain a verdict",

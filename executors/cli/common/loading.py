@@ -76,6 +76,9 @@ def notes_on_generating(jobs: Sequence[JobSpec]) -> Iterator[str]:
     """Says what cannot be known before the run."""
     if writers := [job.name for job in jobs if job.generates and job.generates.file]:
         yield f"{some(writers)}: the generated jobs are checked only once their file is written."
-    if listers := [job.name for job in jobs if job.generates and not job.generates.file]:
+    if checks := [job.name for job in jobs if job.generates and job.generates.per_node]:
+        yield f"{some(checks)}: the nodes are listed only when the job is ready."
+    rules = ((job.name, job.generates) for job in jobs if job.generates)
+    if listers := [name for name, rule in rules if not (rule.file or rule.per_node)]:
         advice = "`runjobs ctest DIR --dry-run` or `runjobs pytest --dry-run` shows them beforehand"
         yield f"{some(listers)}: the tests are listed only when the job is ready; {advice}."

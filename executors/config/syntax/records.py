@@ -199,6 +199,7 @@ _NUMBER = WORD.then(read_number, {"type": ["number", "string"]})
 _PERCENT = WORD.then(_percent, {"type": "string", "pattern": r"%$|\$\{\{"})
 _METRIC = {
     "match": Key(values.PATTERN.then(_one_group), "A regular expression, with a group around the number."),
+    "unit": Key(WORD, "Its unit, such as MB/s, for the reports."),
     "min": Key(_NUMBER, "The lowest figure that passes."),
     "max": Key(_NUMBER, "The highest figure that passes."),
     "drop": Key(_PERCENT, "How far it may fall below the median of the last ten passes, such as 10%."),

@@ -26,6 +26,7 @@ from executors.core.verdicts import cases, ctest_verdict, metrics, stderr
 from executors.core.verdicts.verdict import Evidence
 from executors.model.cases import Results
 from executors.model.generated import Generated
+from executors.model.numbers import Figure
 from executors.model.states import Reason, State, Verdict
 
 _AGAIN_AFTER = 1.0
@@ -195,7 +196,7 @@ class OutputCollector:
             ending.verdict = baselines.judge(ending.verdict, findings.comparison)
         self._next_step(ending, fetched=True)
 
-    def _check_metrics(self, ending: Ending, figures: Sequence[str | None]) -> None:
+    def _check_metrics(self, ending: Ending, figures: Sequence[Figure]) -> None:
         past = self._context.expected.get(ending.attempt.job.name)
         baselines = (past and past.on(ending.attempt.spec.plan.executor).baselines) or {}
         ending.metrics, wrong = metrics.check(ending.attempt.spec.plan.metrics, figures, baselines)

@@ -255,7 +255,10 @@ class PinnedJobs:
         self._hold(allocation, nodes)
         self._has_started = True
         absent = [node for node in allocation.stored.on_nodes if node not in nodes]
-        for ready in self._take(absent):
+        is_alone = len(allocation.stored.on_nodes) == 1 or self._spec.nodes
+        if not is_alone:  # A job on one node needs no launcher and no node file, so that may still work.
+            self._groups.extend((node,) for node in absent)
+        for ready in self._take(absent) if is_alone else ():
             why = f"no agent started on {ready.job.spec.node}"
             self._pool.reject([ready], Verdict(Reason.LAUNCH_FAILED, why))
         self._let_go(allocation, [node for node in absent if self._holder.get(node) is allocation])

@@ -1,7 +1,7 @@
 // Draws a run's jobs, nodes and allocations. Times are seconds since the epoch.
 
 const MOST_BARS = 200; // on one node's timeline
-const jobs = data.rows;
+const jobs = data.rows.filter((job) => !job.replaced);
 const choice = { view: "jobs", states: new Set(), node: null, job: null };
 const MOST_FAILED_CASES = 10; // in a job's story
 
@@ -155,7 +155,7 @@ function blocks(node) {
       else spans.push({ first: cpu, end: cpu + 1 });
     }
     return spans.map(({ first, end }) => {
-      const block = bar(state, start, length, `${jobs[number].name}: ${state}, ${cpus} CPUs, ${duration(length)}`);
+      const block = bar(state, start, length, `${data.rows[number].name}: ${state}, ${cpus} CPUs, ${duration(length)}`);
       block.style.top = `${(100 * first) / node.cpus}%`;
       block.style.height = `${(100 * (end - first)) / node.cpus}%`;
       return block;
@@ -247,6 +247,8 @@ for (const button of byId("views").children) button.onclick = () => choose({ vie
 byId("node").onclick = () => choose({ node: null, job: null });
 byId("search").placeholder = "Name, reason, node, tag";
 byId("history").append(...data.history.map(paragraph));
+byId("findings").append(...data.odd_nodes.map(paragraph));
+byId("plots").append(...data.plots.map(nodePlot));
 byId("views").hidden = byId("shares").hidden = false;
 byId("notices").hidden = !data.notices.length;
 byId("notices").firstChild.append(`Notices (${data.notices.length})`);
