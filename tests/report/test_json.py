@@ -30,6 +30,7 @@ def test_a_finished_run(build, tmp_path):
         "record": {},
     }
     job = {"name": "broken", "flaky": False, "allow_failure": False, "attempts": [attempt | shared]}
+    job |= {"description": "", "tags": []}
     job |= {"metrics": {}, "history": None, "history_detail": None, "last_passed_commit": None}
     job |= {"cases": []}
     assert found["jobs"][1] == job | shared
