@@ -68,6 +68,7 @@ class Findings(NamedTuple):
     figures: Sequence[Figure] = ()  # for each of its metrics
     results: Results | None = None
     comparison: "Comparison | None" = None
+    measured: Sequence[tuple[str, float]] = ()  # by a CTest test
 
 
 class AgentReports(NamedTuple):

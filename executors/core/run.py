@@ -184,6 +184,13 @@ class Core:
                 self._jobs.end_early(job, verdict)
             case JobFailed(job) if self._run.spec.fail_fast and not (self._stop or self._only_cancel):
                 self._stop_run(Verdict(Reason.FAIL_FAST, f"{job.name} failed, and --fail-fast is on"))
+            case JobFailed(job) if (rules := job.spec.suite_rules) and rules.stops_on_failure:
+                # As under ctest, the tests that are running go on.
+                tests = (each for each in self._run.jobs if each.spec.suite_rules == rules and not each.final)
+                waiting = [each for each in tests if not any(one.started for one in each.attempts)]
+                self._cancel(
+                    waiting, Verdict(Reason.FAIL_FAST, f"{job.name} failed, and its suite stops there")
+                )
             case NodeDown(name, event):
                 since = event.start or self._context.wall
                 self._blame.node_down(self._connections[name], event.node, since, event.text)

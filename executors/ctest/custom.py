@@ -20,11 +20,11 @@ def words(command: str) -> list[str]:
     ]
 
 
-def around(tests: list[JobSpec], like: JobSpec, prefix: str, listing: Listing, config: str) -> list[JobSpec]:
+def around(tests: list[JobSpec], like: JobSpec, prefix: str, listing: Listing) -> list[JobSpec]:
     """Adds those jobs to the tests. As under ctest, nothing runs after a PRE_TEST command that fails."""
 
     def job(name: str, commands: Sequence[str], plans: tuple[Plan, ...]) -> list[JobSpec]:
-        lines = [f"cd {quote(listing.folder)} || exit", *environment.of_ctest(config)]
+        lines = [f"cd {quote(listing.folder)} || exit", *environment.of_ctest(listing)]
         lines += (f"(exec -- {join(words(each) or [''])}) || exit" for each in commands)
         made = like._replace(name=prefix + name, run="\n".join(lines) + "\n", plans=plans)
         return [made] if commands and tests else []

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from shlex import join, quote
 
+from executors.ctest.listing import Listing
+
 _SEPARATORS = {"string": "", "path_list": ":", "cmake_list": ";"}
 _OPERATION = re.compile(r"(?s)([^=]*)=(set|unset|reset|(?:string|path_list|cmake_list)_(?:ap|pre)pend):(.*)")
 # Bash cannot export other names, and has its own use for these.
@@ -14,10 +16,14 @@ _FOR_BASH = re.compile(
 _Change = tuple[str, str, str]  # a name, an operation and a value
 
 
-def of_ctest(config: str) -> list[str]:
-    """Returns the commands that set what ctest gives to all that it starts. `config` is that of -C."""
-    named = [f"export CMAKE_CONFIG_TYPE={quote(config)}"] if config else []
-    return ["export CTEST_INTERACTIVE_DEBUG_MODE=1", *named]
+def of_ctest(listing: Listing) -> list[str]:
+    """Returns the commands that set what ctest gives to all that it starts."""
+    given, words = listing.given, ["CTEST_INTERACTIVE_DEBUG_MODE=1"]
+    for_dashboard = given.model or (listing.reports and listing.reports.tag and listing.version >= (4, 0))
+    if given.interactive == "0" or (for_dashboard and not given.interactive):
+        words = ["DART_TEST_FROM_DART=1", f"DASHBOARD_TEST_FROM_CTEST={'.'.join(map(str, listing.version))}"]
+    words += [f"CMAKE_CONFIG_TYPE={quote(given.config)}"] if given.config else []
+    return [*listing.environment, f"export {' '.join(words)}"]
 
 
 def commands(environment: Iterable[str], modifications: Iterable[str]) -> Iterator[str]:

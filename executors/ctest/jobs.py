@@ -5,12 +5,14 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from random import Random
 from shlex import quote
 
 from executors.ctest import arguments, custom, environment, order, patterns, resources
 from executors.ctest.launchers import launch_in
 from executors.ctest.listing import Listing, Test
 from executors.jobscript import source
+from executors.model.ctest import Entry, SuiteRules
 from executors.model.jobs import (
     DEFAULT_SHELL,
     AllocationSpec,
@@ -47,7 +49,8 @@ def _has_clock(plan: Plan) -> bool:
 
 def plan_for_listing(plan: Plan, folder: str, given: arguments.Arguments) -> Plan:
     """`plan` is what the job's keys ask for its tests."""
-    return _for_the_suite(plan)._replace(args=(folder, given.resource_file, *given.for_listing))
+    reader = source("preset.cmake", os.path.dirname(__file__)) if given.preset else ""
+    return _for_the_suite(plan)._replace(args=(folder, reader, *given.for_listing))
 
 
 def _for_the_suite(plan: Plan) -> Plan:
@@ -79,9 +82,9 @@ def _plain(plan: Plan) -> Plan:
 class Suite:
     """Raises ValueError for a suite that cannot be run as ctest would run it. Lesser things go in `notes`."""
 
-    def __init__(self, listing: Listing, given: arguments.Arguments, rule: Generates) -> None:
+    def __init__(self, listing: Listing, rule: Generates) -> None:
         self._listing = listing
-        self._given = given
+        self._given = listing.given
         self._plans = tuple(map(_plain, rule.plans))
         self._time_is_forced = "time" in rule.forced
         self._queues = {offer.executor: offer for offer in rule.offers if offer.has_queue}
@@ -109,9 +112,14 @@ class Suite:
         names = order.job_names(tests, prefix)
         links = order.links(tests, names)
         awaited = {name for each in links for name in (*each.needs, *each.after)}
-        has_serial = any(test.properties.get("RUN_SERIAL") for test in tests)
+        given, reports = self._given, self._listing.reports
+        rules = SuiteRules(prefix, given.slots, given.stops_on_failure, reports)
+        has_rules = rules != SuiteRules(prefix) or any(test.properties.get("RUN_SERIAL") for test in tests)
+        costs = [test.properties.get("COST", 0) for test in tests]
+        if given.is_random:
+            costs = Random(given.seed).sample(range(1, len(tests) + 1), len(tests))
         jobs = []
-        for test, name, link in zip(tests, names, links, strict=True):
+        for test, name, link, cost in zip(tests, names, links, costs, strict=True):
             delegated = not test.command and bool(link.needs or link.after or self._listing.pre_test)
             overrides = overrides_of(test.name)
             # What a test leaves running may be a server for those that come after it.
@@ -128,16 +136,41 @@ class Suite:
                 disabled="it is DISABLED" if test.properties.get("DISABLED") else "",
                 brings=link.brings,
                 may_skip=True,
-                suite=self._listing.folder if has_serial else "",
+                suite=self._listing.folder if has_rules else "",
+                suite_rules=rules if has_rules else None,
+                entry=self._entry(test) if reports else None,
                 serial=bool(test.properties.get("RUN_SERIAL")),
-                cost=test.properties.get("COST", 0),
+                cost=cost,
             )
             jobs.append(labelled(job, overrides))
         plans = tuple(map(_for_the_suite, self._plans))
         step = JobSpec("", "", plans, tags=like.tags, allow_failure=like.allow_failure)
         step = step._replace(may_skip=True, only_needed=True)
         jobs.sort(key=lambda job: -job.cost)
-        return custom.around(jobs, step, prefix, self._listing, self._given.config)
+        return custom.around(jobs, step, prefix, self._listing)
+
+    def _entry(self, test: Test) -> Entry:
+        return Entry(
+            test.name,
+            self._folder(test),
+            test.command,
+            test.properties.get("PROCESSORS", 1),
+            test.items("LABELS"),
+            test.items("ENVIRONMENT"),
+            tuple((each["measurement"], each["value"]) for each in test.properties.get("MEASUREMENT", ())),
+            self._paths(test, "ATTACHED_FILES"),
+            self._paths(test, "ATTACHED_FILES_ON_FAIL"),
+        )
+
+    def _folder(self, test: Test) -> str:
+        return posixpath.join(
+            self._listing.folder, test.properties.get("WORKING_DIRECTORY") or self._listing.folder
+        )
+
+    def _paths(self, test: Test, key: str) -> tuple[str, ...]:
+        return tuple(
+            posixpath.normpath(posixpath.join(self._listing.folder, each)) for each in test.items(key)
+        )
 
     def _plans_of(
         self, test: Test, overrides: Sequence[Override], delegated: bool, keep_processes: bool
@@ -145,6 +178,13 @@ class Suite:
         skip_code = test.properties.get("SKIP_RETURN_CODE")
         rules = CTestRules() if delegated else self._rules(test)
         made, keys = [], keys_of(overrides)
+        tries = "retries" not in keys and (
+            self._given.times("until-pass") or self._given.times("after-timeout")
+        )
+        attached = [  # as jobscript/artifacts.sh takes them
+            *self._paths(test, "ATTACHED_FILES"),
+            *(f"/{path}" for path in self._paths(test, "ATTACHED_FILES_ON_FAIL")),
+        ]
         for plan in (overridden(each, overrides) for each in self._plans):
             request = _size(test, plan) if keys.isdisjoint(_SIZES) else plan.request
             held, piped, limit = resources.Assignment(), False, self._limit(test, plan, "time" in keys)
@@ -174,9 +214,10 @@ class Suite:
                     skip_codes=() if skip_code is None or delegated else (skip_code,),
                     locks=tuple(dict.fromkeys((*plan.locks, *test.items("RESOURCE_LOCK"), *held.locks))),
                     keep_processes=plan.keep_processes or keep_processes,
-                    retries=plan.retries
-                    if self._given.retries is None or "retries" in keys
-                    else self._given.retries,
+                    artifacts=(*plan.artifacts, *attached),
+                    passes=self._given.times("until-fail") or 1,
+                    retries=tries - 1 if tries else plan.retries,
+                    retries_only_timeouts=bool(tries and self._given.times("after-timeout")),
                 )
             )
         return tuple(made)
@@ -214,12 +255,11 @@ class Suite:
         """Yields what is done just before the test starts. Raises ValueError if it cannot start."""
         if not test.command:
             raise ValueError("ctest could not find its program")
-        folder = test.properties.get("WORKING_DIRECTORY") or self._listing.folder
-        folder = posixpath.join(self._listing.folder, folder)
+        folder = self._folder(test)
         yield f"cd {quote(folder)} 2>/dev/null || rj_verdict {quote(f'Not Run: there is no folder {folder}')}"
         for path in test.items("REQUIRED_FILES"):
             yield f"[ -r {quote(path)} ] || rj_verdict {quote(f'Not Run: it requires the file {path}')}"
-        yield from environment.of_ctest(self._given.config)
+        yield from environment.of_ctest(self._listing)
         yield from environment.commands(test.items("ENVIRONMENT"), test.items("ENVIRONMENT_MODIFICATION"))
         yield (
             "export CTEST_RESOURCE_GROUP_COUNT=0"
@@ -278,7 +318,7 @@ class Suite:
     def _delegating_args(self, test: Test, limit: float | None) -> tuple[str, ...]:
         given, listing = self._given, self._listing
         return (
-            f"rj_prepare() {{ cd {quote(listing.quiet_folder)}; }}",
+            f"rj_prepare() {{ {'; '.join([*listing.environment, f'cd {quote(listing.quiet_folder)}'])}; }}",
             *(listing.program, "-V", "-FA", ".*", "-R", f"^{patterns.escaped(test.name)}$"),
             *(("-C", given.config) if given.config else ()),
             *(("--timeout", _seconds(limit)) if limit else ()),

@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from executors.ctest import arguments
+from executors.model.ctest import ReportFiles
 from executors.model.words import one_line
 
 
@@ -29,17 +31,22 @@ class Listing(NamedTuple):
     post_test: tuple[str, ...]
     quiet_folder: str  # where ctest finds the same tests, and runs no such command
     unlisted: tuple[str, ...]  # properties that some test has, and that this ctest does not show
+    given: arguments.Arguments  # the preset's, and over them the user's
+    environment: tuple[str, ...]  # the commands that set the preset's variables
+    reports: ReportFiles | None
 
 
-def read(output: bytes, config: str, allow_empty: bool = False) -> Listing:
-    """Raises ValueError, with the cause, unless the list is whole and has tests. `config` is that of -C."""
+def read(output: bytes, words: Sequence[str], allow_empty: bool = False) -> Listing:
+    """Raises ValueError, with the cause, unless the list is whole and has tests. `words` are for ctest."""
     head, brace, rest = output.decode(errors="surrogateescape").partition("\n{\n")
     facts: dict[str, list[str]] = {}
     for name, value in re.findall(r"(?m)^runjobs: (\w+) (.*)", head):
-        facts.setdefault(name, []).append(value)
+        facts.setdefault(name, []).append(value.replace("\x01", "\n"))
     first = {name: values[0] for name, values in facts.items()}
     if "error" in first:
         raise ValueError(first["error"])
+    given = arguments.read([*facts.get("preset", ()), *words])
+    config = given.config
     try:
         tests = [_test(each) for each in json.JSONDecoder().raw_decode(brace.lstrip() + rest)[0]["tests"]]
         folder, program, version = first["folder"], first["program"], first["version"]
@@ -50,25 +57,41 @@ def read(output: bytes, config: str, allow_empty: bool = False) -> Listing:
         raise ValueError(
             f"{missing} of the tests in {folder} {cause}; name one with ctest's -C, as in -C Release"
         )
-    if not (tests or allow_empty):
+    if not (tests or given.no_tests == "ignore" or (allow_empty and not given.no_tests)):
         raise ValueError(f"ctest finds no tests in {folder}, or none that its arguments choose")
     timeout = re.match(r"[0-9]+", first.get("timeout", ""))
     return Listing(
         tests,
         folder,
         program,
-        tuple(map(int, re.findall(r"[0-9]+", version)[:2])),
+        tuple(map(int, re.findall(r"[0-9]+", version)[:3])),
         (float(timeout[0]) or None) if timeout else None,
         _resources(first["resources"]) if "resources" in first else None,
-        _commands(facts.get("PRE_TEST", ())),
-        _commands(facts.get("POST_TEST", ())),
+        tuple(filter(None, facts.get("PRE_TEST", ()))),
+        tuple(filter(None, facts.get("POST_TEST", ()))),
         first.get("quiet", folder),
         tuple(facts.get("unlisted", ())),
+        given,
+        tuple(facts.get("environment", ())),
+        _reports(first, given) if "junit" in first else None,
     )
 
 
-def _commands(lines: Iterable[str]) -> tuple[str, ...]:
-    return tuple(line.replace("\x01", "\n") for line in lines if line)
+def _reports(facts: Mapping[str, str], given: arguments.Arguments) -> ReportFiles:
+    """As under ctest, what `CTestCustom.cmake` says of the output outranks the arguments."""
+    passed, failed = (
+        int(facts[name]) if re.fullmatch(r"[0-9]{1,10}", facts.get(name, "")) else getattr(given, name)
+        for name in ("passed_size", "failed_size")
+    )
+    return ReportFiles(
+        facts["junit"],
+        facts.get("tag", ""),
+        facts.get("site", ""),
+        facts["build_name"],
+        facts["source"],
+        (passed, failed),
+        facts.get("truncation") or given.truncation,
+    )
 
 
 def _test(listed: Mapping[str, Any]) -> Test:

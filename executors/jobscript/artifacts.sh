@@ -11,13 +11,22 @@ rj_most_bytes=0 rj_most_files=0
 rj_real_files='' rj_real_cwd='' # FILES and the job's working folder, with no link in either
 
 # rj_keep FILES CWD GLOB...
-# What matches in RUNJOBS_JOB_DIR is kept already.
+# What matches in RUNJOBS_JOB_DIR is kept already. A full path is no glob, but a file that a CTest test attaches.
+# If it begins with two slashes, the test need not have written it.
 rj_keep() {
-    local files=$1 glob notes
+    local files=$1 glob notes globs=() attached=()
     [[ -e $files.out && ! -e $files.notes ]] || return 0
     rj_locate "$files" "$2"
     shift 2
+    for glob; do
+        if [[ $glob == /* ]]; then attached+=("$glob"); else globs+=("$glob"); fi
+    done
+    set -- "${globs[@]}"
     notes=$(
+        for glob in "${attached[@]}"; do
+            [[ $glob == //* || -e $glob ]] || printf 'Nothing matched %s.\n' "$glob"
+        done
+        ((${#attached[@]} == 0)) || (rj_keep_attached "$files" "${attached[@]}")
         for glob; do
             rj_matches_in "$rj_real_cwd" "$glob" || rj_matches_in "$files.d" "${glob#\$RUNJOBS_JOB_DIR/}" ||
                 printf 'Nothing matched %s.\n' "$glob"
@@ -27,6 +36,21 @@ rj_keep() {
             rj_copy "$files"
     )
     printf %s "${notes:+$notes$rj_newline}" >"$files.notes"
+}
+
+# rj_keep_attached FILES PATH...
+# The copies are named from the deepest folder that holds all of the files.
+rj_keep_attached() {
+    local files=$1 top path
+    shift
+    set -- "${@/#\/\///}"
+    top=${1%/*}
+    for path; do
+        while [[ $path != "$top"/* ]]; do top=${top%/*}; done
+    done
+    cd "$top/" 2>/dev/null || return 0
+    rj_real_cwd=/
+    for path; do [[ ! -e $path ]] || printf '.%s\n' "${path#"$top"}"; done | rj_copy "$files"
 }
 
 # rj_offer FILES...

@@ -42,8 +42,14 @@ def _build(job: JobSpec) -> tuple[str, str]:
         or not (args := job.plans[0].args)
     ):
         return "", ""
-    configs = [value for flag, value in pairwise(args) if flag in ("-C", "--build-config")]
-    return args[0], configs[-1] if configs else ""
+    given = {flag.replace("--build-config", "-C"): value for flag, value in pairwise(args)}
+    folder = f"{args[0]}/{given['--test-dir']}" if "--test-dir" in given else args[0]
+    return (
+        folder,
+        f"{given.get('-C', '')} --preset {given['--preset']}".strip()
+        if "--preset" in given
+        else given.get("-C", ""),
+    )
 
 
 class Configurations:

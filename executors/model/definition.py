@@ -11,6 +11,7 @@ from executors.model.sharing import Numbering
 _NO_PART = {
     *("retries", "infra_retries", "tempfail_codes", "max_pend_time", "account", "qos", "exclude_nodes"),
     *("pack", "alone", "allocation", "locks", "piped", "keep_processes", "stacks", "artifacts"),
+    "retries_only_timeouts",
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from executors.model import references
 from executors.model.cases import STDOUT
+from executors.model.ctest import Entry, SuiteRules
 from executors.model.offers import Offer
 
 BUILT_IN = ("local", "slurm", "cobalt", "pbs", "flux")  # the executors that exist with no site file
@@ -140,6 +141,8 @@ class Plan(NamedTuple):
     silence_timeout: float | None = None
     expect: Expect = Expect()
     retries: int = 0
+    retries_only_timeouts: bool = False
+    passes: int = 1  # It runs until it has passed so many times.
     infra_retries: int = 3
     tempfail_codes: tuple[int, ...] = (75,)
     pack: Pack | None = None
@@ -272,6 +275,8 @@ class JobSpec(NamedTuple):
     brings: tuple[str, ...] = ()  # jobs that are chosen, or run again, whenever this one is
     suite: str = ""  # a `serial` job runs only while no other job of its suite does
     serial: bool = False
+    suite_rules: SuiteRules | None = None
+    entry: Entry | None = None
     cost: float = 0  # CTest's COST, which stands in for its past run time in the order of jobs
     withheld: int = 0  # from whom the files that define it are hidden; see privacy.py
     only_needed: bool = False  # it was not chosen, and is in the run for the sake of a job that was

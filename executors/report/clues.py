@@ -1,6 +1,7 @@
 """Gathers what points to the cause of an attempt's end, beside its last lines. Every report shows it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from shlex import quote
 from typing import NamedTuple
 
 from executors.journal.replay import Attempt, JobState, Run
@@ -67,10 +68,25 @@ def _command(job: JobState, attempt: Attempt, files: str) -> Iterator[Clue]:
     from executors.report.failing_command import failing_command
 
     plan, verdict, generates = job.spec.plans[attempt.plan], attempt.verdict, job.spec.generates
-    ours = plan.expect.ctest or plan.runs_pytest or (generates and not generates.file)  # not the user's text
-    if verdict and not ours and (attempt.state is State.FAILED or verdict.reason in _IN_ITS_TEXT):
+    ours = plan.runs_pytest or (generates and not generates.file)  # The text is not the user's.
+    if not (verdict and (attempt.state is State.FAILED or verdict.reason in _IN_ITS_TEXT)):
+        return
+    if plan.expect.ctest:
+        yield Clue("its command", _command_lines(plan.args[1:]))
+    elif not ours:
         key = "its script" if plan.from_script else "`run`"
         yield Clue(*failing_command(job.spec.run, _text(files + COMMAND, 4000), verdict, key))
+
+
+def _command_lines(words: Iterable[str]) -> list[str]:
+    """A long command goes on over several lines, as a shell would read it."""
+    lines: list[str] = []
+    for word in map(quote, words):
+        if lines and len(lines[-1]) + len(word) < 200:
+            lines[-1] += f" {word}"
+        else:
+            lines[-1:] = [*(f"{line} \\" for line in lines[-1:]), word]
+    return lines
 
 
 def _errors(files: str, shown: Mapping[str, Tail], searched: int) -> Iterator[Clue]:

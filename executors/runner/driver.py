@@ -186,6 +186,7 @@ class Driver:
                 if self._enclosing:
                     tasks.start_soon(self._stop_when_terminated, self._enclosing)
                 await self.engine.run()
+                await self._write_ctest_reports()
                 tasks.cancel_scope.cancel()
             if not (self.run.live or self.released):
                 if not self.log.failure:
@@ -193,6 +194,16 @@ class Driver:
                 self.log.emit(ev.RunEnded(time.time(), self.signal))
         finally:
             self.close()
+
+    async def _write_ctest_reports(self) -> None:
+        """As under ctest, a run that is stopped by a signal has none."""
+        if not (self.run.live or self.signal) and any(job.spec.entry for job in self.run.jobs):
+            from executors.runtime.ctest_reports import write_all
+
+            here, executor = self.connections.here, self.connections.executor
+            for failure in await write_all(self.run, here, lambda name: executor(name).transport):
+                self.log.emit(ev.Notice(time.time(), failure))
+                self.run.unwritten = "a report"
 
     def close(self) -> None:
         """Gives up the journal and the lock. Jobs that have not ended are left to the next runner."""

@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 import anyio
 
 from executors.core.messages import Findings, Matches
+from executors.ctest import measurements
 from executors.ctest.patterns import for_python
 from executors.model import numbers
 from executors.model.errors import Unreachable
@@ -36,7 +37,7 @@ _PLAIN_TEXT = re.compile(r"(?:[^.^$*+?{}[\]\\|()]|\\\W)*")
 # A worker is sent its source, so it starts quickly and needs no file of ours.
 _MODULES = [
     (each.__name__, Path(str(each.__file__)).read_text("utf-8"))
-    for each in (numbers, log_text, automaton, windows, figures, matcher)
+    for each in (numbers, measurements, log_text, automaton, windows, figures, matcher)
 ]
 _START = """
 import json, sys
@@ -129,6 +130,12 @@ async def _copy_of(here: Transport, files: str, file: str) -> str | numbers.Unre
     if found and len(found) > 1:
         return numbers.Unread(f"{file} matches {len(found)} files, and has to match one")
     return found[0].path if found else None
+
+
+async def measured(here: Transport, path: str) -> list[tuple[str, float]]:
+    """Gives the numbers that a CTest test has printed for CDash."""
+    reply = await _ask(here, path, matcher.take_measurements, ["Measurement"])
+    return [] if isinstance(reply, str) else reply
 
 
 async def unmet(

@@ -18,6 +18,7 @@ from executors.transport.base import File
 Generate = Callable[[JobSpec, bytes], Generated]  # It is given a job, and the file or the list that it wrote.
 
 _TRIAL_BYTES = 8192  # This is more than a file system keeps in a file's inode.
+_SHORTEST_MEASUREMENT = 50
 _MOST_FILE_BYTES = 1 << 24  # This is more than a job file may have.
 
 
@@ -55,6 +56,10 @@ async def inspect(directory: RunDirectory, call: InspectOutput, generate: Genera
         if call.only_if_complete and not comparison:
             return findings._replace(complete=False)
         findings = findings._replace(comparison=comparison)
+    if attempt.plan.expect.ctest and await has_all("out", _SHORTEST_MEASUREMENT):
+        from executors.runtime.expect import measured
+
+        findings = findings._replace(measured=await measured(here, f"{files}.out"))
     if call.check_patterns:
         from executors.runtime.expect import search_output  # Most runs have no patterns.
 

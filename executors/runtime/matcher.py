@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from executors.ctest.measurements import metrics
 from executors.runtime.figures import take_each
 from executors.runtime.log_text import Log, as_ctest_keeps, as_shown, as_written
 from executors.runtime.windows import Outcome, Pattern, search
@@ -38,8 +39,12 @@ def find_each_as_ctest(patterns: list[str], log: Log) -> list[Outcome]:
     ]
 
 
+def take_measurements(_: list[str], log: Log) -> list[tuple[str, float]]:
+    return list(metrics(as_written(log)).items())
+
+
 _SEARCHES: dict[str, Callable[[Any, Log], object]] = {
-    each.__name__: each for each in (find_each, find_each_as_ctest, take_each)
+    each.__name__: each for each in (find_each, find_each_as_ctest, take_each, take_measurements)
 }
 
 

@@ -9,7 +9,7 @@ import pytest
 from tests.testbed import missing
 
 _RESULT = re.compile(
-    r"(?m)^ *\d+/\d+ Test +#\d+: (.*?) \.+(?:[\w ]*\*\*\*|   )(Not Run \(Disabled\)|Not Run|\w+)"
+    r"(?m)^ *(?:\d+/\d+)? Test +#\d+: (.*?) \.+(?:[\w ]*\*\*\*|   )(Not Run \(Disabled\)|Not Run|\w+)"
 )
 # What runjobs may make of each of ctest's results.
 AGREES = {
@@ -51,10 +51,10 @@ def write(folder, tests, more=""):
     (folder / "CTestTestfile.cmake").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
-def under_ctest(folder, env, *arguments):
+def under_ctest(folder, env, *arguments, jobs=("-j4",)):
     """Each test's result, and whether ctest counts the run as a pass."""
     done = subprocess.run(
-        ["ctest", "-j4", *arguments], cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True
+        ["ctest", *jobs, *arguments], cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True
     )
     return dict(_RESULT.findall(done.stdout.decode(errors="replace"))), done.returncode == 0
 

@@ -32,10 +32,16 @@ def test_only_the_choice_of_tests_goes_to_ctest():
     given = arguments.read(
         shlex.split("-L unit -CRelease --output-on-failure --timeout 5 --repeat until-pass:3")
     )
-    assert given == arguments.Arguments(("-L", "unit", "-C", "Release"), "Release", 5, "", 2)
+    assert given == arguments.Arguments(
+        ("-L", "unit", "-C", "Release"), "Release", timeout=5, repeat="until-pass:3"
+    )
+    slots = [arguments.read(line.split()).slots for line in ("-j4", "-j 4", "--parallel=4", "-j -V", "-j")]
+    assert slots == [4, 4, 4, 0, 0]
 
 
-@pytest.mark.parametrize("words", ["-R", "-S script", "--timeout soon", "--repeat until-fail:2", "-T Test"])
+@pytest.mark.parametrize(
+    "words", ["-R", "-S script", "--timeout soon", "--repeat until-fail:0", "-T submit", "-D Nightly", "-j x"]
+)
 def test_other_arguments_are_refused(words):
     with pytest.raises(ValueError, match=words.split()[0]):
         arguments.read(words.split())

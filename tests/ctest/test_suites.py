@@ -97,7 +97,7 @@ def test_a_list_that_is_not_whole_never_passes(project, tests, more, where, caus
 
 def test_what_is_not_supported_is_named_before_anything_runs(project):
     write(project.folder / "build", {"a": sh(COUNT, FAIL_REGULAR_EXPRESSION="a**", RESOURCE_GROUPS="gpus:1")})
-    assert "--max-jobs" in project.command("ctest", "build", "--", "-j4", code=2).stderr
+    assert "--deadline" in project.command("ctest", "build", "--", "--stop-time", "1", code=2).stderr
     done = project.command("ctest", "build", "--dry-run")
     assert all(each in done.stderr for each in ("'a**' never matches", "RESOURCE_GROUPS"))
     assert "# a on it" in done.stdout

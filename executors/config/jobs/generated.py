@@ -23,7 +23,7 @@ from executors.config.source.tree import Node
 from executors.config.syntax import keys
 from executors.config.syntax.tables import Layer, Setting
 from executors.config.syntax.variables import Variables, one_or_many
-from executors.ctest import arguments, listing
+from executors.ctest import listing
 from executors.ctest.jobs import Suite
 from executors.model.errors import ConfigError
 from executors.model.generated import Generated
@@ -86,8 +86,7 @@ def tests_of(job: JobSpec, output: bytes, prefix: str, allow_empty: bool = False
 
             suite: Suite | of_pytest.Suite = of_pytest.Suite(output, allow_empty)
         else:
-            given = arguments.read(rule.ctest_args)
-            suite = Suite(listing.read(output, given.config, allow_empty), given, rule)
+            suite = Suite(listing.read(output, rule.ctest_args, allow_empty), rule)
     jobs = suite.jobs(job, prefix, matching.of)
     for cycle in cycles(jobs):
         raise ConfigError(f"tests depend on each other in a cycle: {' -> '.join(map(shown, cycle[:8]))}")

@@ -45,18 +45,20 @@ _PACK = {
 PACK = or_none(record(_PACK, Pack, "jobs: 50", needs="jobs", short=True))
 
 
-def _ctest(dir: str, args: tuple[str, ...] = ()) -> tuple[str, tuple[str, ...]]:
+def _ctest(dir: str = "", args: tuple[str, ...] = ()) -> tuple[str, tuple[str, ...]]:
     from executors.ctest import arguments
 
-    arguments.read(args)
-    return dir, args
+    given = arguments.read(args)
+    if not (dir or given.preset or given.test_dir):
+        raise ValueError("needs `dir`, as in `dir: build`, or --preset or --test-dir among its `args`")
+    return dir or ".", args
 
 
 _CTEST = {
-    "dir": Key(PATH, "The build folder."),
+    "dir": Key(PATH, "The build folder; with --preset, the source folder."),
     "args": Key(words.ARGS, "Arguments for ctest, such as [-L, unit, -C, Release]."),
 }
-CTEST = record(_CTEST, _ctest, "dir: build", needs="dir", short=True)
+CTEST = record(_CTEST, _ctest, "dir: build", short="dir")
 
 _PYTEST = {
     "args": Key(words.ARGS, "Arguments for pytest, such as [tests, -m, not slow]."),

@@ -103,19 +103,22 @@ def record(
     build: Callable[..., Any],
     example: str,
     needs: str = "",
-    short: bool = False,
+    short: bool | str = False,
     what: str = "",
 ) -> Kind:
     """Returns the kind of a small mapping that is one key's value.
 
     `build` is given its keys, and may raise ValueError. The key `needs` has to be among them.
-    If there is a `short` form, a value that is no mapping stands for that key alone.
+    If there is a `short` form, a value that is no mapping stands for that key alone, or for
+    the key that `short` names.
     Errors call the mapping `what`, or else by its key.
     """
 
+    alone = short if isinstance(short, str) else needs
+
     def read_record(node: Node) -> Any:
         if short and not isinstance(node.value, dict):
-            node = node.holding({needs: node})
+            node = node.holding({alone: node})
         values.mapping(node, example)
         layer = read_literally(node, table, what or f"`{node.key}`")
         if needs and needs not in layer:
@@ -124,7 +127,7 @@ def record(
             return build(**{name: setting.value for name, setting in layer.items()})
 
     whole = schema(table) | ({"required": [needs]} if needs else {})
-    return Kind(read_record, {"anyOf": [table[needs].kind.schema, whole]} if short else whole)
+    return Kind(read_record, {"anyOf": [table[alone].kind.schema, whole]} if short else whole)
 
 
 def by_name(table: Table, what: str, example: str) -> Kind:

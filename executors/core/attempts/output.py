@@ -142,7 +142,14 @@ class OutputCollector:
     def _worth_inspecting(self, ending: Ending) -> bool:
         """A remote job's logs are also checked for being complete."""
         is_failure = ending.verdict.state is State.FAILED
+        if self._may_have_measured(ending):
+            return True
         return _awaits_patterns(ending) or _has_results(ending) or is_failure or self._info.remote
+
+    def _may_have_measured(self, ending: Ending) -> bool:
+        """Any CTest test may print measurements. With no queue, the size of a pass's output is not known."""
+        end = ending.attempt.end
+        return bool(ending.attempt.spec.plan.expect.ctest and end and (end.out or not self._timing.queued))
 
     def _fetch(self) -> None:
         # After an error each is fetched alone, to find out whose files are the cause.
@@ -167,6 +174,7 @@ class OutputCollector:
             and looked_at < timing.after_outage(ending.collecting_since) + timing.lost_after
         )
         needed = explainable or _awaits_patterns(ending) or _has_results(ending) or self._info.remote
+        needed = needed or self._may_have_measured(ending)
         call = InspectOutput(
             self._info.connection,
             ending.attempt.spec,
@@ -194,6 +202,8 @@ class OutputCollector:
             from executors.core.verdicts import baselines  # Most runs have none.
 
             ending.verdict = baselines.judge(ending.verdict, findings.comparison)
+        if findings.measured:
+            ending.metrics = {**dict(findings.measured), **ending.metrics}
         self._next_step(ending, fetched=True)
 
     def _check_metrics(self, ending: Ending, figures: Sequence[Figure]) -> None:

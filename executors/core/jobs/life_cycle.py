@@ -342,7 +342,8 @@ def unexcused_failure(job: JobState) -> Verdict | None:
 
 
 def _next_try(job: JobState) -> Next | None:
-    if (last := job.attempts[-1].verdict) and last.reason in (None, Reason.BY_JOB):
+    last = job.attempts[-1].verdict
+    if last and (last.reason is Reason.BY_JOB or (last.reason is None and job.plan.passes == 1)):
         return None
     return next_try(job.spec.plans, _tries(job))
 

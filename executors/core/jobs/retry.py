@@ -35,7 +35,7 @@ class Next(NamedTuple):
 def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
     """The job's next attempt, or None if its last one was final."""
     step = Next()
-    failed = dead = climbed = 0
+    passed = failed = dead = climbed = 0
     mistakes: dict[tuple[int, Reason | None], set[str]] = {}
     # A failure that is beyond doubt shows that the earlier ones were the job's own too.
     sure = max(
@@ -48,7 +48,11 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
         nodes.update(ended.mistake_on)
         if ended.mistake_on and len(nodes) > 1 and count == len(history):
             return None  # It went wrong on two nodes alike, so it is no fault of either.
-        if ended.cut_off:
+        passed += ended.reason is None
+        worth_a_retry = {Reason.TIMEOUT} if plan.retries_only_timeouts else _WORTH_A_RETRY
+        if ended.reason is None and passed < plan.passes:
+            step = step._replace(why=f"run {passed + 1} of {plan.passes}, until it fails")
+        elif ended.cut_off:
             step = step._replace(why="going on in the next allocation")
         elif ended.reason is Reason.OUT_OF_MEMORY and climbed < len(plan.more_memory):
             memory = plan.more_memory[climbed]
@@ -57,7 +61,7 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
         elif ended.doubted and count > sure and dead < plan.infra_retries:
             dead += 1
             step = step._replace(why="trying again, to tell whether its node is at fault")
-        elif ended.reason in _WORTH_A_RETRY and failed < plan.retries:
+        elif ended.reason in worth_a_retry and failed < plan.retries:
             failed += 1
             step = step._replace(why=f"retry {failed} of {plan.retries}")
         elif ended.reason in SITE_FAULTS and dead < plan.infra_retries:
