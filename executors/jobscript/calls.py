@@ -34,7 +34,7 @@ _GUARD_CLIENTS_AGAIN = (
     '{ case $PATH in "${RUNJOBS_OWN_BIN-}":*) ;; *) PATH=${RUNJOBS_OWN_BIN:+$RUNJOBS_OWN_BIN:}$PATH; esac; }'
     " 2>/dev/null"
 )
-# The command in `compare` gets the job's variables. Their file is private, and the wrapper removes it.
+# The wrapper removes this file, or else the runner does.
 _SAVE_VARIABLES = "{{ (umask 077; export -p >|{}) || :; }} 2>/dev/null"
 REFERENCED = "rj_env_"  # begins the shell variables that hold the values of a plan's references
 
@@ -169,7 +169,7 @@ def _launch(plan: Plan, folder: str, guarded: bool) -> _Launch:
             prepare = f"rj_with_trap {store(evidence.startup_file(trap))}; "
     if plan.setup:
         prepare = 'export rj_start_record="$rj_records.start"; '
-    if plan.compare and plan.compare.command:
+    if plan.saves_variables:
         if first:
             first.append(_SAVE_VARIABLES.format('"${RUNJOBS_JOB_DIR%.d}.env"'))
         else:

@@ -13,10 +13,6 @@ MOST_REPORT_BYTES = 1 << 20
 _LONGEST_NAME = 150
 
 
-def top_folder(run: RunSpec) -> str:
-    return run.baselines or f"{run.base}/baselines"
-
-
 def folder_of(job: JobSpec, site: str) -> str:
     """Gives its place among the baselines. All nodes of a job with `each_node` are held to one."""
     return f"{_plain(site or 'default')}/{_plain(peer_group(job) if job.node else job.name)}"

@@ -171,6 +171,11 @@ class Plan(NamedTuple):
     compare: Compare | None = None
 
     @property
+    def saves_variables(self) -> bool:
+        """The command in `compare` gets the job's variables, through a private file."""
+        return bool(self.compare and self.compare.command)
+
+    @property
     def reads_output(self) -> bool:
         return self.expect.reads_output or bool(self.metrics or self.results or self.compare)
 
@@ -391,5 +396,9 @@ class RunSpec(NamedTuple):
     allow_empty: bool = False
     passed_before: bool = False  # `--failed` has left out a chosen job, because it is known to have passed
     folders: tuple[str, ...] = ()  # those of the included files, from `base`, to be made on a remote host
-    baselines: str = ""  # the folder that --baselines names; see baselines.py
+    baselines: str = ""  # the folder that --baselines names
     options: JobOptions = JobOptions()
+
+    @property
+    def baselines_folder(self) -> str:
+        return self.baselines or f"{self.base}/baselines"

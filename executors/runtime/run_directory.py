@@ -43,7 +43,7 @@ def paths_for(
     wrapper = f"{folder}/{layout.wrapper([each.name for each in run.executors].index(spec.name))}"
     inherits_env = abilities.inherits_env and not remote
     paths = RunPaths(spec, abilities, run.prefix, folder, run_dir, base, home, inherits_env, wrapper)
-    paths = paths._replace(baselines=run.baselines or f"{run.base}/baselines", site=run.site or "")
+    paths = paths._replace(baselines=run.baselines_folder, site=run.site or "")
     # Going through `env` costs each job an exec. With -p, bash takes no options from the environment.
     return paths._replace(bash="/bin/bash -p") if not remote and os.path.exists("/bin/bash") else paths
 
@@ -205,7 +205,8 @@ class RunDirectory:
     async def remove_secrets(self, attempts: Iterable[AttemptSpec]) -> None:
         """A job that gets going removes its forwarded variables itself."""
         paths = self.paths
-        if secrets := [f"{paths.folder}/{each.files}.env" for each in attempts if forwards(each.plan, paths)]:
+        attempts = [each for each in attempts if forwards(each.plan, paths) or each.plan.saves_variables]
+        if secrets := [f"{paths.folder}/{each.files}.env" for each in attempts]:
             await self.transport.remove(secrets)
 
     # Records

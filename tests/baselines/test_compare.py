@@ -182,6 +182,7 @@ def test_the_command_has_the_jobs_setup_and_time_limit_and_a_difference_is_retri
     }
     for job in jobs.values():
         job |= {"run": "echo 2 >out", "compare": {"files": "out", "with": job.pop("with")}}
+    jobs["killed"] = jobs["beside"] | {"run": "kill -KILL $PPID", "infra_retries": 0}
     jobs["retried"] = {"run": "echo $RUNJOBS_ATTEMPT >out", "compare": "out", "retries": 1}
     project.jobs(jobs, defaults={"stage": []})
     for name in jobs:
@@ -190,6 +191,7 @@ def test_the_command_has_the_jobs_setup_and_time_limit_and_a_difference_is_retri
     eventually((project.shared / "hung").exists, "the comparison has started")
     project.command("cancel", "hangs")
     found = project.finish(runner, code=3)
+    assert found.pop("killed")["state"] == "dead"
     assert [reasons(job) for job in found.values()] == [[None], [None], ["user"], ["differs", None]]
     assert not list(project.folder.glob(".runjobs/*/jobs/*/*.env"))
 

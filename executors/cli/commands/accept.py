@@ -39,7 +39,7 @@ FLAGS = (
 
 def main(args: argparse.Namespace) -> int:
     run = choosing.reader(args).run
-    compared_with = baselines.top_folder(run.spec)
+    compared_with = run.spec.baselines_folder
     if args.baselines:
         run.spec = run.spec._replace(baselines=read_options(baselines=args.baselines).baselines)
     chosen = choosing.jobs(run, args.jobs) if args.jobs else run.jobs
@@ -79,7 +79,7 @@ async def _accept_files(run: Run, jobs: Sequence[JobState], compared_with: str) 
                 if checksums != {""}:
                     replacement = await accepting.accept_files(run, group[0], connections)
                     say(map(printable, _told(names, replacement)))
-                elif compared_with == baselines.top_folder(run.spec):
+                elif compared_with == run.spec.baselines_folder:
                     say([printable(f"{names}: its files matched the baseline, so none is replaced.")])
                 else:
                     raise RunjobsError(

@@ -99,7 +99,8 @@ class Submitter:
         got_going = attempt.end and attempt.end.code == 0
         may_yet_start = attempt.unreachable and not (attempt.claimed or attempt.end)
         plan = attempt.spec.plan
-        if not (got_going or may_yet_start) and (plan.pass_env or plan.referenced):
+        has_saved = plan.saves_variables and not attempt.unreachable  # One that still runs needs them.
+        if not (got_going or may_yet_start) and (plan.pass_env or plan.referenced or has_saved):
             self.secrets_left.append(attempt.spec)
 
     def give_up(self, verdict: Verdict, on_running: bool) -> None:
