@@ -131,6 +131,7 @@ rj_forget_part() {
 
 rj_client=${RUNJOBS_CALLED_AS:-$(rj_real_client)}
 unset RUNJOBS_CALLED_AS
+[[ ${SCANCEL_STATE-} != runjobs:* ]] || unset SCANCEL_STATE # See rj_guard_scancel.
 case ${RUNJOBS_OWN_ID:+${0##*/}}:${RUNJOBS_OWN_RECORDS-} in
 # A job that is submitted from here is not bound to this one's nodes.
 sbatch:*) rj_forget_part ;;

@@ -149,6 +149,7 @@ def test_a_job_sees_nothing_of_the_agents_step(project):
     added = {name for name in shares.keys() - alone.keys() if not name.startswith(for_launchers)}
     assert added == {
         *("SLURM_HOSTFILE", "SLURM_OVERLAP", "SLURM_PROLOG", "SLURM_TASK_PROLOG", "BASH_ENV"),
+        "SCANCEL_STATE",
         *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"),
     }
     for name in ("SHLVL", "PWD", "SLURM_PROCID", "SLURM_NODEID", "SLURM_NNODES", "RUNJOBS_TASKS"):

@@ -29,6 +29,10 @@ SEEDS = ids(os.environ.get("SBATCH_SEEDS", "1-8"))
 AT_ONCE = 16  # seeds that share one run
 SIZES = {"real CPUs": (2, 2), "pretend CPUs": (6, 4)}  # a node's CPUs and GPUs, for odd and for even seeds
 
+# Slurm 24.11 may wait for ever if an overlapping step asks for a number of GPUs in all.
+IN_ALL = "-G |--ntasks-per-gpu"
+pytestmark = pytest.mark.slurm
+
 # mpiexec hands its own variables to the ranks, so they ask the daemon that started them for their node.
 RANK = r"""#!/bin/sh
 while read -r key cpus; do [ "$key" != Cpus_allowed_list: ] || break; done </proc/self/status
@@ -56,7 +60,7 @@ class Size(NamedTuple):
     gpus: int  # on each node
 
 
-def directives(draw, size, cpus, exclusive):
+def directives(draw, size, exclusive):
     words = [f"--ntasks-per-node={size.tasks}", f"-N {size.nodes}"]
     if size.nodes == 1 and draw.random() < 0.7:
         words[0] = f"-n {size.tasks}"
@@ -113,6 +117,8 @@ def srun_options(draw, size):
         choices += ["--gpus-per-task=1"] * 3 + [f"--ntasks-per-gpu={draw.randint(1, 2)}"]
         choices += [f"--gpu-bind={how}" for how in ("single:1", "per_task:1", f"map_gpu:{size.gpus - 1},0")]
         words.append(draw.choice(choices))
+    if re.search(IN_ALL, " ".join(words)):
+        words = [word for word in words if word != "--overlap"]
     return " ".join(draw.sample(words, len(words)))
 
 
@@ -125,7 +131,7 @@ def side_by_side(draw, size, name):
     return "\n".join([*lines, f'seq {count} >&5; wait; rm "$out.pipe"*'])
 
 
-def launcher_line(draw, size, name):
+def launcher_line(draw, size, asked, name):
     kind = draw.random()
     if kind < 0.12:
         return side_by_side(draw, size, name)
@@ -135,7 +141,8 @@ def launcher_line(draw, size, name):
     else:
         # Behind `env`, the full path gets past our stand-in.
         srun = draw.choice(["srun"] * 6 + [shutil.which("srun")] * 2 + [f"env {shutil.which('srun')}"])
-        launcher = f"{srun} {srun_options(draw, size)}"
+        options = srun_options(draw, size)
+        launcher = f"{'srun' if re.search(IN_ALL, options + asked) and 'env' in srun else srun} {options}"
     return f'{launcher} "$rank" "$out" {name} 2>"$out.{name}" || echo "{name} failed" >>"$out"'
 
 
@@ -145,8 +152,9 @@ def script(seed, cpus, gpus):
     size = Size(draw.randint(1, 3), draw.randint(1, cpus // each), each, draw.choice([0, *range(gpus + 1)]))
     exclusive = draw.random() < 0.1
     size = size._replace(gpus=gpus) if exclusive else size
-    lines = [launcher_line(draw, size, f"line{number}") for number in range(4)]
-    text = f"#!/bin/bash\n#SBATCH -t 5 {directives(draw, size, cpus, exclusive)}{HEAD.format(seed=seed)}"
+    asked = directives(draw, size, exclusive)
+    lines = [launcher_line(draw, size, asked, f"line{number}") for number in range(4)]
+    text = f"#!/bin/bash\n#SBATCH -t 5 {asked}{HEAD.format(seed=seed)}"
     return text + "\n".join(lines) + "\n"
 
 

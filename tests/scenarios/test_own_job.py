@@ -1,5 +1,7 @@
 """What a job asks of the scheduler for its own id happens to it alone, whoever shares that id."""
 
+import shutil
+
 import pytest
 
 from executors.testing.project import HOLD, eventually, output, reasons
@@ -38,6 +40,17 @@ class TestOnSlurm:
     @pytest.mark.parametrize("keys", [{"shell": "bash -l"}, {"setup": 'PATH="/usr/bin:$PATH"'}])
     def test_the_real_client_does_not_get_in_front(self, project, keys):
         quit_beside_another(project, "scancel $SLURM_JOB_ID", PACK | keys)
+
+    def test_what_would_reach_beyond_its_part_ends_one_job_or_is_refused(self, project):
+        cancel = f"{shutil.which('scancel')} $SLURM_JOB_ID"
+        jobs = {"bash": {"run": f"{cancel}; sleep 600"}, "sh": {"run": f"env {cancel}", "after": "bash"}}
+        jobs["closest"] = {"run": "srun --gpu-bind=closest true || true", "after": "sh"}
+        project.jobs(jobs | {"last": {"run": "true", "after": "closest"}}, defaults=ALLOCATION)
+        jobs = project.run(code=None)
+        assert [reasons(job) for job in jobs.values()] == [["external"], ["exit_code"], ["rejected"], [None]]
+        assert len({job["attempts"][0]["scheduler_id"] for job in jobs.values()}) == 1
+        assert "call scancel by its name" in output(jobs["sh"], "stderr")
+        assert "--gpu-bind=closest would not run as under sbatch" in output(jobs["closest"], "stderr")
 
     def test_in_an_allocation_other_ids_are_reached_and_the_allocation_is_not(self, project):
         child = "id=$(sbatch --parsable --hold -o /dev/null --wrap true); scancel $id; squeue -h -j $id"

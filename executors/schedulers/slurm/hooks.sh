@@ -19,6 +19,7 @@ rj_hide_array() {
 # A pack's worker is one task of a step. Its job must look like a batch script, or MPI and PyTorch take it for one
 # rank of many.
 rj_hide_pack() {
+    rj_guard_scancel
     [[ ${RUNJOBS_SLURM_WORKER-} ]] || return 0
     [[ $RUNJOBS_SLURM_CPUS ]] || unset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
     unset "${!SLURM_STEP@}" "${!SLURM_SRUN_@}" "${!SLURM_CPU_BIND@}" "${!SLURM_PMI@}" "${!PMI_@}" "${!PMIX_@}" \
@@ -27,6 +28,11 @@ rj_hide_pack() {
     export SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_GTIDS=0 SLURM_TASKS_PER_NODE=1
     export SLURM_CPUS_ON_NODE=${SLURM_CPUS_PER_TASK:-1} SLURM_JOB_CPUS_PER_NODE=${SLURM_CPUS_PER_TASK:-1}
     export SLURM_JOB_NODELIST=$SLURMD_NODENAME SLURM_NODELIST=$SLURMD_NODENAME
+}
+
+# An scancel that gets past our stand-in could end the other jobs. With this it prints the text, and does nothing.
+rj_guard_scancel() {
+    export SCANCEL_STATE="${SCANCEL_STATE-runjobs: this job shares its id with others, so call scancel by its name}"
 }
 
 rj_env_was_withheld() {
@@ -140,6 +146,7 @@ rj_narrow() {
     fi
     # Every mpiexec goes by the variables above. With a host file, Intel's would use ssh in place of srun.
     rj_forget_host_files
+    rj_guard_scancel
     rj_guarded+=' srun'
     [[ $1 != *:*:* ]] || rj_narrow_script "${rj_own_cpus%% *}"
 }

@@ -103,8 +103,7 @@ rj_choose_who_deals() {
     rj_native=1
     [[ $RUNJOBS_SLURM_HOLDS != part ]] || rj_native=''
     [[ $RUNJOBS_SLURM_HOLDS == nodes && ! $rj_unlike ]] || return 0
-    # Which node would get more of these GPUs depends on the steps of other jobs.
-    [[ ! $rj_gpus$rj_ntasks_per_gpu || ${#rj_tasks_on[@]} == 1 ]] || rj_native=''
+    [[ ! $rj_gpus$rj_ntasks_per_gpu ]] || rj_native='' # See rj_hand_on_sizes.
     [[ ! $rj_overlap ]] || return 0
     for place in "${!rj_tasks_on[@]}"; do
         [[ ${rj_step_cpus[place]} == "${rj_job_cpus[place]}" ]] || rj_native=''
@@ -164,6 +163,26 @@ rj_grant_everything() {
     fi
 }
 
+# Sets rj_list to the options with which Slurm deals out the step's CPUs and GPUs itself. GPUs for the step as a
+# whole are asked for by node: Slurm 24.11 never finds them for an overlapping step beyond the first few nodes.
+rj_hand_on_sizes() {
+    local word words=() nodes=${#rj_tasks_on[@]}
+    for word in "${rj_sizing[@]}"; do
+        case $word in
+        --exclusive*) words+=(--exact) ;; # Slurm takes no --exclusive beside --overlap.
+        --gpus=*) ;;
+        *) words+=("$word") ;;
+        esac
+    done
+    unset SLURM_GPUS
+    if [[ $rj_gpus && ! $rj_gpus_per_node$rj_gpus_per_task ]]; then
+        words+=("--gpus-per-node=$(((rj_gpus + nodes - 1) / nodes))")
+    elif [[ ! $rj_gres$rj_gpus_per_node$rj_gpus_per_task$rj_ntasks_per_gpu && $rj_unlike != --gpus* ]]; then
+        ((RUNJOBS_SLURM_GPUS == 0)) || words+=("--gres=gpu:$RUNJOBS_SLURM_GPUS")
+    fi
+    rj_list=("${words[@]}")
+}
+
 # rj_start_step SRUN WORD...
 rj_start_step() {
     local rj_options=()
@@ -174,20 +193,15 @@ rj_start_step() {
     rj_read_step "$@" || exec "$@"
     rj_book_step $$
     if [[ $rj_native ]]; then
-        for rj_reply in "${rj_sizing[@]}"; do # Slurm takes no --exclusive beside --overlap.
-            [[ $rj_reply != --exclusive* ]] || rj_reply=--exact
-            rj_options+=("$rj_reply")
-        done
-        [[ $rj_gpus_per_node$rj_gpus_per_task$rj_gpus$rj_ntasks_per_gpu || $rj_unlike == --gpus* ]] ||
-            ((RUNJOBS_SLURM_GPUS == 0)) || rj_options+=("--gres=gpu:$RUNJOBS_SLURM_GPUS")
+        rj_hand_on_sizes
     else
         rj_write_plan
         export SLURM_RUNJOBS_PLAN=$rj_reply SLURM_RUNJOBS_PROLOG=$rj_task_prolog
         # shellcheck disable=SC2086 # The names are a list.
         unset $rj_variables
         rj_grant_everything
-        rj_options=("${rj_list[@]}")
     fi
+    rj_options=("${rj_list[@]}")
     rj_name_nodes
     unset SLURM_HOSTFILE
     RUNJOBS_SLURM_PLANNED=${SLURM_STEP_ID-} exec "$1" --overlap "${rj_plain[@]}" "${rj_options[@]}" "${rj_list[@]}" \
