@@ -338,6 +338,8 @@ def _size(test: Test, plan: Plan) -> Request:
     tasks = max(launch.ranks, -(-processors // cpus_per_task), 1)
     if tasks == 1 and not launch.cpus_per_rank:
         return request
+    # A launcher that runs out of nodes puts more ranks on each.
+    nodes = launch.nodes or min(launch.spread, (spec and spec.nodes) or launch.spread)
     return request._replace(
-        tasks=tasks, nodes=launch.nodes or None, cpus_per_task=cpus_per_task if cpus_per_task > 1 else None
+        tasks=tasks, nodes=nodes or None, cpus_per_task=cpus_per_task if cpus_per_task > 1 else None
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 _LAUNCHER = re.compile(r"(mpiexec|mpirun)([._-][\w.-]+)?|srun|aprun|jsrun|lrun|ibrun|orterun|prterun|flux")
 _MAY_HAVE_ONE = re.compile(r"mpiexec|run|flux")
 _COUNTS = {"-n": "ranks", "-np": "ranks", "--np": "ranks", "--n": "ranks", "--ntasks": "ranks"}
+_COUNTS |= dict.fromkeys(("-ppn", "--ppn", "-perhost", "-npernode", "--npernode"), "ranks_per_node")
 _COUNTS_OF_SCHEDULERS = _COUNTS | {
     "-N": "nodes",
     "--nodes": "nodes",
@@ -28,6 +29,7 @@ class Launch(NamedTuple):
     ranks: int = 0
     nodes: int = 0
     cpus_per_rank: int = 0
+    spread: int = 0  # With no `nodes`, how many it fills with the ranks that it puts on each.
 
 
 def is_launcher(program: str) -> bool:
@@ -62,7 +64,8 @@ def _read(launcher: str, words: list[str]) -> Launch:
     parts = [_counts(words[start + 1 : end], flags) for start, end in pairwise(cuts)]
     nodes = parts[0].get("nodes", 0)
     ranks = sum(part.get("ranks", 0) for part in parts) or nodes * parts[0].get("ranks_per_node", 1)
-    return Launch(ranks, nodes, parts[0].get("cpus_per_rank", 0))
+    each = 0 if nodes else parts[0].get("ranks_per_node", 0)
+    return Launch(ranks, nodes, parts[0].get("cpus_per_rank", 0), each and -(-ranks // each))
 
 
 def _counts(words: list[str], flags: dict[str, str]) -> dict[str, int]:
@@ -77,6 +80,8 @@ def _counts(words: list[str], flags: dict[str, str]) -> dict[str, int]:
             continue
         joined = re.fullmatch(r"(-[a-zA-Z])([0-9]+)", word)
         flag, value = joined.groups() if joined else (word, following)
+        if flag.endswith("-map-by") and (each := re.match(r"ppr:([0-9]+):node", value)):
+            flag, value = "-ppn", each[1]
         if flag in flags and re.fullmatch(r"[0-9]{1,7}", value):
             found.setdefault(flags[flag], int(value))
         values = (

@@ -19,6 +19,8 @@ from executors.ctest.resources import Requirement, ResourceFile
         ("mpiexec -n 2 ./ocean : -n 3 ./air", Launch(5)),
         ("srun -N2 --ntasks=6 -c 4 ./solver", Launch(6, 2, 4)),
         ("srun --nodes 2 --ntasks-per-node 3 ./solver", Launch(6, 2)),
+        ("mpiexec -ppn 1 -n 4 ./solver", Launch(4, spread=4)),
+        ("mpirun --map-by ppr:2:node -np 5 ./solver", Launch(5, spread=3)),
         ("flux run -n4 ./solver", Launch(4)),
         ("sh -c 'mpiexec -n 2 ./a && mpiexec -n 8 ./b'", Launch(8)),
         ("cmake '-DCOMMAND=/opt/bin/mpiexec;-n;4;./solver' -P check.cmake", Launch(4)),
