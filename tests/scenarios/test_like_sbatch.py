@@ -139,10 +139,10 @@ def launcher_line(draw, size, asked, name):
         tasks = draw.randint(1, size.nodes * size.tasks)
         launcher = "mpiexec.mpich " + draw.choice(["", f"-n {tasks}", f"-ppn 1 -n {size.nodes}"])
     else:
-        # Behind `env`, the full path gets past our stand-in.
-        srun = draw.choice(["srun"] * 6 + [shutil.which("srun")] * 2 + [f"env {shutil.which('srun')}"])
-        options = srun_options(draw, size)
-        launcher = f"{'srun' if re.search(IN_ALL, options + asked) and 'env' in srun else srun} {options}"
+        options, path = srun_options(draw, size), shutil.which("srun")
+        # Behind `env`, the path gets past our stand-in. That comes last, since it may be refused.
+        may_escape = name == "line3" and not re.search(IN_ALL, options + asked)
+        launcher = f"{draw.choice(['srun', 'srun', path] + [f'env {path}'] * may_escape)} {options}"
     return f'{launcher} "$rank" "$out" {name} 2>"$out.{name}" || echo "{name} failed" >>"$out"'
 
 
@@ -204,6 +204,11 @@ def jobs_of(seeds, cpus, gpus):
     }
 
 
+def renumbered(ranks):
+    nodes = sorted(set(re.findall(r"node \d+", " ".join(ranks))))
+    return [re.sub(r"node \d+", lambda found: f"node {nodes.index(found[0])}", rank) for rank in ranks]
+
+
 def differences(shared, seed, job):
     alone, inside = seen(shared / f"alone.{seed}"), seen(shared / f"inside.{seed}")
     text, refused = (shared / f"{seed}.sh").read_text(), False
@@ -211,9 +216,11 @@ def differences(shared, seed, job):
     for name in sorted(alone.keys() | inside.keys()):
         said = path.read_text() if (path := shared / f"inside.{seed}.{name}").exists() else ""
         refused |= "would not run as under sbatch" in said
-        is_aloud = "would not run as under sbatch" in said or "srun: error" in said
-        if re.search(rf"^env .* {name} ", text, re.MULTILINE) and inside[name] == ["failed"] and is_aloud:
+        is_aloud = refused or "srun: error" in said
+        if name == "line3" and "\nenv " in text and inside[name] == ["failed"] and is_aloud:
             continue
+        if name == "line3" and "\nenv " in text:  # It may take any of the job's nodes.
+            alone[name], inside[name] = map(renumbered, (alone[name], inside[name]))
         # A line that Slurm refuses may run, but not if it asks for more tasks than the job has CPUs.
         if alone[name] != inside[name] and (alone[name] != ["failed"] or len(inside[name]) > 18):
             yield f"{name} alone:  {alone[name]}\n{name} inside: {inside[name]} {said}"

@@ -167,9 +167,10 @@ rj_export_counts() {
 }
 
 # rj_guard_full_path NODES
-# These variables are for an srun that gets past our stand-in. By 01 the stand-in knows that value for ours.
+# These variables are for an srun that gets past our stand-in, which knows 01 for ours. A job that has all of the
+# allocation's nodes needs no host file.
 rj_guard_full_path() {
-    [[ $1 == "${SLURM_JOB_NUM_NODES-}" && ! $rj_worker_number ]] || export SLURM_HOSTFILE=$RUNJOBS_HOSTFILE
+    [[ $1 == "${RUNJOBS_SLURM_NODES-}" ]] || export SLURM_HOSTFILE=$RUNJOBS_HOSTFILE
     export SLURM_OVERLAP=01 SLURM_PROLOG=$rj_clients/runjobs-srun-prolog
     [[ ! ${SLURM_TASK_PROLOG-} ]] || export SLURM_RUNJOBS_PROLOG=$SLURM_TASK_PROLOG
     export SLURM_TASK_PROLOG=$rj_clients/runjobs-task-prolog
@@ -209,6 +210,7 @@ rj_start_agents() {
     [[ ${SLURM_TASK_PROLOG-} != */runjobs-task-prolog ]] || unset SLURM_TASK_PROLOG SLURM_PROLOG
     rj_find_memory_and_gpus
     rj_prepare_steps
+    export RUNJOBS_SLURM_NODES=$((${#rj_spaces} + 1))
     # On Slingshot, only a few steps on a node can have the network at once. Older versions lack this option.
     [[ $rj_reply != *hpe_slingshot* || $rj_reply == *'= 2'[0-3].* ]] || rj_srun_options+=(--network=no_vni)
     # Without a plug-in that binds tasks, srun complains if it is told not to.
@@ -217,7 +219,7 @@ rj_start_agents() {
     ((RUNJOBS_SLURM_GPUS == 0)) || rj_srun_options+=("--gres=gpu:$RUNJOBS_SLURM_GPUS")
     rj_save_variables
     unset SLURM_HINT SLURM_MEM_PER_CPU SLURM_MEM_PER_NODE SLURM_TASK_PROLOG
-    rj_background rj_srun_on_each runjobs-agents "$SLURM_JOB_NODELIST" $((${#rj_spaces} + 1)) --no-kill \
+    rj_background rj_srun_on_each runjobs-agents "$SLURM_JOB_NODELIST" "$RUNJOBS_SLURM_NODES" --no-kill \
         "${rj_srun_options[@]}" "${rj_with_options[@]}" "$BASH" -p "$rj_folder/batch.sh" agent -
 }
 

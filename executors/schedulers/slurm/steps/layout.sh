@@ -48,6 +48,10 @@ rj_size_step() {
     rj_size_gpus
     [[ $rj_ntasks ]] || rj_count_programs
     rj_size_tasks
+    # Beside --exclude, srun itself names the first nodes that are left.
+    for place in ${rj_exclude:+"${!rj_names[@]}"}; do
+        [[ ${rj_wanted[place]-} ]] || ((named++ >= rj_most_nodes)) || rj_wanted[place]=yes
+    done
     [[ ! $rj_cpus_per_task$rj_cpus_per_gpu ]] || rj_exact=1
     [[ $rj_given != *' external-launcher '* && ! ${SLURM_EXTERNAL_LAUNCHER-} ]] || rj_overlap=1 rj_exact=''
 }
@@ -126,6 +130,7 @@ rj_find_room() {
 }
 
 # Takes the nodes that are named, then idle ones, and then any; those with room for an even share come first.
+# Since 24.11 Slurm takes nodes in turn, so no job can count on its choice, and srun's own is as good as ours.
 rj_choose_nodes() {
     local kind step place chosen=0 count=${#rj_names[@]} even=$(((rj_ntasks - 1) / rj_most_nodes + 1))
     for kind in named preferred idle roomy any; do
@@ -135,7 +140,7 @@ rj_choose_nodes() {
             [[ ! ${rj_tasks_on[place]-} ]] || continue
             case $kind in
             named) [[ ${rj_wanted[place]-} == yes ]] && { ((rj_room[place])) || return; } ;;
-            preferred) [[ ${rj_preferred[place]-} ]] && ((rj_room[place] >= even)) ;;
+            preferred) ((RUNJOBS_SLURM_VERSION >= 2411 && ${rj_preferred[place]:-0} && rj_room[place] >= even)) ;;
             idle) [[ $rj_relative || ! ${rj_held_cpus[place]-} ]] && ((rj_room[place] >= even)) ;;
             roomy) ((rj_room[place] >= even)) ;;
             any) ((rj_room[place])) ;;
