@@ -11,7 +11,7 @@ import platform
 import signal
 import sys
 
-from benchmarks import allocations, cases, harness, history, logs, regression, suites, table, tools
+from benchmarks import allocations, cases, harness, history, logs, regression, results, suites, table, tools
 from benchmarks.process import STOP_SIGNALS
 from benchmarks.rounds import Settings, Unavailable
 
@@ -26,6 +26,7 @@ CASES = cases.CASES | {
         history.history,
         history.longest_first,
         logs.logs,
+        results.results,
         regression.include,
         regression.each_node,
         harness.reframe,

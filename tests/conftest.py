@@ -28,6 +28,9 @@ def pytest_configure(config):
     )
     config.addinivalue_line("markers", "stand_in: is run by `make test-stand-ins`, and not by `make test`")
     config.addinivalue_line("markers", "hosts: is run by `make test-hosts`, and not by `make test`")
+    data = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # No run is to write in the user's home.
+    os.environ["XDG_DATA_HOME"] = data.name
+    config.add_cleanup(data.cleanup)
     # Under `nohup` or `&`, what the tests start would ignore these too. A handler is not inherited.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) is signal.SIG_IGN:

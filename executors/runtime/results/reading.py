@@ -19,6 +19,7 @@ from executors.transport.base import Transport
 
 # Once an attempt's details have so many characters in all, each further one is cut to the second figure.
 _MOST_DETAILS, _BRIEF_DETAIL = 4_000_000, 200
+_XML_STARTS = (b"<?xml", b"<!", b"<test")
 _WEIGHT = {State.SKIPPED: 0, State.PASSED: 1, State.FAILED: 2}
 
 
@@ -71,7 +72,7 @@ def _cases(name: str, stream: BufferedReader) -> Iterator[Case]:
     if name.endswith(".trs"):
         return lines.read_automake(stream, name.removesuffix(".trs"))
     start = stream.peek().removeprefix(codecs.BOM_UTF8).lstrip()
-    is_xml = name != STDOUT and start and (name.endswith(".xml") or start.startswith((b"<?xml", b"<test")))
+    is_xml = name != STDOUT and start and (name.endswith(".xml") or start.startswith(_XML_STARTS))
     return junit.read(stream) if is_xml else tap.read(stream)
 
 
