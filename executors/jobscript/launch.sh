@@ -82,13 +82,13 @@ rj_follow_parent() {
 
 # --- In an agent's worker
 
-# A job that is over in half a second is spared the timer.
+# A job that is over in half a second is spared the timer and the copiers.
 rj_launch_before_timer() {
     rj_open_pipes
     rj_fork_job
     set -- $!
     rj_collect_output 2>/dev/null
-    rj_ends_soon "$1" || rj_start_timer 0.5
+    if [[ $rj_reply ]] || ! rj_ends_soon "$1"; then rj_start_timer 0.5; fi
     rj_pid=$1
     rj_pass_on_held ''
     rj_wait "$rj_pid"
@@ -98,7 +98,7 @@ rj_launch_before_timer() {
 # rj_ends_soon PID
 rj_ends_soon() {
     local seconds
-    for seconds in 0.002 0.02 0.04 0.06 0.08 0.1 0.15; do
+    for seconds in 0.001 0.003 0.01 0.03 0.06 0.08 0.1 0.15; do
         kill -s 0 "$1" 2>/dev/null || return 0
         [[ ! $rj_early ]] || return 1
         rj_pause "$seconds"

@@ -39,10 +39,11 @@ rj_collect_output() {
 # Bash reads a pipe byte by byte, so `cat` is faster for more than a few lines. Before 5.2, `read` can lose input
 # when it times out.
 rj_collect() {
-    local REPLY='' status=later
+    local REPLY='' status=later seconds=0.05
+    [[ ! $rj_reuses_worker ]] || seconds=0.5 # On a node that is full of short jobs, each takes a while.
     if [[ ! $rj_reply ]] && ((rj_version >= 502)); then
         rj_woken=''
-        read -r -d '' -n 400 -t 0.05 -u "$1"
+        read -r -d '' -n 400 -t "$seconds" -u "$1"
         status=$?$rj_woken
     fi
     if [[ $status == 1 ]]; then # It has read to the end.

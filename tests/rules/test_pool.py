@@ -356,8 +356,8 @@ def scans_in(driven, seconds):
     return len(driven.made(m.ScanRecords)) - before
 
 
-@pytest.mark.parametrize(("lasts", "scans"), [(0.1, range(30, 50)), (3, range(1, 10))])
-def test_records_are_scanned_more_often_for_a_moment_after_a_short_job(lasts, scans):
+@pytest.mark.parametrize(("lasts", "scans"), [(0.1, range(30, 50)), (3, range(10, 16)), (30, range(1, 10))])
+def test_records_are_scanned_more_often_for_a_while_after_a_short_job(lasts, scans):
     driven = Shared(*(job(name, allocation=TWO, tasks=8) for name in "abc"))
     driven.begin("1")
     driven.write("a", 0, then_wait=0)
@@ -368,7 +368,7 @@ def test_records_are_scanned_more_often_for_a_moment_after_a_short_job(lasts, sc
     while not driven.where("c"):
         driven.wait(0.01)
     assert scans_in(driven, 0.4) in scans
-    driven.wait(1)
+    driven.wait(2 * lasts + 2)
     assert scans_in(driven, 0.4) < 5
 
 

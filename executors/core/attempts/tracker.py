@@ -1,5 +1,6 @@
 """A connection's active attempts. This reads their records, and carries out the table in `life_cycle.py`."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TypeGuard
@@ -21,7 +22,7 @@ from executors.core.messages import (
 from executors.core.queue import scheduler_job
 from executors.core.queue.outages import Outages, Service
 from executors.core.queue.scheduler_job import SchedulerJob
-from executors.core.queue.timing import SHORT_JOB, PollTimer, Timing, Wait, scan_interval
+from executors.core.queue.timing import PollTimer, Timing, Wait, scan_interval
 from executors.core.queue.watchlist import Watchlist
 from executors.core.verdicts.verdict import judge
 from executors.jobscript.records import StartRecord
@@ -88,7 +89,7 @@ class Tracker:
         self._scanned_at = context.now
         self._scan_wanted_at: float | None = None
         self._news_at: float | None = None  # when a scan last found something
-        self._short_jobs_until = context.now
+        self._last_job = math.inf  # how long the last job that ended in an allocation took
         self._any_started = False
 
     def follow(
@@ -304,8 +305,7 @@ class Tracker:
     def _next_scan(self) -> float:
         quiet_for = None if self._news_at is None else self._scanned_at - self._news_at
         running = self._any_started or not self._timing.queued
-        short_jobs = self._scanned_at < self._short_jobs_until
-        interval = scan_interval(quiet_for, running, len(self.active), self._info.remote, short_jobs)
+        interval = scan_interval(quiet_for, running, len(self.active), self._info.remote, self._last_job)
         return self._scanned_at + interval
 
     def _scan(self) -> None:
@@ -354,8 +354,8 @@ class Tracker:
                     attempt.end = records.end
                     self.fire(attempt, Trigger.STARTED)  # Its start record may be damaged.
                     self.fire(attempt, Trigger.ENDED)
-                    if attempt.ordered_at is not None and self._scanned_at < attempt.ordered_at + SHORT_JOB:
-                        self._short_jobs_until = self._scanned_at + SHORT_JOB
+                    ordered_at = attempt.ordered_at
+                    self._last_job = math.inf if ordered_at is None else self._scanned_at - ordered_at
         self.recheck(*self._check_after_scan)
         self._check_after_scan.clear()
 

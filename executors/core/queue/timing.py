@@ -11,7 +11,7 @@ REFILL = 3.0  # After so many seconds, one more may be.
 LEAST_GAP = 0.3
 FREE_GAP = 0.05  # This is the gap where there is no scheduler to be polite to.
 WHILE_QUEUED = 1.0  # Scans are so far apart while jobs only wait in the queue.
-SHORT_JOB = 0.5  # The usual time between scans would add a tenth or more to a job as short as this.
+SCANS_PER_JOB = 100  # in a shared allocation, where a job's CPUs stay idle until a scan finds its end
 BETWEEN_JOBS = 2.0  # A job that ends makes room, and the next is likely to start within this time.
 
 
@@ -110,15 +110,15 @@ def next_query(since: float, last_query: float | None, first: float = 0.2) -> fl
 
 
 def scan_interval(
-    quiet_for: float | None, running: bool, attempts: int, remote: bool, short_jobs: bool = False
+    quiet_for: float | None, running: bool, attempts: int, remote: bool, last_job: float = math.inf
 ) -> float:
     """The time between scans of the records: short while jobs start and end, and a scan is cheap.
 
-    `quiet_for` is the time since a scan last found a new record, if one ever has. `short_jobs`: one has just
-    ended in a shared allocation, where a job's CPUs stay idle until a scan finds its end.
+    `quiet_for` is the time since a scan last found a new record, if one ever has. `last_job` is how long the
+    last job that ended in a shared allocation took. Others are likely to end within twice that time.
     """
-    if short_jobs and not remote:
-        return 0.01 + min(attempts / 4000, 0.25)
+    if not remote and quiet_for is not None and last_job < 10 and quiet_for < max(2 * last_job, 0.5):
+        return max(last_job / SCANS_PER_JOB, 0.01) + min(attempts / 4000, 0.25)
     if not running and (quiet_for is None or quiet_for > BETWEEN_JOBS):
         return WHILE_QUEUED
     return min(max((quiet_for or 0) / 10, 0.2 if remote else 0.05), 0.5) + min(attempts / 1000, 0.25)
