@@ -39,7 +39,9 @@ class Connection:
         spec, queued = info.spec, info.abilities.queued
         self.timing = timing = Timing(spec, queued)
         # Processes on this machine can be asked about for nothing.
-        self.poll_timer = timer = PollTimer(spec.poll_interval, context.random, limited=queued or info.remote)
+        # In an allocation that someone else holds, a query looks only at this host's processes.
+        limited = (queued and not spec.current) or info.remote
+        self.poll_timer = timer = PollTimer(spec.poll_interval, context.random, limited)
         self.outages = outages = Outages(context, info.connection, timing)
         self.watchlist = Watchlist(context, timer)
         self.output = OutputCollector(context, info, timing, outages)

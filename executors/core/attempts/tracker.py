@@ -313,7 +313,11 @@ class Tracker:
         # Most of a long queue has not started, and so has no end record to look for. Both records are
         # asked for at once where a second look would cost a round trip, or is sure to follow.
         both = self._info.remote or not self._timing.queued
-        ends = [each.records for each in attempts if both or each.started_at is not None]
+        ends = [
+            each.records
+            for each in attempts
+            if both or each.started_at is not None or each.ordered_at is not None
+        ]
         # The wrapper adds a stop to the start record, which matters only if there is no end record.
         starts = [
             each.records for each in attempts if each.start is None or each.seen.ended or each.stored.stop
