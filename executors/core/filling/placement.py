@@ -278,20 +278,39 @@ class WaitingJobs:
             yield placed
 
     def _place_one(self, candidates: Candidates) -> Placed | None:
+        """A job that would get only parts of several nodes lets one that fits on a single node go first."""
+        best = None
+        for fit in self._fits(candidates):
+            best = best or fit
+            kind, nodes, shares, _ = fit
+            if len(shares) == 1 or any(
+                each.cpus == nodes.by_name[each.node].capacity.cpus for each in shares
+            ):
+                best = fit
+                break
+            if kind.need.nodes or kind.need.gpus:  # It is hard to place, and keeps its turn.
+                break
+        if best is None:
+            return None
+        kind, nodes, shares, overtakes = best
+        self._overtaken = self._overtaken + kind.need.cpus if overtakes else 0
+        ready = self.pop(kind)
+        nodes.take(ready.job.number, shares)
+        return Placed(ready, nodes, shares)
+
+    def _fits(self, candidates: Candidates) -> Iterator[tuple[Kind, Nodes, tuple[Share, ...], bool]]:
+        """Yields each kind that may start now, with where, and whether it would overtake the first."""
         overtaking = False
         for kind in self.kinds_in_order():
             if not (places := candidates(kind)):
                 continue  # It waits for another allocation, and holds up nothing in these.
             for nodes, usable in places:
                 if shares := shares_for(kind.need, usable):
-                    self._overtaken = self._overtaken + kind.need.cpus if overtaking else 0
-                    ready = self.pop(kind)
-                    nodes.take(ready.job.number, shares)
-                    return Placed(ready, nodes, shares)
+                    yield kind, nodes, shares, overtaking
+                    break
             if not overtaking and (not self._widest_first or self._overtaken >= places[0][0].cpus):
                 break
             overtaking = True
-        return None
 
     def _order(self, kind: Kind) -> tuple[float, ...]:
         need, (arrival, ready) = kind.need, self._by_kind[kind].next_with_arrival()
