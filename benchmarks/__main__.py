@@ -11,7 +11,19 @@ import platform
 import signal
 import sys
 
-from benchmarks import allocations, cases, harness, history, logs, regression, results, suites, table, tools
+from benchmarks import (
+    allocations,
+    cases,
+    harness,
+    history,
+    logs,
+    pytest_suites,
+    regression,
+    results,
+    suites,
+    table,
+    tools,
+)
 from benchmarks.process import STOP_SIGNALS
 from benchmarks.rounds import Settings, Unavailable
 
@@ -23,6 +35,8 @@ CASES = cases.CASES | {
         allocations.short_jobs,
         suites.ctest,
         suites.ctest_scale,
+        pytest_suites.pytest,
+        pytest_suites.pytest_uneven,
         history.history,
         history.longest_first,
         logs.logs,

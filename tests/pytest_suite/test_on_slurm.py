@@ -2,6 +2,8 @@
 
 import dataclasses
 import os
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import pytest
 from tests.pytest_suite.suites import cases, run, states, suites_python, write  # noqa: F401
 from tests.testbed.sshd import Sshd
 
-EXAMPLE = Path(__file__).parents[2] / "examples/pytest"
+ROOT = Path(__file__).parents[2]
 ON_RANKS = """
 def test_first(): ran()
 def test_fails_on_one(): assert RANK != 1
@@ -40,11 +42,15 @@ def test_a_case_fails_if_it_does_on_any_rank(project):
     assert (len(found), len(project.ran())) == (6, 4)
 
 
-def test_the_example_runs_in_one_allocation(project):
-    shutil.copytree(EXAMPLE, project.folder, dirs_exist_ok=True)
-    jobs = run(project, "--allocation", "nodes=2,time=10m", "--tasks", "2", args=["tests", "-m", "not slow"])
+def test_the_manuals_examples_run_in_one_allocation(project):
+    shutil.copytree(ROOT / "examples/pytest", project.folder, dirs_exist_ok=True)
+    page = (ROOT / "docs/pytest.md").read_text()
+    words = shlex.split(re.findall(r"(?m)^runjobs pytest --executor slurm (.*)", page)[0])
+    jobs = run(project, *words[: words.index("--")], args=words[words.index("--") + 1 :])
     assert set(states(jobs).values()) == {"passed", "skipped"}
     assert len({job["attempts"][0]["scheduler_id"] for job in jobs.values()}) == 1
+    (project.folder / "jobs.yaml").write_text(re.findall(r"(?s)```yaml\n(.*?)```", page)[0])
+    assert states(project.run("jobs.yaml", "--allocation", "nodes=1,time=10m")) == states(jobs)
 
 
 @pytest.mark.any_slurm

@@ -63,6 +63,11 @@ class ListedSuite:
         tests = tests_of(self.lister, self.output, "", self._options.allow_empty)
         with loading.printing_warnings():
             jobs = config.select(tests.jobs, self._options)
+        if self.lister.generates and self.lister.generates.pytest:
+            from executors.config.jobs.past_tests import revised  # ctest never needs it.
+
+            jobs, passed_before = revised(jobs, spec, self.lister.generating(only_failed=self._args.failed))
+            spec = spec._replace(passed_before=passed_before)
         for note in tests.notes:
             complain(f"warning: {note}")
         return start(self._args, spec, jobs)

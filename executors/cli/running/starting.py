@@ -19,7 +19,7 @@ from executors.runner.driver import Driver
 
 
 def start(args: argparse.Namespace, spec: RunSpec, jobs: Sequence[JobSpec], is_exec: bool = False) -> int:
-    if args.failed and jobs:
+    if args.failed and (jobs or spec.passed_before):
         spec, jobs = without_passed_jobs(spec, jobs)
         if not jobs:
             complain("--failed: all of these jobs have passed, so there is nothing to run")
@@ -54,7 +54,8 @@ def without_passed_jobs(spec: RunSpec, jobs: Sequence[JobSpec]) -> tuple[RunSpec
     plans = (plan for job in chosen for plan in (*job.plans, *(job.generates.plans if job.generates else ())))
     used = {plan.executor for plan in plans}
     executors = tuple(each for each in spec.executors if each.name in used or not each.ssh)
-    return spec._replace(executors=executors, passed_before=leaves_out_a_test(jobs, chosen)), chosen
+    passed_before = spec.passed_before or leaves_out_a_test(jobs, chosen)
+    return spec._replace(executors=executors, passed_before=passed_before), chosen
 
 
 def _stays_on_this_machine(spec: RunSpec, jobs: Sequence[JobSpec]) -> bool:

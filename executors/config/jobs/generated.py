@@ -56,10 +56,16 @@ def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated
     made = made._replace(notes=(*made.notes, *(f"{each.filename}: {each.message}" for each in caught or ())))
     if job.only_needed:
         chosen = [each._replace(only_needed=True) for each in chosen]
-    kept = without_passes(chosen, rule.earlier, run, job) if rule.earlier else chosen
+    if rule.pytest:
+        from executors.config.jobs.past_tests import revised  # Most runs never need it.
+
+        kept, passed_before = revised(chosen, run, job)
+    else:
+        kept = without_passes(chosen, rule.earlier, run, job) if rule.earlier else chosen
+        passed_before = leaves_out_a_test(chosen, kept)
     missing = unmatched(rule.sought, made.jobs)
     found = tuple(choice for choice in rule.sought if choice not in missing)
-    made = made._replace(found=found, passed_before=leaves_out_a_test(chosen, kept))
+    made = made._replace(found=found, passed_before=passed_before)
     if kept or not made.jobs:
         return made._replace(jobs=kept)
     if chosen:

@@ -144,7 +144,8 @@ def without_passes(
             for each, plan in zip(configurations.each(job, generator), job.plans, strict=True)
         )
         last = next((each for each in results if not (each and each.fell_back)), None)
-        passed[job.name] = last.passed if last else None
+        # Which tests of a pytest job have passed is told by their cases, and not by the job.
+        passed[job.name] = last.passed if last and not job.plans[0].runs_pytest else None
     checked = [name for job in jobs if job.checks_after and not passed[job.name] for name in job.after]
     # A CTest test's DEPENDS is only an order. What it needs again, it `brings`.
     followers = [job._replace(needs=job.after) for job in jobs if job.after and not job.plans[0].expect.ctest]
@@ -166,7 +167,10 @@ def without_passes(
     # What needs a job needs all of its jobs.
     whole = again.union(*distinct(job.needs for job in kept))
     earlier_below = {name: tuple(each) for name, each in below.items() if name not in whole}
-    return [job.generating(earlier=earlier_below.get(job.name, ())) for job in kept]
+    return [
+        job.generating(earlier=earlier_below.get(job.name, ()), only_failed=job.name not in whole)
+        for job in kept
+    ]
 
 
 def _choose(
