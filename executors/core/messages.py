@@ -11,6 +11,7 @@ from executors.jobscript.records import EndRecord, StartRecord
 from executors.model.attempts import AgentReport, AllocationSize, AttemptSpec
 from executors.model.cases import Results
 from executors.model.generated import Generated
+from executors.model.holdings import Holding
 from executors.model.jobs import ExecutorSpec, JobSpec, Request
 from executors.model.numbers import Figure
 from executors.model.states import Verdict
@@ -76,7 +77,7 @@ class AgentReports(NamedTuple):
     nodes: Sequence[AgentReport]
 
 
-# Effects. `target` names the executor for the first nine, and the connection for the others.
+# Effects. `target` names the executor for an `ExecutorEffect`, and the connection for the others.
 
 
 class Prepare(NamedTuple):
@@ -148,6 +149,22 @@ class MakeCells(NamedTuple):
     target: str
     job: JobSpec
     nodes: Sequence[str]
+
+
+class PostHolding(NamedTuple):
+    """Hand this node's agent what we hold of an allocation that other commands may use too."""
+
+    target: str
+    token: str
+    node: str
+    holding: Holding
+
+
+class ReadHoldings(NamedTuple):
+    """Reply: each command's `Holding` by its token, as that agent has last seen them; or None."""
+
+    target: str
+    token: str
 
 
 class FindJobs(NamedTuple):
@@ -235,7 +252,8 @@ class Download(NamedTuple):
     attempts: Sequence[AttemptSpec]
 
 
-ExecutorEffect = Prepare | DescribeHost | Submit | VerifyRefusal | RemoveSecrets | ReadAgents | SendOrders
+AgentEffect = ReadAgents | SendOrders | PostHolding | ReadHoldings
+ExecutorEffect = Prepare | DescribeHost | Submit | VerifyRefusal | RemoveSecrets | AgentEffect
 SchedulerEffect = FindJobs | Poll | AskAccounting | Cancel | CheckNodes | ListNodes | MakeCells
 OutputEffect = FetchLogs | InspectOutput | Download
 Effect = ExecutorEffect | SchedulerEffect | ScanRecords | TakeClaims | WriteCancelFiles | OutputEffect

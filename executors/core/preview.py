@@ -10,6 +10,7 @@ from executors.jobscript.records import EndRecord, StartRecord
 from executors.journal.replay import Run
 from executors.model import events as ev
 from executors.model.attempts import AgentReport, AttemptSpec, NodeCapacity
+from executors.model.holdings import Holding
 from executors.model.jobs import NODE, Expect, JobSpec, Plan, RunSpec
 from executors.model.needs import Need
 from executors.model.submissions import Accepted, NodeState, Observation, Phase
@@ -51,6 +52,7 @@ def _sure_to_pass(plan: Plan) -> Plan:
 class _Scheduler:
     jobs: Sequence[JobSpec]
     submitted: dict[str, tuple[str, m.Batch, list[AttemptSpec]]] = field(default_factory=dict)  # by token
+    holdings: dict[str, Holding] = field(default_factory=dict)
     pings: dict[str, int] = field(default_factory=dict)  # by token, for the allocations that are running
 
     def answer(self, effect: m.Effect) -> object:
@@ -77,6 +79,10 @@ class _Scheduler:
             case m.SendOrders(_, token, attempts, _, ping):
                 self.submitted[token][2].extend(attempts)
                 self.pings[token] = ping
+            case m.PostHolding(_, token, _, holding):
+                self.holdings[token] = holding
+            case m.ReadHoldings(_, token):
+                return {token: self.holdings[token]}
             case m.ScanRecords(_, starts, _):
                 return dict.fromkeys(starts, m.Records(StartRecord(0), EndRecord(0, 0)))
             case m.ListNodes():

@@ -24,8 +24,10 @@ rj_agent() {
         [[ ! $rj_reply ]] || rj_worked=1 rj_quiet=0
         [[ $rj_reply != run ]] || rj_ordered=1 rj_calm=0
         ! read -r -u 6 _ || break
+        [[ ! $rj_has_company ]] || rj_show_holdings
         if rj_second_passed; then
             rj_watch_wrappers
+            [[ ! $rj_holding ]] || rj_watch_holdings
             [[ $rj_ordered ]] || rj_end_workers
             [[ ! $rj_children ]] || rj_worked=1 rj_quiet=0
             rj_ordered='' rj_seconds=$((rj_seconds + 1))
@@ -68,6 +70,7 @@ rj_join_allocation() {
 }
 
 # rj_report [LEFT]
+# LEFT is 1 once it leaves, and 2 once its jobs have ended too.
 rj_report() {
     if rj_node_is_up; then rj_status "$rj_ping" "${1-}" >"$rj_folder/nodes/$rj_node.status"; else rj_ending=lost; fi
 }
@@ -82,6 +85,7 @@ rj_follow_orders() {
         'cancel '*' #.') rj_order=${rj_order#cancel } && rj_cancel "${rj_order% *}" ;;
         'watch '*' #.') rj_order=${rj_order#watch } && rj_watched+=" ${rj_order% *}" ;;
         'clear '*' #.') rj_order=${rj_order#clear } && rj_background rj_end_ranks "${rj_order% *}" 2 ;;
+        'hold '*' #.') rj_order=${rj_order#hold } && rj_take_holding "${rj_order% *}" ;;
         'leave #.') rj_ending=dismissed ;;
         'ping '*' #.') rj_order=${rj_order#ping } && rj_ping=${rj_order% *} ;;
         esac
@@ -100,7 +104,8 @@ rj_leave() {
         rj_pause 0.02
         ((++ticks != 50)) || rj_report 1
     done
-    rj_report 1
+    rj_report 2
+    [[ ! $rj_holding ]] || rj_give_up_holding
     exit 0
 } 2>/dev/null
 

@@ -56,6 +56,10 @@ rj_start_agents() {
 # agent's launcher has added.
 rj_enter_node() { :; }
 
+# In an agent, sets rj_reply to a text that is the same for all commands in this allocation, and for no other.
+# Where two clusters share a host, it may set rj_cluster to a number that tells them apart, if it knows one.
+rj_name_allocation() { rj_reply=$rj_id; }
+
 # In an agent, fails once the scheduler has lost this node, although the agent still runs.
 rj_node_is_up() { :; }
 

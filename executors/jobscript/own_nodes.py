@@ -24,7 +24,7 @@ def step(task: AttemptSpec, paths: RunPaths, beside_others: bool) -> str:
     if not paths.abilities.queued:  # this machine counts a job as one task
         shares = (shares[0]._replace(tasks=tasks),)
     cpu_ids = ""
-    if paths.abilities.own_view.step_programs:
+    if paths.abilities.own_view.step_programs or paths.abilities.own_view.per_share:
         cpu_ids = f"rj_own_cpus='{' '.join(map(_cpus, shares))}'{' rj_exclusive=1' * request.exclusive}; "
     return f"{cpu_ids}rj_own_nodes {cpus} {shares[0].memory} {' '.join(map(_word, shares))}"
 

@@ -122,7 +122,8 @@ def shares_nodes(paths: RunPaths, workers: int, spread: bool) -> bool:
 def batch_of_agents(paths: RunPaths, folder: str, spec: AllocationSpec) -> str:
     """Gives the batch script of a shared allocation, whose submission's files are in `folder`."""
     seconds = f"{math.ceil(agents_idle_limit(spec))} {math.ceil(paths.spec.lost_after)}"
-    code = _files("node allocation agent") + settings(whole_nodes=spec.cpus is None and not spec.current)
+    code = _files("node allocation agent" + " holdings" * spec.current)
+    code += settings(whole_nodes=spec.cpus is None and not spec.current)
     return f'{_head(paths)}{code}rj_allocation {quote(folder)} {seconds} "$@"\n'
 
 

@@ -72,6 +72,7 @@ export -n rj_woken=''           # 1 if a signal has interrupted `wait` or `read`
 
 export -n rj_all=''             # the names of a shared allocation's nodes
 export -n rj_node='' rj_cpus='' rj_gpus='' rj_memory='' # an agent's node, and what that has
+export -n rj_cluster=''         # see rj_name_allocation
 export -n rj_task_cpus=0 rj_own_memory=0 # what a job asked for, or 0
 export -n rj_threads=1 rj_cpu_ids=() # where the site binds tasks: the CPUs in a core, and the system's ids of each CPU
 export -n rj_own_cpus=''        # for each of a job's nodes a word COUNT:PLACES, as in 5:0-3,6
@@ -85,6 +86,7 @@ export -n rj_ending=''          # why it has to end; a signal's handler sets thi
 export -n rj_children=''        # the processes that it has started
 export -n rj_second='' rj_quiet=0 rj_last_active='' # see rj_second_passed and rj_others_were_active
 export -n rj_ping=''            # the runner's last ping
+export -n rj_holding='' rj_has_company='' # its runner's line, and 1 while there are others; see holdings.sh
 export -n rj_half_order=''      # the start of an order that is still being written
 export -n rj_watched=''         # the jobs of other nodes that may ask for the stacks of their ranks here
 export -n rj_free=''            # the workers that wait for an order

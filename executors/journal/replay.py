@@ -245,7 +245,6 @@ class StoredAllocation:
         self.executor = event.executor
         self.job, self.plan = event.job, event.plan  # These name one of the jobs that it is for.
         self.excluded = tuple(event.excluded)
-        self.with_others = event.with_others
         self.on_nodes = tuple(event.on_nodes)
         self.agents = event.agents
         self.requested = event.at

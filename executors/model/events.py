@@ -59,7 +59,6 @@ class AllocationRequested(NamedTuple):
     job: int
     plan: int
     excluded: Sequence[str] = ()  # the nodes that we added to the request's own exclusions
-    with_others: bool = False  # other commands may use it too, and its agents know what each of them holds
     on_nodes: Sequence[str] = ()  # those that it asks for by name
     agents: int = 1  # the format of its agents' orders
 

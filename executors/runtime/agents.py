@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from executors.core.messages import AgentReports, SendOrders
-from executors.jobscript import RUN_BASH, agent_files, records, scripts
+from executors.core.messages import AgentReports, PostHolding, SendOrders
+from executors.jobscript import RUN_BASH, agent_files, holdings, records, scripts
 from executors.jobscript.calls import attempt_call
 from executors.jobscript.paths import encode
 from executors.model.attempts import NodeCapacity
+from executors.model.holdings import Holding
 from executors.runtime.run_directory import RunDirectory
 from executors.schedulers.base import QUERY_TIMEOUT, no_answer
 from executors.transport.base import TAIL, File, Transport
@@ -46,6 +47,17 @@ async def send(directory: RunDirectory, orders: SendOrders) -> None:
         text = agent_files.orders(some, pings.get(node))
         files.append(File(f"{folder}/{agent_files.orders_file(node)}", encode(text), append=True))
     await directory.transport.write(files)
+
+
+async def post_holding(directory: RunDirectory, post: PostHolding) -> None:
+    path = f"{directory.batch_folder(post.token)}/{agent_files.orders_file(post.node)}"
+    text = agent_files.orders([holdings.order(post.token, post.holding)], None)
+    await directory.transport.write([File(path, encode(text), append=True)])
+
+
+async def read_holdings(directory: RunDirectory, token: str) -> dict[str, Holding] | None:
+    path = f"{directory.batch_folder(token)}/{holdings.FILE}"
+    return holdings.parse(await directory.transport.read(path, 0, holdings.LONGEST))
 
 
 async def describe_host(transport: Transport) -> NodeCapacity:

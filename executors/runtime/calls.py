@@ -88,6 +88,10 @@ class Calls:
             case m.SendOrders():
                 if not effect.attempts or await self.commit_before_submit(sync=True):
                     await agents.send(directory, effect)
+            case m.PostHolding():
+                await agents.post_holding(directory, effect)
+            case m.ReadHoldings():
+                return await agents.read_holdings(directory, effect.token)
             case m.ReadAgents():
                 return await agents.read(directory, effect.token, effect.nodes)
             case m.DescribeHost():

@@ -11,7 +11,7 @@ import anyio
 
 from executors import privacy
 from executors.core.messages import Records
-from executors.jobscript import agent_files, own_nodes, records, scripts
+from executors.jobscript import agent_files, holdings, own_nodes, records, scripts
 from executors.jobscript.calls import attempt_call, forwards
 from executors.jobscript.paths import RunPaths, encode, under
 from executors.journal.replay import Run
@@ -79,6 +79,7 @@ def build(
     if room.shared:
         text = scripts.batch_of_agents(paths, folder, room.shared)
         files.append(File(f"{paths.folder}/{batch}/{agent_files.STARTED}", b""))
+        files += [File(f"{paths.folder}/{batch}/{holdings.FILE}", b"")] * room.shared.current
     elif packed:
         text = scripts.pack(tasks, lines, paths, f"{folder}/batch.sh", room.workers, room.spread)
     else:

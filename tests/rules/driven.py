@@ -31,6 +31,7 @@ class Driven:
         self.now = 0.0
         self.events = [ev.RunStarted(EPOCH, RunSpec("id", "run", "/", "rj-0", (self.spec,)))]
         self.rows, self.records = {}, {}
+        self.holdings = {}  # by token, what each command holds of an allocation that someone else has
         self.calls = []  # each effect, with its time
         self.answers = {}  # by an effect's type, a function that gives the result or a CallFailed
         self._ids = iter(range(1, 10**6))
@@ -95,6 +96,10 @@ class Driven:
                 return self.records
             case m.TakeClaims(_, names):
                 return set(names) - self.records.keys()
+            case m.PostHolding(_, token, _, holding):
+                self.holdings[token] = holding
+            case m.ReadHoldings():
+                return dict(self.holdings)
             case m.InspectOutput():
                 return m.Findings()
         return []

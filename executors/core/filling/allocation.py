@@ -229,14 +229,14 @@ class Allocation:
         # Soon after a question, and less often the longer that it goes unanswered.
         return last + max(min((last - since) / 8, 1), least)
 
-    def _succeeded(self, answer: Answer) -> TypeGuard[Reply]:
+    def succeeded(self, answer: Answer) -> TypeGuard[Reply]:
         """The allocation cannot do without these calls, so even a full disk is an outage that may pass."""
         if isinstance(answer, CallFailed) and answer.is_final:
             answer = answer._replace(permanent=False)
         return self._connection.outages.note(answer, Service.FILES)
 
     def _sent(self, answer: Answer, call: SendOrders, attempts: list[ActiveAttempt]) -> None:
-        if not self._succeeded(answer):
+        if not self.succeeded(answer):
             self._to_order += attempts
             self._to_ping.update(call.nodes)
             self._to_stop += call.stops
@@ -251,7 +251,7 @@ class Allocation:
     # What the agents report
 
     def _read(self, answer: Answer, began: float) -> None:
-        if not self._succeeded(answer):
+        if not self.succeeded(answer):
             return
         self._read_at, reports = began, answer.result
         self._last_reading = len(reports.nodes)

@@ -329,6 +329,19 @@ class PinnedJobs:
 
     # Placing cells
 
+    def put_back(self, ready: Ready) -> None:
+        """This cell was placed, but other commands have not yet left it the room."""
+        self._waiting.setdefault(ready.job.spec.node, deque()).appendleft(ready)
+        self._count += 1
+        self._note(ready.job.spec.node)
+
+    def waits(self, allocation: Allocation) -> Iterator[tuple[Need, frozenset[str]]]:
+        """What the cells that wait in this allocation need, each with the nodes that are of no use to it."""
+        nodes = self._nodes.get(allocation, {})
+        for name in self._wanted[allocation] if nodes else ():
+            for ready in self._waiting.get(name, ()):
+                yield Need.of(ready.plan.request, ready.memory), frozenset(nodes) - {nodes[name].name}
+
     def freed(self, nodes: Iterable[str]) -> None:
         for node in nodes:
             self._to_try[node] = self._to_try[node.partition(".")[0]] = None

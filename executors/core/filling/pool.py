@@ -1,6 +1,6 @@
 """The jobs that share allocations of one kind: when to ask for an allocation, and when to give it back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import filterfalse
 from typing import TYPE_CHECKING
 
@@ -37,6 +37,7 @@ from executors.model.words import duration
 
 if TYPE_CHECKING:
     from executors.core.filling.pinned import PinnedJobs
+    from executors.core.filling.sharing import Sharing
 
 MOST_REFUSALS = 3  # After so many in a row, we stop trying smaller allocations.
 FRESH_WITH_NO_LIMIT = 60.0  # For so long, jobs start in an allocation that has the queue's default limit.
@@ -67,6 +68,7 @@ class Pool(Filler):
         self._refusals = 0
         self._most_members: int | None = None  # in one allocation, after one has reached a limit on steps
         self._out_of_steps: set[Allocation] = set()
+        self._sharing: Sharing | None = None
         self._cancelled: tuple[Verdict, int] | None = None  # by a person, when the run had so many jobs
 
     def __len__(self) -> int:
@@ -98,18 +100,27 @@ class Pool(Filler):
             allocation.look_for_dead_nodes()
         for allocation in self._in_use[:] if self._context.stopping else ():
             self._release(allocation, "the run was stopped")
+        sharing = self._share()
         if may_start:
+            if sharing and sharing.keep_off_others():
+                self._offer_all_again(sharing.allocation)
             self._place_pinned()
             self._place()
+            if sharing:
+                self._wait_in_line(sharing)
         self._review(more_jobs_may_come)
         for token, allocation in list(self._followed.items()):
             if allocation in self._in_use or allocation.scheduler_job.members:
                 allocation.act()
             else:
                 del self._followed[token]
+        if sharing and sharing.allocation.stored.token in self._followed:
+            sharing.act()
 
     def adopt(self, attempt: ActiveAttempt) -> None:
-        self._followed[attempt.stored.token].order(attempt)
+        (allocation := self._followed[attempt.stored.token]).order(attempt)
+        if (sharing := self._share()) and sharing.allocation is allocation:
+            sharing.adopt(attempt.job.number, attempt.spec.shares)
 
     def stop(self, attempt: ActiveAttempt) -> None:
         if allocation := self._followed.get(attempt.stored.token):
@@ -130,6 +141,8 @@ class Pool(Filler):
             return
         if self._pinned:
             self._pinned.freed(share.node for share in attempt.spec.shares)
+        if self._sharing and self._sharing.allocation is allocation:
+            self._sharing.attempt_left(attempt.job.number, attempt.spec.shares)
         if allocation.attempt_left(attempt) and attempt.start:
             self._failed_launches = self._refusals = 0
             if attempt.end:
@@ -178,6 +191,8 @@ class Pool(Filler):
 
     def _start(self, allocation: Allocation, placed: list[Placed]) -> None:
         """Opens an attempt for each job that has been placed. It is on disk before its order is written."""
+        if self._sharing and not (placed := self._sharing.admit(placed)):
+            return
         context, within, jobs = self._context, allocation.scheduler_job, [each.ready for each in placed]
         self._open_attempts(within.token, jobs, [each.shares for each in placed])
         if within.id:
@@ -212,6 +227,42 @@ class Pool(Filler):
             if allocation.nodes.could_fit(kind.need, without):
                 return without
         return None
+
+    # Other commands, in an allocation that someone else holds
+
+    def _share(self) -> "Sharing | None":
+        """There is only one such allocation in use at a time."""
+        if not self._spec.current:
+            return None
+        from executors.core.filling.sharing import Sharing  # Most runs never need it.
+
+        for allocation in self._in_use:
+            if allocation.nodes and not (self._sharing and self._sharing.allocation is allocation):
+                self._sharing = Sharing(self._context, self._connection, allocation)
+        return self._sharing
+
+    def _offer_all_again(self, allocation: Allocation) -> None:
+        self._has_new_jobs = True
+        if self._pinned and allocation.nodes:
+            self._pinned.freed(allocation.nodes.by_name)
+
+    def _wait_in_line(self, sharing: "Sharing") -> None:
+        for ready in reversed(sharing.claim_the_rest()):
+            if self._pinned and ready.plan.each_node:
+                self._pinned.put_back(ready)
+            else:
+                self._waiting.add(self._run_times.kind(ready), ready, first=True)
+        waits = self._waits(sharing.allocation) if sharing.has_company else iter(())
+        sharing.wait_for(*next(waits, (None, frozenset())))
+
+    def _waits(self, allocation: Allocation) -> Iterator[tuple[Need, frozenset[str]]]:
+        """What the jobs that wait for room in it need, each with the nodes that it keeps off."""
+        if allocation not in self._in_use:
+            return
+        for kind in self._waiting.kinds_in_order():
+            if (without := self._nodes_to_keep_off(kind, allocation)) is not None:
+                yield kind.need, without
+        yield from self._pinned.waits(allocation) if self._pinned else ()
 
     # Asking for allocations
 
@@ -266,7 +317,10 @@ class Pool(Filler):
         self._full.refused(outcome)
 
     def refused(self, selection: Selection, jobs: list[Ready], message: str) -> None:
-        if self._submitted and self._submitted in self._in_use:
+        if self._spec.current and self._submitted and self._submitted in self._in_use:
+            self._release(self._submitted, message)
+            self.reject(self.drain(), Verdict(Reason.REJECTED, message))
+        elif self._submitted and self._submitted in self._in_use:
             self._ask_for_less(self._submitted, f"the submit of its allocation was refused: {message}")
 
     def learn(self, event: ev.Adjusted) -> None:

@@ -271,6 +271,12 @@ rj_enter_node() {
     [[ ! $RUNJOBS_SLURM_BINDING ]] || rj_list_own_cpus
 }
 
+# One command may know the cluster's name, and another not.
+rj_name_allocation() {
+    rj_reply=$SLURM_JOB_ID
+    rj_cluster=$(sed -n 's/^SlurmctldPort=\([0-9]*\).*/\1/p' "${SLURM_CONF-/dev/null}" 2>/dev/null | sed 1q)
+}
+
 # The task prolog reads this node's file, since a task may not see all of the allocation's CPUs.
 rj_list_own_cpus() {
     local ids
