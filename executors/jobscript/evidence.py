@@ -75,7 +75,7 @@ def extras(task: AttemptSpec, paths: RunPaths, store: Store, generates: str = ""
     if plan.stage is not None:
         from executors.jobscript import staging  # Most runs have neither of these.
 
-        values += settings(stage_program=store(staging.program(task)))
+        values += settings(stage_program=store(staging.program(task, bool(paths.spec.ssh))))
     if plan.compare:
         from executors.jobscript import comparing
 

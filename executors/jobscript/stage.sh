@@ -4,6 +4,8 @@
 # It only reads that folder. It says what went wrong on stderr, and exits with 3 if that is the job's mistake.
 source copies.sh
 
+rj_advice='' # for a glob that matches nothing
+
 # rj_stage FOLDER GLOB...
 rj_stage() {
     local glob found all=''
@@ -13,7 +15,7 @@ rj_stage() {
     for glob; do
         found=$({ rj_expand "$glob" || :; } | rj_list_matches) || exit 1
         if [[ ! $found ]]; then
-            printf 'runjobs: stage: nothing matches %s in %s\n' "$glob" "$PWD" >&2
+            printf 'runjobs: stage: nothing matches %s in %s%s\n' "$glob" "$PWD" "$rj_advice" >&2
             exit 3
         fi
         all+=$found$rj_newline

@@ -24,6 +24,8 @@ def differences(run: Run, job: JobState, attempt: Attempt) -> Iterator[str]:
             yield from (each.sentence, *(f"  {line}" for line in each.lines))
         if comparison.unlisted:
             yield f"and {plural(comparison.unlisted, 'more difference')}"
+    elif os.path.exists(run.files(job, attempt) + COMPARISON):
+        yield "The job itself had ended, but the comparison of its files did not finish."
 
 
 def as_fields(run: Run, job: JobState, attempt: Attempt) -> dict[str, object]:

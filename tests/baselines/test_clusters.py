@@ -37,32 +37,35 @@ def test_the_manual_quotes_the_example():
     assert block in (ROOT / "examples/model/jobs.yaml").read_text()
 
 
-@pytest.mark.parametrize(("client", "kept"), [("asyncssh", "here"), ("openssh", "there")])
-def test_over_ssh(slurm, tmp_path, ssh_config, client, kept):
+def test_over_ssh_with_baselines_here_and_there(slurm, tmp_path, ssh_config):
     far = tmp_path / "far"
     uses = {"needs": "build", "run": "mkdir out; cp needs/build/made out/.x", "compare": "out/.x"}
     jobs = {
         "build": {"stage": "input", "run": "cp input made"},
         "packed": uses | {"matrix": {"n": [1, 2]}, "pack": 2},
         "fetched": {"run": "echo back >result", "download": "result"},
+        "unsent": {"stage": "site.yaml", "run": "true"},
     }
     with Sshd(tmp_path / "sshd", env=slurm.env) as server:
-        cluster = dataclasses.replace(slurm.cluster(ssh=server.ssh(client), workdir=str(far)), env={})
+        cluster = dataclasses.replace(slurm.cluster(ssh=server.ssh(), workdir=str(far)), env={})
         with Project(tmp_path / "project", cluster) as project:
-            words = ["jobs.yaml", *["--baselines", "remote:known"] * (kept == "there")]
-            top = server.home / "known" if kept == "there" else project.folder / "baselines"
             project.jobs(jobs, defaults={"stage": []}, upload="input")
             (project.folder / "input").write_text("1\n")
-            found = project.run(*words, code=1)
+            found = project.run(code=1)
             assert (project.folder / "result").read_text() == "back\n"
             assert Path(found["packed[n=1]"]["staged_folder"].partition(":")[2], "out/.x").exists()
             assert not list(project.folder.rglob(".x"))
-            project.command("accept")
-            assert (top / "test/packed[n=2]/out/.x").read_text() == "1\n"
-            (top / "test/packed[n=2]/out/.x").write_text("2\n")
-            found = project.run(*words, "--failed", code=1)
-            assert [job["reason"] for job in found.values()] == [None, None, "differs"]
-            assert found["packed[n=2]"]["differences"][0]["lines"] == ["baseline: 2", "this run: 1"]
+            assert "name it in `upload`" in project.said
+            first_run = str(project.journal().parent)
+            here, there = project.folder / "baselines", server.home / "known"
+            for top, flags in (there, ["--baselines", "remote:known"]), (here, []):
+                project.command("accept", "--run-dir", first_run, *flags)
+                assert (top / "test/packed[n=2]/out/.x").read_text() == "1\n"
+                (top / "test/packed[n=2]/out/.x").write_text(f"{top.name}\n")
+                found = project.run("jobs.yaml", "--only", "packed", *flags, code=1)
+                assert [job["reason"] for job in found.values()] == [None, None, "differs"]
+                [difference] = found["packed[n=2]"]["differences"]
+                assert difference["lines"] == [f"baseline: {top.name}", "this run: 1"]
             project.command("clean", "--keep", "0")
             assert not list(far.rglob("*.stage"))
-            assert (top / "test/packed[n=1]/out/.x").exists()
+            assert all((top / "test/packed[n=1]/out/.x").exists() for top in (here, there))

@@ -191,6 +191,7 @@ def test_the_command_has_the_jobs_setup_and_time_limit_and_a_difference_is_retri
     eventually((project.shared / "hung").exists, "the comparison has started")
     project.command("cancel", "hangs")
     found = project.finish(runner, code=3)
+    assert "the comparison of its files did not finish" in project.command("why", "hangs").stdout
     assert found.pop("killed")["state"] == "dead"
     assert [reasons(job) for job in found.values()] == [[None], [None], ["user"], ["differs", None]]
     assert not list(project.folder.glob(".runjobs/*/jobs/*/*.env"))
