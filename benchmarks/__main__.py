@@ -33,6 +33,7 @@ CASES = cases.CASES | {
         allocations.mixed,
         allocations.allocation,
         allocations.short_jobs,
+        allocations.idle_nodes,
         suites.ctest,
         suites.ctest_scale,
         pytest_suites.pytest,

@@ -1,15 +1,21 @@
 """The cases on shared allocations. Each one's docstring is its method."""
 
 import json
+import re
+import shutil
+import subprocess
+import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 
 from benchmarks import tools
 from benchmarks.cases import all_pass
-from benchmarks.cluster import SUBMITS, real_slurm
-from benchmarks.process import WALL, Figures, measure
-from benchmarks.rounds import RATIO, Rows, Settings, compare, race
+from benchmarks.cluster import QUERIES, SUBMITS, real_slurm
+from benchmarks.process import WALL, Figures, measure, started, wait_for
+from benchmarks.rounds import RATIO, Row, Rows, Settings, Unavailable, compare, race
 from benchmarks.tools import BareArray, InAllocation, Library, Runjobs, SrunLoop, Tool, expect
 
 _ALLOCATION = {"executor": "slurm", "allocation": {"nodes": 4}}
@@ -85,3 +91,52 @@ def short_jobs(settings: Settings) -> Rows:
         rows["runjobs"].at_most(RATIO, 1.2)
     rows["runjobs"].at_most(SUBMITS, 0)
     return rows
+
+
+def idle_nodes(settings: Settings) -> Rows:
+    """One job sleeps on the first of an allocation's 4 nodes, and strace watches each node's agent.
+
+    It counts the calls that name a file in the run's folder, in 20 s that begin 10 s after the job's start.
+    The runner's are divided by the nodes. Queries are those of the whole run in the same 20 s.
+    """
+    if not shutil.which("strace"):
+        raise Unavailable("strace is not installed")
+    seconds, opens, calls = settings.size(20, 2), "Opens a second", "Calls a second"
+    with real_slurm() as cluster, TemporaryDirectory(prefix="benchmark-") as name:
+        folder = Path(name)
+        job = {"run": "touch begun; sleep 600", **_ALLOCATION}
+        (folder / "jobs.yaml").write_text(json.dumps({"jobs": {"job": job}}))
+        with started([*tools.RUNJOBS, "jobs.yaml", "--run-dir", "run"], folder, cluster.env) as runner:
+            wait_for("the job to start", (folder / "begun").exists)
+            time.sleep(settings.size(10, 1))
+            watched = {"runner, for each node": [runner.pid], **_processes_by_node(folder)}
+            cluster.calls()
+            strace = ["timeout", str(seconds), "strace", "-qqf", "-e", "trace=%file", "-p"]
+            traces = {
+                name: subprocess.Popen([*strace, ",".join(map(str, pids)), "-o", folder / name])
+                for name, pids in watched.items()
+            }
+            if {trace.wait() for trace in traces.values()} != {124}:
+                raise Unavailable("strace may not attach to processes here")
+            queries = cluster.calls()[QUERIES]
+        rows = {}
+        for name in watched:
+            lines = [line for line in (folder / name).read_text().splitlines() if f"{folder}/run" in line]
+            per = seconds * (4 if name.startswith("runner") else 1)
+            figures = {opens: sum(" open" in line for line in lines) / per, calls: len(lines) / per}
+            rows[name] = Row([figures | ({QUERIES: queries} if name.startswith("runner") else {})])
+            rows[name].at_most(opens, 5)
+    return rows
+
+
+def _processes_by_node(folder: Path) -> dict[str, list[int]]:
+    """The shells of the run in this folder: its batch script, its agents and their workers."""
+    found: dict[str, list[int]] = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            words = (process / "cmdline").read_bytes().split(b"\0")
+            environ = (process / "environ").read_bytes()
+            node = re.search(rb"\0SLURMD_NODENAME=(\w+)", environ)
+            if node and words[0].endswith(b"bash") and b"\0HOME=%b\0" % bytes(folder) in b"\0" + environ:
+                found.setdefault(node[1].decode(), []).append(int(process.name))
+    return dict(sorted(found.items()))

@@ -181,11 +181,19 @@ class OutputCollector:
             sizes=(end.out, end.err) if end else (0, 0),
             only_if_complete=patient and needed and (timing.queued or self._info.remote),
             check_patterns=_awaits_patterns(ending),
-            read_stderr=explainable,
+            read_stderr=explainable or self._may_have_lost_a_step(ending),
             check_limits=failure.state is State.FAILED,
             read_results=_has_results(ending),
         )
         self._inspections.make(call, self._answered, [ending])
+
+    def _may_have_lost_a_step(self, ending: Ending) -> bool:
+        """A script may go on after a step that was refused, and then fail only by what is missing."""
+        end = ending.attempt.end
+        is_checked = _awaits_patterns(ending) or _has_results(ending)
+        return bool(
+            is_checked and self._info.abilities.own_view.step_refused and end and (end.err or end.out)
+        )
 
     def _inspected(self, ending: Ending, call: InspectOutput, findings: Findings) -> None:
         if call.only_if_complete and not findings.complete:
@@ -204,7 +212,16 @@ class OutputCollector:
             ending.verdict = baselines.judge(ending.verdict, findings.comparison)
         if findings.measured:
             ending.metrics = {**dict(findings.measured), **ending.metrics}
+        if (ending.verdict.reason or ending.verdict.returncode) and not findings.shortage:
+            self._look_for_a_refusal(ending, f"{findings.stderr_tail}\n{findings.stdout_tail}")
         self._next_step(ending, fetched=True)
+
+    def _look_for_a_refusal(self, ending: Ending, tails: str) -> None:
+        ending.refusal = stderr.refusal(tails, self._info.abilities.own_view, ending.attempt.stored.packed)
+        if ending.refusal:
+            detail = f"the scheduler refused its step ({ending.refusal.line})"
+            ending.verdict = Verdict(Reason.LAUNCH_FAILED, detail, ending.verdict.returncode)
+            ending.results, ending.metrics = Results(), {}
 
     def _check_metrics(self, ending: Ending, figures: Sequence[Figure]) -> None:
         past = self._context.expected.get(ending.attempt.job.name)
@@ -217,11 +234,6 @@ class OutputCollector:
         verdict = ending.verdict
         if findings.shortage:
             return verdict._replace(reason=Reason.LOST, detail=findings.shortage)
-        tails, packed = f"{findings.stderr_tail}\n{findings.stdout_tail}", ending.attempt.stored.packed
-        ending.refusal = stderr.refusal(tails, self._info.abilities.own_view, packed)
-        if ending.refusal:
-            detail = f"the scheduler refused its step ({ending.refusal.line})"
-            return Verdict(Reason.LAUNCH_FAILED, detail, verdict.returncode)
         expect = ending.attempt.spec.plan.expect
         errors = findings.stdout_tail if expect.ctest else findings.stderr_tail
         if verdict.reason:
