@@ -40,10 +40,16 @@ def test_the_jobs_of_a_cancelled_allocation_go_on_in_another_that_runs():
     driven.begin("2")
     driven.write("a")
     driven.set("1", Phase.ENDED, cause=Reason.EXTERNAL)
+
+    def having_left(call):
+        found = driven.usual_answer(call)
+        return found._replace(nodes=[each._replace(left=found.start.id == "1") for each in found.nodes])
+
+    driven.answers[m.ReadAgents] = having_left
     driven.write("a", 143, signal="TERM", then_wait=5)
     for name in "bcd":
         driven.write(name, 0, then_wait=3)
-    assert [each.reason for each in driven.run.jobs] == [Reason.EXTERNAL, None, None, None]
+    assert [driven.reasons(name) for name in "abcd"] == [[Reason.EXTERNAL], [None], [None], [None]]
     assert len(driven.submitted()) == 2
 
 

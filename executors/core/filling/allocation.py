@@ -173,6 +173,9 @@ class Allocation:
             if attempt.end.stop and attempt.cancel_file_at is None:
                 self.stop(attempt)
             self._confirm()
+        elif attempt.end and attempt.end.cut_short:  # The signal may have been for the whole allocation.
+            self._to_ping.add(attempt.spec.shares[0].node)
+            self._doubted.add(attempt.spec.shares[0].node)
         return True
 
     # Calls
