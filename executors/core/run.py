@@ -35,6 +35,7 @@ from executors.core.messages import (
 from executors.core.queue.outages import GaveUp, Service
 from executors.core.queue.queries import SchedulerAnswered
 from executors.core.takeover import follow_again
+from executors.core.verdicts import growth
 from executors.core.verdicts.verdict import recount
 from executors.journal.replay import JobState, Run
 from executors.model import events as ev
@@ -227,6 +228,9 @@ class Core:
             told.append(f"Accounting said only: {seen.inconclusive.text}, which is no final status.")
         # What the scheduler said while the job was under way is out of date once the job has ended by itself.
         outdated = not evidence.final and attempt.end and not (stored.packed and verdict.reason)
+        grown = growth.next_request(attempt.job, verdict, attempt.end.stop) if attempt.end else None
+        if grown:
+            self._jobs.demands.change(attempt.job.spec.plans, -1)
         context.record(
             ev.Judged(
                 context.wall,
@@ -241,6 +245,7 @@ class Core:
                 repeatable=would_repeat(verdict, evidence),
                 cut_off=cut_off,
                 generated=generated,
+                grown=grown,
                 metrics=ending.metrics,
                 cases=ending.results.cases,
                 lacks_cases=bool(ending.results.wrong),
@@ -248,6 +253,8 @@ class Core:
                 passed_before=ending.generated.passed_before and not verdict.reason,
             )
         )
+        if grown:
+            self._jobs.demands.change(attempt.job.spec.plans, 1)
         added = self._jobs.register_generated(attempt.job) if generated else []
         if verdict.reason is Reason.LAUNCH_FAILED and evidence.never_started:
             connection.launch_failed()

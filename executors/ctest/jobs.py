@@ -90,6 +90,7 @@ class Suite:
         self._queues = {offer.executor: offer for offer in rule.offers if offer.has_queue}
         self._resource_file = None if listing.resources is None else resources.ResourceFile(listing.resources)
         self._most_groups = 9 if listing.version < (3, 26) else patterns.MOST_GROUPS
+        self._declares_gpus = False
         self.notes: dict[str, None] = {}
         key = "GENERATED_RESOURCE_SPEC_FILE"
         if key in listing.unlisted or any(key in test.properties for test in listing.tests):
@@ -146,6 +147,8 @@ class Suite:
         plans = tuple(map(_for_the_suite, self._plans))
         step = JobSpec("", "", plans, tags=like.tags, allow_failure=like.allow_failure)
         step = step._replace(may_skip=True, only_needed=True)
+        if self._declares_gpus:  # The tests that hold none must then keep off them.
+            jobs = [job._replace(plans=tuple(p._replace(sees_gpus=False) for p in job.plans)) for job in jobs]
         jobs.sort(key=lambda job: -job.cost)
         return custom.around(jobs, step, prefix, self._listing)
 
@@ -186,7 +189,9 @@ class Suite:
             *(f"/{path}" for path in self._paths(test, "ATTACHED_FILES_ON_FAIL")),
         ]
         for plan in (overridden(each, overrides) for each in self._plans):
-            request = _size(test, plan) if keys.isdisjoint(_SIZES) else plan.request
+            request = (
+                _size(test, plan, plan.executor in self._queues) if keys.isdisjoint(_SIZES) else plan.request
+            )
             held, piped, limit = resources.Assignment(), False, self._limit(test, plan, "time" in keys)
             try:
                 held = self._resources(test, plan)
@@ -200,19 +205,27 @@ class Suite:
                     request = request._replace(time=time)
             except ValueError as error:
                 args = (f"rj_verdict {quote(f'Not Run: {error}')}",)
+            if held.gpus:
+                gpus = max(held.gpus, request.gpus or 0) if "gpus" in keys else held.gpus
+                request = request._replace(gpus=gpus, gpus_per_task=None, variables=None)
+            self._declares_gpus |= bool(held.gpus or plan.request.gpus)
+            # A resource file describes each node. Only in an allocation do we choose a test's nodes.
+            is_placed = bool(plan.allocation and plan.executor in self._queues)
             made.append(
                 plan._replace(
-                    request=request._replace(
-                        gpus=max(held.gpus, request.gpus or 0) if "gpus" in keys else held.gpus
-                    )
-                    if held.gpus
-                    else request,
+                    request=request._replace(node_locks=held.locks) if is_placed and held.locks else request,
+                    grows=is_placed and keys.isdisjoint(_SIZES),
+                    sees_gpus=bool(plan.allocation),
                     args=args,
                     piped=piped,
                     allocation=self._allocation(test, plan, limit),
                     expect=plan.expect._replace(ctest=rules),
                     skip_codes=() if skip_code is None or delegated else (skip_code,),
-                    locks=tuple(dict.fromkeys((*plan.locks, *test.items("RESOURCE_LOCK"), *held.locks))),
+                    locks=tuple(
+                        dict.fromkeys(
+                            (*plan.locks, *test.items("RESOURCE_LOCK"), *held.locks * (not is_placed))
+                        )
+                    ),
                     keep_processes=plan.keep_processes or keep_processes,
                     artifacts=(*plan.artifacts, *attached),
                     passes=self._given.times("until-fail") or 1,
@@ -329,14 +342,21 @@ def _seconds(limit: float | None) -> str:
     return f"{limit:.3f}" if limit and limit > 0 else ""
 
 
-def _size(test: Test, plan: Plan) -> Request:
+def _size(test: Test, plan: Plan, has_queue: bool) -> Request:
     launch, request, spec = launch_in(test.command), plan.request, plan.allocation
     cpus_per_task = launch.cpus_per_rank or request.cpus_per_task or 1
     processors = test.properties.get("PROCESSORS", 1)
     if spec and spec.nodes and spec.cpus:  # as ctest cuts it to its -j
         processors = min(processors, spec.nodes * spec.cpus)
     tasks = max(launch.ranks, -(-processors // cpus_per_task), 1)
-    if tasks == 1 and not launch.cpus_per_rank:
+    if launch.gpus_per_rank and has_queue and spec and not request.gpus:
+        request = request._replace(
+            gpus=launch.gpus_per_rank, gpus_per_task=launch.gpus_per_rank, variables=()
+        )
+        tasks, cpus_per_task = (ranks := max(launch.ranks, 1)), max(cpus_per_task, -(-processors // ranks))
+    elif launch.gpus_per_node and has_queue and not request.gpus:
+        request = request._replace(gpus=launch.gpus_per_node)
+    if tasks == cpus_per_task == 1 or (tasks == 1 and cpus_per_task == request.cpus_per_task):
         return request
     # A launcher that runs out of nodes puts more ranks on each.
     nodes = launch.nodes or min(launch.spread, (spec and spec.nodes) or launch.spread)

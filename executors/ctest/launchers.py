@@ -18,6 +18,8 @@ _COUNTS_OF_SCHEDULERS = _COUNTS | {
     "-c": "cpus_per_rank",
     "--cpus-per-task": "cpus_per_rank",
     "--cores-per-task": "cpus_per_rank",
+    "--gpus-per-task": "gpus_per_rank",
+    "--gpus-per-node": "gpus_per_node",
 }
 _TAKES_NO_VALUE = re.compile(r"--?(oversubscribe|allow-run-as-root|exclusive|exact|overlap|label|l|u|q|v)")
 _TAKES_TWO_VALUES = re.compile(r"--?(g?mca|prtemca|g?env)")
@@ -30,6 +32,8 @@ class Launch(NamedTuple):
     nodes: int = 0
     cpus_per_rank: int = 0
     spread: int = 0  # With no `nodes`, how many it fills with the ranks that it puts on each.
+    gpus_per_rank: int = 0
+    gpus_per_node: int = 0
 
 
 def is_launcher(program: str) -> bool:
@@ -65,7 +69,8 @@ def _read(launcher: str, words: list[str]) -> Launch:
     nodes = parts[0].get("nodes", 0)
     ranks = sum(part.get("ranks", 0) for part in parts) or nodes * parts[0].get("ranks_per_node", 1)
     each = 0 if nodes else parts[0].get("ranks_per_node", 0)
-    return Launch(ranks, nodes, parts[0].get("cpus_per_rank", 0), each and -(-ranks // each))
+    gpus = (parts[0].get(name, 0) for name in ("gpus_per_rank", "gpus_per_node"))
+    return Launch(ranks, nodes, parts[0].get("cpus_per_rank", 0), each and -(-ranks // each), *gpus)
 
 
 def _counts(words: list[str], flags: dict[str, str]) -> dict[str, int]:

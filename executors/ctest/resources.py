@@ -1,7 +1,8 @@
 """Decides which instances a test gets for its RESOURCE_GROUPS, and sets the variables that tell it so.
 
 With a resource file, each test is given its instances when the tests are listed, in turns, and holds a
-lock on each part of them that it uses. Without one, a test may get some of its allocation's GPUs.
+lock on each part of them that it uses: in an allocation, a lock of its own nodes. Without one, a test may get
+some of its allocation's GPUs.
 """
 
 import math

@@ -23,10 +23,15 @@ def step(task: AttemptSpec, paths: RunPaths, beside_others: bool) -> str:
         return f"rj_all_nodes {tasks}" + (f"; rj_own_gpus {quote(','.join(gpus))}" if gpus else "")
     if not paths.abilities.queued:  # this machine counts a job as one task
         shares = (shares[0]._replace(tasks=tasks),)
-    cpu_ids = ""
+    sees_gpus, words = task.plan.sees_gpus and not shares[0].gpus, " ".join(map(_word, shares))
+    if sees_gpus and not paths.abilities.queued:
+        words = quote(f"{shares[0].node}:{tasks}")  # With no list of GPUs, their variables stay as they are.
+    first = "rj_sees_gpus=1; " * (sees_gpus and paths.abilities.queued)
     if paths.abilities.own_view.step_programs or paths.abilities.own_view.per_share:
-        cpu_ids = f"rj_own_cpus='{' '.join(map(_cpus, shares))}'{' rj_exclusive=1' * request.exclusive}; "
-    return f"{cpu_ids}rj_own_nodes {cpus} {shares[0].memory} {' '.join(map(_word, shares))}"
+        if task.plan.grows:
+            first += f"export SLURM_RUNJOBS_GROWS={'gpus' if sees_gpus else 'cpus'}; "
+        first += f"rj_own_cpus='{' '.join(map(_cpus, shares))}'{' rj_exclusive=1' * request.exclusive}; "
+    return f"{first}rj_own_nodes {cpus} {shares[0].memory} {words}"
 
 
 def _cpus(share: Share) -> str:

@@ -32,6 +32,7 @@ class _Details(NamedTuple):
     may_still_run: bool = False
     metrics: Mapping[str, float] = MappingProxyType({})
     doubted: bool = False
+    outgrown: bool = False
     cases: Sequence[Case] = ()
     case_counts: Mapping[State, int] = MappingProxyType({})
     lacks_cases: bool = False
@@ -134,9 +135,7 @@ class Attempt:
     @property
     def shares(self) -> tuple[Share, ...]:
         shares = self._opened.shares[self._index] if self._opened.shares else ()
-        return tuple(
-            Share(node, tasks, cpus, tuple(gpus), *rest) for node, tasks, cpus, gpus, *rest in shares
-        )
+        return tuple(Share(*each[:3], tuple(each[3]), *each[4:]) for each in shares)
 
     @property
     def state(self) -> State:
@@ -471,6 +470,10 @@ class Run:
             attempt.details = attempt.details._replace(
                 cases=event.cases, case_counts=counted(event.cases), lacks_cases=event.lacks_cases
             )
+        if event.grown:
+            attempt.details, plans = attempt.details._replace(outgrown=True), list(job.spec.plans)
+            plans[attempt.plan] = plans[attempt.plan]._replace(request=event.grown)
+            job.spec = job.spec._replace(plans=tuple(plans))
         self.failed_launches.pop(event.job, None)
         self._move(job, State.WAITING, event.detail)
         self.found.update(event.found)

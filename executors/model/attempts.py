@@ -34,6 +34,7 @@ class Share(NamedTuple):
     gpus: tuple[str, ...] = ()
     memory: int = 0
     cpu_mask: int = 0  # Bit i stands for the i-th CPU that the allocation has on the node. 0 says nothing.
+    locks: tuple[str, ...] = ()
 
 
 class AttemptSpec(NamedTuple):

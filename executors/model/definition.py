@@ -11,8 +11,9 @@ from executors.model.sharing import Numbering
 _NO_PART = {
     *("retries", "infra_retries", "tempfail_codes", "max_pend_time", "account", "qos", "exclude_nodes"),
     *("pack", "alone", "allocation", "locks", "piped", "keep_processes", "stacks", "artifacts"),
-    "retries_only_timeouts",
+    *("retries_only_timeouts", "node_locks"),
 }
+_SIZE = ("nodes", "tasks", "tasks_per_node", "cpus_per_task", "gpus", "gpus_per_task")
 
 
 class Definitions:
@@ -47,6 +48,8 @@ class Definitions:
     def _fields(self, plan: Plan) -> dict[str, object]:
         fields = {**plan._asdict(), **plan.request._asdict(), "launch": self._launching.get(plan.executor)}
         del fields["request"]
+        if plan.grows:  # Its command decides its size, which may have changed during the run.
+            fields |= dict.fromkeys(_SIZE)
         fields["values"] = list(map(self._fingerprint, (*plan.referenced, *plan.pass_env)))
         fields["compare"] = plan.compare and (plan.compare, self._baselines)
         return {name: value for name, value in fields.items() if name not in _NO_PART}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from executors.model.attempts import NodeCapacity, Share
 from executors.model.cases import Case
-from executors.model.jobs import JobSpec, RunSpec
+from executors.model.jobs import JobSpec, Request, RunSpec
 from executors.model.needs import Need
 from executors.model.past import Change, NodeFinding
 from executors.model.states import Reason
@@ -172,6 +172,7 @@ class Judged(NamedTuple):
     cut_off: bool = False  # its allocation's time or steps ran out, which costs no retry
     # The jobs that it adds to the run. They are on the line of its pass, so a kill cannot part the two.
     generated: Sequence[JobSpec] = ()
+    grown: Request | None = None  # its plan's request from now on; the next attempt costs no retry
     metrics: Mapping[str, float] = MappingProxyType({})
     found: tuple[tuple[str, str], ...] = ()  # these two are as in `Generated`
     passed_before: bool = False

@@ -36,6 +36,7 @@ class Request(NamedTuple):
     # In an allocation, these stand for `options` that say what the job gets; see `RawOptions.take_size`.
     gpus_per_task: int | None = None
     gpu_type: str | None = None
+    node_locks: tuple[str, ...] = ()  # In an allocation, no other job on its nodes holds one of these.
     variables: tuple[tuple[str, str], ...] | None = None  # those that the scheduler would have set for them
 
     @property
@@ -143,6 +144,8 @@ class Plan(NamedTuple):
     retries: int = 0
     retries_only_timeouts: bool = False
     passes: int = 1  # It runs until it has passed so many times.
+    grows: bool = False  # In an allocation, it runs again at the size that its srun asks for.
+    sees_gpus: bool = False  # In an allocation, it is shown its nodes' GPUs if it holds none.
     infra_retries: int = 3
     tempfail_codes: tuple[int, ...] = (75,)
     pack: Pack | None = None

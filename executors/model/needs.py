@@ -19,6 +19,7 @@ class Need(NamedTuple):
     memory: int = 0
     exclusive: bool = False
     gpus_per_task: int = 0  # With this, `gpus` is only the least that it needs on a node.
+    locks: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, request: Request, memory: int | None = None) -> "Need":
@@ -33,6 +34,7 @@ class Need(NamedTuple):
             memory or request.memory or 0,
             request.exclusive,
             request.gpus_per_task or 0,
+            request.node_locks,
         )
 
     @property

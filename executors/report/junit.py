@@ -108,7 +108,7 @@ def _case(run: Run, job: JobState, budget: TailBudget, now: float) -> Iterator[s
             yield _element("skipped", lines, message=message)
 
     # Earlier attempts are written as by Maven Surefire, so that Jenkins and others show the job as flaky.
-    for attempt in job.attempts[:-1]:
+    for attempt in (each for each in job.attempts[:-1] if not each.details.outgrown):
         if (verdict := attempt.verdict) and (problem := _PROBLEMS.get(verdict.state)):
             name = ("flaky" if job.state is State.PASSED else "rerun") + problem.title()
             yield _open(name, message=verdict.detail, type=verdict.reason)

@@ -36,9 +36,12 @@ class Node:
         # After a resume, a job that has ended may share a CPU or a GPU with its successor for a moment.
         self._gpus_held: list[str] = []
         self._masks_held: list[int] = []
+        self._locks_held: list[str] = []
 
     def tasks_that_fit(self, need: Need) -> int:
         if need.gpus > len(self.gpus) or (self.memory is not None and need.memory > self.memory):
+            return 0
+        if need.locks and not set(need.locks).isdisjoint(self._locks_held):
             return 0
         if need.exclusive and self.cpus < self.capacity.cpus:
             return 0
@@ -51,7 +54,7 @@ class Node:
         threads = self.capacity.threads
         cpus = min(math.ceil(tasks * need.cpus_per_task / threads) * threads, self.cpus)
         gpus = gpus or tuple(self.gpus[: need.gpus_for(tasks)])
-        return Share(self.name, tasks, cpus, gpus, need.memory, self._lowest(cpus))
+        return Share(self.name, tasks, cpus, gpus, need.memory, self._lowest(cpus), need.locks)
 
     def _lowest(self, cpus: int) -> int:
         """The mask of so many free CPUs, which are next to each other if any such are free."""
@@ -66,6 +69,7 @@ class Node:
     def take(self, share: Share) -> None:
         self.cpus -= share.cpus
         self._masks_held.append(share.cpu_mask)
+        self._locks_held += share.locks
         self._gpus_held += share.gpus
         self.gpus = [gpu for gpu in self.gpus if gpu not in share.gpus]
         if self.memory is not None:
@@ -74,6 +78,8 @@ class Node:
     def give_back(self, share: Share) -> None:
         self.cpus += share.cpus
         self._masks_held.remove(share.cpu_mask)
+        for lock in share.locks:
+            self._locks_held.remove(lock)
         if share.gpus:
             for gpu in share.gpus:
                 self._gpus_held.remove(gpu)

@@ -357,6 +357,7 @@ def _tries(job: JobState) -> list[Try]:
             each.nodes[:1] if each.repeatable else (),
             each.cut_off,
             each.doubted,
+            each.details.outgrown,
         )
         for each in job.attempts
         if each.verdict

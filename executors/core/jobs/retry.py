@@ -23,6 +23,7 @@ class Try(NamedTuple):
     mistake_on: tuple[str, ...] = ()  # its node, if `setup` or `cwd` went wrong in a way that may repeat
     cut_off: bool = False  # by the end of its allocation's time, or by a limit on steps
     doubted: bool = False  # It failed on a suspect node.
+    outgrown: bool = False
 
 
 class Next(NamedTuple):
@@ -52,6 +53,8 @@ def next_try(plans: Sequence[Plan], history: Sequence[Try]) -> Next | None:
         worth_a_retry = {Reason.TIMEOUT} if plan.retries_only_timeouts else _WORTH_A_RETRY
         if ended.reason is None and passed < plan.passes:
             step = step._replace(why=f"run {passed + 1} of {plan.passes}, until it fails")
+        elif ended.outgrown:
+            step = step._replace(why="running it at the size that its srun asks for")
         elif ended.cut_off:
             step = step._replace(why="going on in the next allocation")
         elif ended.reason is Reason.OUT_OF_MEMORY and climbed < len(plan.more_memory):

@@ -12,7 +12,7 @@ There are two witnesses: the wrapper's records, and the scheduler's final status
 import signal
 from typing import NamedTuple
 
-from executors.core.verdicts import exit_codes
+from executors.core.verdicts import exit_codes, growth
 from executors.jobscript.records import UNWRITTEN, WRAPPER_KILLED, EndRecord, StartRecord
 from executors.model.jobs import Plan
 from executors.model.states import Reason, Verdict
@@ -188,6 +188,8 @@ def _by_stop(evidence: Evidence, stop: str) -> Verdict:
         return Verdict(Reason.SILENCE, _FILTER_ENDED)
     if stop == "itself":
         return Verdict(Reason.EXTERNAL, "it cancelled itself")
+    if asked := growth.asked_for(stop):
+        return Verdict(Reason.REJECTED, growth.described(asked))
     if stop == "launcher":
         return Verdict(Reason.REJECTED, "a launcher's line cannot run as it would alone; its stderr says why")
     if stop == "input":

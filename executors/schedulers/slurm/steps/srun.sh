@@ -20,11 +20,15 @@ rj_fail() {
 # The note in the start record decides the job's verdict, even if its script goes on.
 rj_refuse() {
     echo "runjobs: $1 would not run as under sbatch while the job shares its allocation; $2" >&2
-    echo stop=launcher >>"$SLURM_RUNJOBS_RECORDS.start" && true >"$SLURM_RUNJOBS_RECORDS.refused"
+    rj_note_stop launcher
     exit 1
 }
 
-# Notes the step's size, for a test that may be run again with more.
+rj_note_stop() {
+    echo "stop=$1" >>"$SLURM_RUNJOBS_RECORDS.start" && true >"$SLURM_RUNJOBS_RECORDS.refused"
+}
+
+# Notes the step's size, for a test that may be run again with more; see core/verdicts/growth.py.
 rj_fail_as_too_large() {
     local nodes=0 gpus=${rj_gpus_per_node:-0} parts
     [[ $rj_given != *' nodes '* ]] || nodes=$rj_least_nodes
@@ -32,8 +36,8 @@ rj_fail_as_too_large() {
     parts=$((nodes ? nodes : 1))
     ((gpus)) || gpus=$((((rj_ntasks - 1) / parts + 1) * rj_gpus_per_task))
     ((gpus)) || gpus=$(((rj_gpus + parts - 1) / parts))
-    echo "tasks=$rj_ntasks nodes=$nodes cpus_per_task=${rj_cpus_per_task:-1} gpus=$gpus ." \
-        >>"$SLURM_RUNJOBS_RECORDS.wants"
+    [[ ! ${SLURM_RUNJOBS_GROWS-} ]] ||
+        rj_note_stop "outgrown:$rj_ntasks:$nodes:${rj_cpus_per_task:-1}:$gpus:${rj_gpus_per_task:-0}"
     rj_split "${rj_job_gpus[0]}"
     ((gpus <= ${#rj_list[@]})) || rj_fail 'Invalid generic resource (gres) specification'
     rj_fail 'More processors requested than permitted'
@@ -76,6 +80,10 @@ rj_read_step() {
     [[ ! $rj_unlike || $RUNJOBS_SLURM_HOLDS != part ]] ||
         rj_refuse "srun $rj_unlike" "give it \`exclusive: true\` or \`allocation: none\`"
     [[ ! $rj_unlike ]] || rj_exact='' # We shall not know which CPUs it gets.
+    # A test that only sees its nodes' GPUs has to hold those that a step asks for.
+    if [[ ${SLURM_RUNJOBS_GROWS-} == gpus && $rj_given =~ \ (gpus|gres) ]]; then
+        ((rj_gpus + rj_gpus_per_node + rj_gpus_per_task == 0)) || rj_fail_as_too_large
+    fi
     if ((rj_most_nodes == 0)) || ! rj_lay_out; then rj_fail_as_too_large; fi
     rj_choose_who_deals
     rj_check_memory

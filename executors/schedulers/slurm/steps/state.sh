@@ -14,6 +14,8 @@
 #     RUNJOBS_SLURM_MEMORY    is the most that it may use on a node, in MiB, or 0 if that is not known.
 #     RUNJOBS_SLURM_PID       is the process of its script.
 #     SLURM_RUNJOBS_JOB       is the allocation's id. Only SLURM_* reaches a task under every --export.
+#     SLURM_RUNJOBS_GROWS     is set for a CTest test that may run again with more: `gpus` if it sees GPUs that it
+#                             does not hold, or else `cpus`.
 #     SLURM_RUNJOBS_RECORDS   is the path of the attempt's records.
 
 # --- The command line
