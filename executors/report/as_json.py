@@ -1,4 +1,4 @@
-"""Writes a run as JSON, one job to a line. Fields may be added; none may change its meaning."""
+"""Writes a run as JSON, one job or case to a line. Fields may be added; none may change its meaning."""
 
 import time
 from functools import lru_cache
@@ -57,7 +57,7 @@ def _job(run: Run, job: JobState) -> dict[str, object]:
         "history": change and change.label,
         "history_detail": change and change.detail,
         "last_passed_commit": (change and change.last_passed_commit) or None,
-        "cases": list(map(_case, marked(run, job))),
+        "cases": map(_case, marked(run, job)) if job.cases else (),
         **own,
         "attempts": attempts,
     }

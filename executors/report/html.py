@@ -79,14 +79,17 @@ def _job(run: Run, job: JobState, budget: TailBudget, gallery: Gallery, now: flo
         "marks": facts.marks(run, job),
         "metrics": facts.metrics(job.metrics),
         "tags": job.spec.tags,
-        "cases": [
-            (*each.case[:3], cases.detail_lines(each.case), each.marks) for each in cases.marked(run, job)
-        ],
+        "cases": map(_case, cases.marked(run, job)) if job.cases else (),
         "replaced": job.is_replaced,
         "remarks": list(story.remarks(run, job)),
         "advice": list(story.what_to_try(job)),
         "attempts": [_attempt(run, job, attempt, budget, gallery, now) for attempt in job.attempts],
     }
+
+
+def _case(each: cases.Marked) -> tuple[object, ...]:
+    case = each.case
+    return case.name, case.state, case.seconds, cases.detail_lines(case), each.marks
 
 
 def _attempt(

@@ -55,10 +55,19 @@ def json_pieces(
     encode: Callable[[object], str] = json.dumps,
     **more: Iterable[object],
 ) -> Iterator[str]:
-    """Gives an object that has `rows` under `key`, one to a line, so that they are never all in memory."""
+    """Gives an object that has `rows` under `key`, one to a line, so that they are never all in memory.
+
+    The same goes for a row's own `cases`, if they are an iterator.
+    """
     yield encode(head).removesuffix("}")
     for name, own in {key: rows, **more}.items():
         yield f', "{name}": ['
-        yield from (f"{',' if index else ''}\n{encode(row)}" for index, row in enumerate(own))
+        for index, row in enumerate(own):
+            start = ",\n" if index else "\n"
+            if isinstance(row, dict) and isinstance(row.get("cases"), Iterator):
+                yield start
+                yield from json_pieces(row, "cases", row.pop("cases"), encode)
+            else:
+                yield start + encode(row)
         yield "\n]"
     yield "}\n"
