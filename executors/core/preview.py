@@ -11,7 +11,7 @@ from executors.journal.replay import Run
 from executors.model import events as ev
 from executors.model.attempts import AgentReport, AttemptSpec, NodeCapacity
 from executors.model.holdings import Holding
-from executors.model.jobs import NODE, Expect, JobSpec, Plan, RunSpec
+from executors.model.jobs import ANY_NODE, NODE, Expect, JobSpec, Plan, RunSpec
 from executors.model.needs import Need
 from executors.model.submissions import Accepted, NodeState, Observation, Phase
 
@@ -38,7 +38,7 @@ def preview(
 
 def _as_a_cell(job: JobSpec) -> JobSpec:
     """No scheduler is asked for its nodes, so one cell stands for all."""
-    cell = (*job.variables, (NODE, "EACH_NODE"))
+    cell = (*job.variables, (NODE, ANY_NODE))
     plan, allocation = job.plans[0], job.plans[0].allocation
     is_pinned = bool(allocation and not (allocation.nodes or allocation.current))
     return job._replace(variables=cell, plans=(plan._replace(each_node=is_pinned),), generates=None)

@@ -76,4 +76,6 @@ def time_limit(plan: Plan, spec: ExecutorSpec) -> tuple[float | None, str]:
 
 def agents_idle_limit(spec: AllocationSpec) -> float:
     """How long agents with no job wait for a sign of life from the runner, before they end the allocation."""
-    return max(spec.idle, 5)
+    return max(
+        spec.idle, 60 if spec.implied else 5
+    )  # Thousands of nodes are not to be pinged every few seconds.

@@ -14,6 +14,7 @@ from executors.model.offers import Offer
 BUILT_IN = ("local", "slurm", "cobalt", "pbs", "flux")  # the executors that exist with no site file
 DEFAULT_SHELL = ("bash", "-e", "-o", "pipefail")
 NODE = "node"  # the matrix variable that `each_node` adds
+ANY_NODE = "NAME_OF_EACH_NODE"  # its value until the nodes have been listed
 
 
 class Request(NamedTuple):

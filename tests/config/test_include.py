@@ -1,11 +1,12 @@
 """`include`: names, paths, defaults, variables and mistakes of a suite in many files."""
 
 import os
+import re
 
 import pytest
 
 from executors.config.source import limits
-from tests.config.helpers import load, refused, write
+from tests.config.helpers import ROOT, load, refused, write
 
 ONE = "jobs: {a: {run: x}}"
 ALL = "include: 'checks/**/*.yaml'\n"
@@ -139,6 +140,12 @@ def test_a_mistake_names_its_file_and_line(files, message):
         write(f"checks/{name}.yaml", text)
     [problem] = refused(ALL)
     assert message in problem
+
+
+def test_the_manuals_examples_load():
+    write("checks/a.yaml", ONE)
+    texts = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/regression.md").read_text())
+    assert [list(jobs(text)) for text in texts] == [["build", "checks/a/a"], ["stream"]]
 
 
 def test_the_mistakes_of_all_files_are_listed():

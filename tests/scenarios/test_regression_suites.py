@@ -132,8 +132,8 @@ class TestOnSlurm:
         assert len(ElementTree.parse(project.folder / "junit.xml").findall(".//testcase")) == 4
 
     def test_a_killed_check_is_resumed_and_then_only_its_failure_is_run_again(self, project):
-        run = f'{HOLD}; [ $node != n3 ] || [ -e "$SHARED/mended" ]'
-        project.jobs({"c": {"each_node": True, "run": run}})
+        run = f'{HOLD}; [ $ME != n3 ] || [ -e "$SHARED/mended" ]'
+        project.jobs({"c": {"each_node": True, "run": run, "env": {"ME": "${{ node }}"}}})
         project.kill_runner(4)
         project.release()
         assert ends(project.run("resume", code=1))["c[node=n3]"] == "exit_code"

@@ -7,6 +7,7 @@ becomes one that generates its cells once it is ready.
 import math
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from executors.config.site.loading import ExecutorType
 from executors.config.source import limits
@@ -15,7 +16,7 @@ from executors.config.syntax.matrix import Cell
 from executors.config.syntax.tables import Layer, Setting
 from executors.config.syntax.templates import filled
 from executors.config.syntax.variables import Variables
-from executors.model.jobs import NODE, AllocationSpec, JobSpec, Plan, cell_name
+from executors.model.jobs import ANY_NODE, NODE, AllocationSpec, JobSpec, Plan, cell_name
 from executors.model.needs import Need
 
 _MOST_AT_ONCE = 1_000_000  # `max_jobs` is the limit on these allocations.
@@ -68,5 +69,24 @@ def on_one_node(plan: Plan, scheduler: ExecutorType, has_hosts: bool, job: Layer
 def cells_of(job: JobSpec, plan: Plan, nodes: Iterable[str]) -> list[JobSpec]:
     """The nodes are those of the plan's executor, so the cells have no other plan."""
     like, name = job._replace(plans=(plan,), generates=None, only_needed=False), job.written_name
-    cells = ((*job.variables, (NODE, node)) for node in nodes)
-    return [like._replace(name=cell_name(name, cell), variables=cell) for cell in cells]
+    fields = {key: getattr(like, key) for key in ("plans", "tags", "description")}
+    varying = {key: value for key, value in fields.items() if ANY_NODE in repr(value)}
+    cells = {node: (*job.variables, (NODE, node)) for node in nodes}
+    return [
+        like._replace(
+            name=cell_name(name, cell),
+            variables=cell,
+            **{key: _with_node(value, node) for key, value in varying.items()},
+        )
+        for node, cell in cells.items()
+    ]
+
+
+def _with_node(value: Any, node: str) -> Any:
+    """Fills in `${{ node }}`, in text at any depth."""
+    if isinstance(value, str):
+        return value.replace(ANY_NODE, node)
+    if not isinstance(value, tuple):
+        return value
+    items = [_with_node(each, node) for each in value]
+    return tuple(items) if type(value) is tuple else type(value)(*items)

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 import shlex
+from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
@@ -26,7 +27,7 @@ from executors.config.syntax.templates import Given, filled
 from executors.model import enclosing
 from executors.model.errors import ConfigError
 from executors.model.evidence import IN_JOB_DIR
-from executors.model.jobs import DEFAULT_SHELL, Generates, JobSpec, Override, Plan
+from executors.model.jobs import ANY_NODE, DEFAULT_SHELL, NODE, Generates, JobSpec, Override, Plan
 from executors.model.overrides import labelled, overridden
 
 if TYPE_CHECKING:
@@ -119,6 +120,8 @@ class JobPlanner:
         made = []
         each_node = self._all.each_node(job)
         hosts = each_node and filled(each_node.value, variables)
+        if hosts is True and NODE in self.matrix_names:
+            variables = ChainMap({NODE: ANY_NODE}, variables)
         for name in names:
             with problems:
                 recipe = self._recipe(name, script, problems)

@@ -2,7 +2,7 @@
 
 import os
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -58,7 +58,8 @@ class Resolver:
         self._pool = Pool()
         self._times = AllocationTimes()
         self._used: dict[str, None] = {}
-        self._withheld = cache(lambda file: _withheld((file, *site.files), base))
+        by_folder = cache(privacy.withheld)  # Many included files share each folder.
+        self._withheld = cache(lambda file: _withheld(file, base, by_folder))
 
     @property
     def executors(self) -> tuple[ExecutorSpec, ...]:
@@ -134,7 +135,7 @@ class Resolver:
         layer, shared = draft.layer, planner.site.variables
         job_planner = JobPlanner(layer, planner, self._requirements)
         files, prefixes = (draft.scope.folders, draft.scope.prefixes) if draft.scope else ((), ("",))
-        withheld = privacy.strictest(map(self._withheld, (draft.node.file, *files)))
+        withheld = privacy.strictest(map(self._withheld, (draft.node.file, *files, *self._site.files)))
         run = self._pool.share(layer["run"].value) if "run" in layer else ""
         waits = {key: layer[key] for key in ("needs", "after") if key in layer}
         varying_waits = {key: setting for key, setting in waits.items() if type(setting.value) is Template}
@@ -171,13 +172,14 @@ class Resolver:
             yield JobSpec._make(own_fields + like[_OWN_FIELDS:])
 
 
-def _withheld(files: Sequence[str], base: str) -> int:
+def _withheld(file: str, base: str, by_folder: Callable[[str], int]) -> int:
     """Outside the project only a file's own mode counts, since most site files lie in a private home."""
-    bits = 0
-    for file in map(os.path.abspath, filter(os.path.isfile, files)):
-        is_inside = file.startswith(os.path.join(base, ""))
-        bits |= privacy.withheld(file) if is_inside else privacy.withheld_by(os.stat(file).st_mode)
-    return bits
+    if not os.path.isfile(file):
+        return 0
+    file, own = os.path.abspath(file), privacy.withheld_by(os.stat(file).st_mode)
+    if not file.startswith(os.path.join(base, "")):
+        return own
+    return privacy.withheld(file) if os.path.islink(file) else own | by_folder(os.path.dirname(file))
 
 
 def executors_used(jobs: Sequence[JobSpec]) -> dict[str, None]:

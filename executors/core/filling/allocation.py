@@ -65,6 +65,7 @@ class Allocation:
         self._answered: dict[str, int] = {}
         self._awaited: dict[str, _Ping] = {}  # each node's oldest ping that has no answer
         self._last_ping: dict[str, _Ping] = {}
+        self._asked: tuple[float | None, float | None] | None = None  # see `_times_asked`; None once outdated
         self._doubted: set[str] = set()  # nodes that get no new job until they answer
         self._left: set[str] = set()
         self._leaving_since: float | None = None  # since when it has seemed to be ending
@@ -210,24 +211,32 @@ class Allocation:
             for node in nodes:
                 self._last_ping[node] = ping
                 self._awaited.setdefault(node, ping)
+                self._asked = None
             specs = [attempt.spec for attempt in attempts]
             stored = self.stored
             call = SendOrders(stored.executor, stored.token, specs, nodes, ping.number, stops, dismissed)
             self._sendings.make(call, self._sent, call, attempts)
 
+    def _times_asked(self) -> tuple[float | None, float | None]:
+        """When the first and the last ping without an answer were sent. Every step of the run asks this."""
+        if self._asked is None:
+            first = (ping.sent_at for ping in self._awaited.values())
+            last = (self._last_ping[node].sent_at for node in self._awaited)
+            self._asked = earliest(*first), max((at for at in last if at is not None), default=None)
+        return self._asked
+
     def _next_reading(self) -> float | None:
         if self.nodes is None:
             since = self.scheduler_job.submitted_at if self._begun_at is None else self._begun_at
         else:
-            sent = (self._last_ping[node].sent_at for node in self._awaited)
-            since = max((at for at in sent if at is not None), default=None)
+            since = self._times_asked()[1]
         if since is None:
             return None
         last = since if self._read_at is None else max(since, self._read_at)
         least = max(0.2 if self._connection.info.remote else 0.02, self._last_reading / READS_A_SECOND)
         if self.nodes is not None and not (self._to_confirm or self._doubted or self.is_ending):
             # Nothing waits for these answers. Later pings must not put the reading off for ever.
-            asked = min((at for _, at in self._awaited.values() if at is not None), default=since)
+            asked = since if (first := self._times_asked()[0]) is None else first
             return max(asked, self._read_at or asked) + max(USUAL_ANSWER, least)
         # Soon after a question, and less often the longer that it goes unanswered.
         return last + max(min((last - since) / 8, 1), least)
@@ -247,7 +256,7 @@ class Allocation:
             return
         self._connection.attempts.ordered(attempts)
         for node in call.nodes:
-            self._last_ping[node] = _Ping(call.ping, self._context.now)
+            self._last_ping[node], self._asked = _Ping(call.ping, self._context.now), None
             if node in self._awaited and self._awaited[node].sent_at is None:
                 self._awaited[node] = self._last_ping[node]
 
@@ -257,7 +266,7 @@ class Allocation:
         if not self.succeeded(answer):
             return
         self._read_at, reports = began, answer.result
-        self._last_reading = len(reports.nodes)
+        self._last_reading, self._asked = len(reports.nodes), None
         if self.nodes is None:
             self._read_start(reports)
         for report in reports.nodes if self.nodes is not None else ():
@@ -328,6 +337,8 @@ class Allocation:
             for node in self._listed.difference(status.nodes, self.unusable).intersection(self.nodes.by_name):
                 self._lose(node, "the scheduler has taken it out of the allocation")
         ended_at = earliest(seen.final_at, seen.missing_since)
+        if (first := self._times_asked()[0]) is None or not reached(self._read_at, first + SLOW_ANSWER):
+            return
         for node, (_, sent_at) in list(self._awaited.items()):
             if sent_at is None or not reached(self._read_at, sent_at + SLOW_ANSWER):
                 continue
@@ -357,6 +368,7 @@ class Allocation:
     def _stop_using(self, node: str) -> None:
         self.unusable |= {node}
         self._awaited.pop(node, None)
+        self._asked = None
         self._changed = True
         self._tell_of_nodes(self._connection.attempts.members(self.scheduler_job))
 
