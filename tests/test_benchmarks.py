@@ -43,6 +43,11 @@ def test_startup_compares_a_run_with_the_imports():
     assert "Ratio ≤ 2: " in rows["runjobs"]["Target"]
 
 
+def test_each_node_finds_the_odd_nodes_with_one_submit():
+    code, rows = quick("each_node")
+    assert (code, rows["50 nodes"]["Submits"]) == (0, "1")
+
+
 def test_a_contender_that_runs_nothing_gets_no_figures(tmp_path):
     (tmp_path / "xargs").write_text("#!/bin/sh\n")
     (tmp_path / "xargs").chmod(0o755)

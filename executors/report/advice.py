@@ -78,6 +78,8 @@ def advice(reason: Reason | None, job: JobState | None = None) -> str:
     """With a job, the advice also takes its attempts into account."""
     if job and reason is job.reason and reason is not Reason.REJECTED and facts.mistake(job):
         return _RECURRING_SETUP
+    if job and reason is Reason.METRIC and "`spread`" in job.detail:
+        return "Compare it with the other cells, which `runjobs report --html FILE` plots; or widen `spread`."
     if job and job.spec.plans[0].expect.ctest and reason in _FOR_CTEST:
         return _FOR_CTEST[reason]
     return _ADVICE[reason] if reason else ""

@@ -8,6 +8,7 @@ import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
 from executors.model.cases import Case
+from executors.model.jobs import Metric, Plan
 from executors.model.states import Reason, State
 from executors.report.html import write_html
 from tests.report.builder import in_an_allocation, written
@@ -47,6 +48,20 @@ async def visit(browser, tmp_path):
 
 async def names(page):
     return await page.locator(".job .name").all_text_contents()
+
+
+async def test_a_metric_is_plotted_by_node_with_the_odd_ones_named(build, visit):
+    plans = (Plan(each_node=True, metrics=(Metric("triad", "", spread=10, unit="MB/s"),)),)
+    for node, value in {"n1": 100, "n2": 50, "n3": 102, "<b>": None}.items():
+        [job] = build.add(f"stream[node={node}]", plans=plans, variables=(("node", node),))
+        if value:
+            build.attempt(job, Reason.METRIC if value == 50 else None, metrics={"triad": value})
+        build.finish(job, None if value else Reason.UNSUPPORTED, "<b> is down" * (not value))
+    page = await visit(build.end())
+    assert await page.inner_text("#plots figcaption") == "stream triad · median 100 MB/s ± 10%"
+    assert await page.locator("#plots .odd").all_text_contents() == ["n2", "<b> (skipped)"]
+    assert await page.locator("#plots circle.passed").count() == 2
+    assert "failed on n2 (triad=50); skipped <b> (down)." in await page.inner_text("#findings")
 
 
 async def test_verdicts_come_first(build, visit):

@@ -128,6 +128,7 @@ class TestOnSlurm:
         assert all(output(jobs[f"stream[node=n{n}]"]).startswith(f"on n{n}\n") for n in (1, 2, 3))
         assert len({each["scheduler_id"] for job in jobs.values() for each in job["attempts"]}) == 1
         assert "stream, on 4 nodes: failed on n2 (triad=50); skipped n4 (drained (bad DIMM))." in project.said
+        assert project.command("why", "stream").stdout.count("Job stream[node=") == 4
         assert "4 jobs: 2 passed, 1 failed, 1 skipped" in project.said
         assert len(ElementTree.parse(project.folder / "junit.xml").findall(".//testcase")) == 4
 

@@ -9,6 +9,7 @@ from executors.journal.lock import was_left_open
 from executors.journal.reader import RUNS, Reader, latest
 from executors.journal.replay import JobState, Run
 from executors.model.errors import RunjobsError
+from executors.model.jobs import NODE
 from executors.report.facts import some
 
 
@@ -43,13 +44,15 @@ def jobs(run: Run, names: Iterable[str]) -> list[JobState]:
             )
             raise RunjobsError(f"the run in {run.folder} has no job {name}{hint}")
         chosen.update(dict.fromkeys(found))
-    return [run.by_name[name] for name in chosen]
+    named = [run.by_name[name] for name in chosen]
+    return [job for job in named if not job.is_replaced] or named
 
 
 def matching(names: Collection[str], wanted: str) -> list[str]:
-    """`wanted` is a job's own name, a matrix's, or a glob."""
+    """`wanted` is a job's name, a matrix's, or a glob. A name also stands for its cells of `each_node`."""
     if wanted in names:
-        return [wanted]
+        cell = f"{wanted[:-1]},{NODE}=" if wanted.endswith("]") else f"{wanted}[{NODE}="
+        return [wanted, *(name for name in names if name.startswith(cell))]
     return [name for name in names if name.startswith(f"{wanted}[") or fnmatchcase(name, wanted)]
 
 

@@ -20,7 +20,6 @@ from executors.core.jobs.demand import PoolKey
 from executors.core.jobs.ready import Ready
 from executors.core.messages import Answer, CallFailed, ListNodes
 from executors.core.queue.outages import Service
-from executors.core.queue.scheduler_job import Stage
 from executors.core.queue.waiting import pend_timeout, pend_until
 from executors.model import events as ev
 from executors.model.needs import Need, too_large
@@ -210,12 +209,7 @@ class PinnedJobs:
         if allocation not in self._wanted:
             return
         held = [node for node, each in self._holder.items() if each is allocation]
-        status = allocation.seen.final or allocation.seen.status
-        if (
-            status
-            and status.cause is Reason.EXTERNAL
-            and allocation.scheduler_job.stage is not Stage.CANCELLING
-        ):
+        if status := allocation.cancelled_by_another:
             why = f"someone else cancelled its allocation ({status.text})"
             self._pool.reject(self._take(held), Verdict(Reason.EXTERNAL, why))
         if allocation.nodes and (allocation in self._too_short or not self._spec.implied):

@@ -44,7 +44,8 @@ function nodePlot({ job, metric, unit, spread, points }) {
     picture.append(shape("circle", { cx, cy, r: isOdd(point) || points.length < 100 ? 3 : 1.4, class: state }, title));
   }
   const labelled = [];
-  for (const [label, , state, cx, cy] of odd.slice(0, MOST_LABELS)) {
+  for (const [name, value, state, cx, cy] of odd.slice(0, MOST_LABELS)) {
+    const label = value === null ? `${name} (${state})` : name;
     if (labelled.some(([a, b]) => Math.abs(a - cx) < 7 * label.length + 8 && Math.abs(b - cy) < 10)) continue;
     labelled.push([cx, cy]);
     const isRight = cx > (left + right) / 2;
