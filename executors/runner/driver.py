@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from random import Random
-from signal import SIGTERM
+from signal import SIGALRM, SIGTERM
 from typing import Self
 
 import anyio
@@ -157,18 +157,20 @@ class Driver:
     def interrupt(self, signal: int) -> None:
         if self.signal is None and self.run.ended is None:
             self.signal = signal
-            if signal == SIGTERM and self._enclosing:
+            if signal in (SIGTERM, SIGALRM) and self._enclosing:
                 self._terminated.set()
             else:
                 self.engine.stop(_stopped_by(signal), EXIT_AFTER_SIGNAL)
 
     async def _stop_when_terminated(self, executor: str) -> None:
-        """Under `allocation: current`, a SIGTERM may come from the scheduler, and not from the user."""
+        """Under `allocation: current`, a SIGTERM may come from the scheduler. Flux sends SIGALRM."""
         await self._terminated.wait()
         verdict = None
         with anyio.move_on_after(_ASK_SCHEDULER_WITHIN), suppress(Unreachable):
             verdict = await self.connections.executor(executor).why_enclosing_job_ends()
-        self.engine.stop(verdict or _stopped_by(SIGTERM), EXIT_AFTER_SIGNAL - _ASK_SCHEDULER_WITHIN)
+        self.engine.stop(
+            verdict or _stopped_by(self.signal or SIGTERM), EXIT_AFTER_SIGNAL - _ASK_SCHEDULER_WITHIN
+        )
 
     async def clean_up(self, jobs: Sequence[int] | None = None, verdict: Verdict = _BY_COMMAND) -> None:
         """Cancels the jobs with these numbers, or all, of a run that was reopened for that purpose."""

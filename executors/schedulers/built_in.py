@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import ClassVar
 
 from executors.model.errors import Unreachable
-from executors.model.states import Reason
+from executors.model.states import Reason, Verdict
 from executors.model.submissions import Observation, Phase, Submission, Ticket
 from executors.model.tokens import without_label
 from executors.schedulers.base import BatchExecutor, no_answer
@@ -15,6 +15,7 @@ from executors.schedulers.options import as_lines
 from executors.schedulers.replies import NOTHING
 
 NODE_FAULTS = (Reason.NODE_FAIL, Reason.LAUNCH_FAILED)
+_CLOCKS_DIFFER = 5.0  # seconds, between the server and this node
 
 
 class BuiltInExecutor(BatchExecutor):
@@ -91,6 +92,12 @@ class BuiltInExecutor(BatchExecutor):
 
 def forgotten(ticket: Ticket) -> Observation:
     return Observation(ticket.token, ticket.element, ticket.id or "", Phase.FORGOTTEN, "forgotten")
+
+
+def if_out_of_time(seconds_left: float) -> Verdict | None:
+    """For a scheduler that does not say why it signals the job in which runjobs runs."""
+    text = "the allocation that runjobs was started in ran out of time"
+    return Verdict(Reason.PREEMPTED, text) if seconds_left <= _CLOCKS_DIFFER else None
 
 
 def failed_unexplained(row: Observation) -> bool:

@@ -80,6 +80,15 @@ class OnStandIn:
         assert sorted(map(nodes, jobs.values())) == [["node01"], ["node02"]]
         assert len(scheduler.jobs(finished=True)) == 1
 
+    def test_two_commands_in_it_keep_apart(self, project):
+        project.jobs({"a": {"run": f'mkdir "$SHARED/$RUNJOBS_NODES"; {together(2)}', "exclusive": True}})
+        (project.folder / "jobs.yaml").rename(project.folder / "inner.yaml")
+        inner = shlex.join([*RUNJOBS, "inner.yaml", "--allocation", "current"])
+        env = {"RUNJOBS_SITE": project.env["RUNJOBS_SITE"]}
+        project.jobs({"outer": {"run": f"{inner} & {inner}; wait $!", "nodes": 2, "env": env}})
+        project.run()
+        assert sorted(path.name for path in project.shared.glob("node*")) == ["node01", "node02"]
+
 
 class TestCobalt(OnStandIn):
     kind, settings = Cobalt, (("nodefile", True),)
@@ -111,12 +120,22 @@ class TestPbs(OnStandIn):
     kind = Pbs
     own_nodes, expected = 'echo $(cat "$PBS_NODEFILE") $OMP_NUM_THREADS', "{0} {0} {1} 1"
 
-    def test_pbs_tmrsh_reaches_the_node_that_it_is_given(self, project):
-        ask = 'for n in $(uniq "$PBS_NODEFILE"); do pbs_tmrsh $n printenv STANDIN_NODE; done'
-        job = {"run": f"{together(2)}; {ask}", "tasks": 3, "nodes": 2, "matrix": matrix(2)}
+    def test_launchers_reach_the_node_that_they_are_given(self, project):
+        lines = [
+            together(2),
+            'for n in $(uniq "$PBS_NODEFILE"); do pbs_tmrsh $n printenv STANDIN_NODE; done',
+            "pbsdsh -s printenv STANDIN_NODE; pbsdsh -n 2 -- printenv STANDIN_NODE",
+            'export OURS="a b"; unset STANDIN_NODE',
+            "for rsh in $OMPI_MCA_plm_rsh_agent $I_MPI_HYDRA_BOOTSTRAP_EXEC; do",
+            """$rsh ${RUNJOBS_NODES#*,} echo '$OURS' '"$STANDIN_NODE"'; done""",
+        ]
+        job = {"run": "\n".join(lines), "tasks": 4, "nodes": 2, "matrix": matrix(2)}
         project.jobs({"a": job}, defaults={"allocation": {"nodes": 4, "cpus": 2}})
-        jobs = project.run().values()
-        assert [output(job).split() for job in jobs] == list(map(nodes, jobs))
+        for job in project.run().values():
+            first, second = nodes(job)
+            expected = [first, second, first, first, second, second, second, *[f"a b {second}"] * 2]
+            assert output(job).splitlines() == expected
+        assert not list(project.folder.glob(".runjobs/*/batches/0/0/environment*"))
 
     def test_pbsdsh_is_found_where_no_profile_puts_it_in_the_path(self, project, scheduler):
         (project.shared / "pbs").mkdir()

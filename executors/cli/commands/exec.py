@@ -95,7 +95,7 @@ def _plan(args: argparse.Namespace) -> tuple[RunSpec, JobSpec]:
     layer = layer_of_flags({key: getattr(args, key) for key in (*_KEYS, *_KEYS_OF_FILES, *_KEYS_OF_SRUN)})
     upload = layer_of_flags({"upload": args.upload}, keys.JOB_FILE)
     site = loading.site_without_file(options)
-    defaults = {} if options.executor else _default_executor(site)
+    defaults = {} if options.executor else _default_executor(site, srun_flags.is_held(args))
     resolver = config.Resolver(site, options, TYPES, os.getcwd(), defaults)
     with loading.printing_warnings():
         if args.script:
@@ -120,12 +120,12 @@ def _words(args: argparse.Namespace) -> list[str]:
     return words
 
 
-def _default_executor(site: config.Site) -> Layer:
+def _default_executor(site: config.Site, is_held: bool) -> Layer:
     if any("executor" in layer for layer in site.defaults):
         return {}
     from executors.cli.diagnosis.checkup import schedulers_here
 
     found = schedulers_here()
-    if len(found) > 1:
+    if len(found) > 1 and not is_held:
         complain(f"warning: running on this machine; choose {' or '.join(found)} with --executor")
     return layer_of_flags({"executor": found}) if len(found) == 1 else {}

@@ -55,7 +55,7 @@ REPORTS = (
 FOR_ANY_JOB = (
     SITE,
     flag("--account ACCOUNT", "charge every job to this account"),
-    flag("--allocation SIZE", "run all jobs in one allocation: nodes=4,time=1h, or current"),
+    flag("--allocation SIZE", "run all jobs in one allocation: nodes=4,time=1h, current or job=ID"),
     flag("--max-pend-time TIME", "give up on a job that has waited this long in a queue"),
     flag("--poll-interval TIME", "the steady time between status queries"),
     flag("--retries N", "further attempts for a job that failed"),

@@ -26,7 +26,7 @@ from executors.runner.reporting import note_unwritten, write_last_reports
 if TYPE_CHECKING:
     from executors.cli.running.passthrough import Passthrough
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
 _AFTER_SIGNAL = 2.0  # After a signal, we wait this many seconds for a stalled reader.
 _LAST_OUTPUT = 1.0  # And we wait this long for what the job of `exec` printed as it was stopped.
 _TICK = 0.2

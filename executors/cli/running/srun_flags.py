@@ -92,12 +92,17 @@ def take_keys(args: argparse.Namespace) -> None:
         args.nodes = "1"  # Then the GPUs on each node are all that it has.
     args.gpus = args.gpus or args.gpus_per_node
     # In an allocation that exists already, these two only keep a step from waiting for others.
-    if re.match(r"current|job *=", args.allocation or "", re.I):
+    if is_held(args):
         args.exclusive, args.of_request = None, [word for word in args.of_request if word != "--mem=0"]
     if args.of_request:
         args.options = f"{args.options or ''} {join(args.of_request)}"
     if args.script and args.of_launch:
         raise ConfigError(f"{args.of_launch[0]} is for the launcher, so give it to the one in the script")
+
+
+def is_held(args: argparse.Namespace) -> bool:
+    """Whether the job is for an allocation that exists already."""
+    return bool(re.match(r"current|job *=", args.allocation or "", re.I))
 
 
 def _count(text: str | None) -> int:

@@ -5,10 +5,13 @@ which one thread writes for all users at a line a second, so it can come long af
 """
 
 import math
+import os
 import re
+import time
 from collections.abc import Collection, Sequence
 
 from executors.model.jobs import Request
+from executors.model.states import Verdict
 from executors.model.submissions import (
     Accepted,
     NodeEvent,
@@ -21,13 +24,14 @@ from executors.model.submissions import (
 )
 from executors.model.words import one_line
 from executors.schedulers.base import no_answer
-from executors.schedulers.built_in import BuiltInExecutor
+from executors.schedulers.built_in import BuiltInExecutor, if_out_of_time
 from executors.schedulers.cobalt import options
 from executors.schedulers.cobalt.abilities import ABILITIES
 from executors.schedulers.cobalt.parsing import log_path, parse_log, parse_nodes, parse_queue, parse_queues
 from executors.schedulers.identity import Owners
 from executors.schedulers.options import node_count, take
 from executors.schedulers.replies import SubmitErrors
+from executors.schedulers.text import number
 from executors.transport.base import Completed
 
 LEAST_MINUTES = 5
@@ -104,6 +108,10 @@ class CobaltExecutor(BuiltInExecutor):
 
     async def live_jobs(self, prefix: str) -> list[Observation]:
         return await self._queue([])
+
+    async def why_enclosing_job_ends(self) -> Verdict | None:
+        end = number(os.environ.get("COBALT_ENDTIME", ""))
+        return if_out_of_time(end - time.time()) if end else None
 
     async def survey(self) -> Survey:
         queues = parse_queues(await self.ask("qstat", "-Q"))

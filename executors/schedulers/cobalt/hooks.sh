@@ -20,6 +20,10 @@ rj_start_agents() {
     rj_start_each rj_through_ssh
 }
 
+rj_name_allocation() {
+    rj_reply="$rj_id ${COBALT_NODEFILE-}"
+}
+
 rj_on_nodes() {
     local node
     for node in $1; do rj_through_ssh "$node" "${@:2}" "$node" & done

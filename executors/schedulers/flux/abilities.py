@@ -19,10 +19,10 @@ def _per_task(request: Request) -> str:
 
 
 def _per_share(request: Request, shares: Sequence[Share]) -> str:
-    """Flux chooses the cores. We choose the GPUs, since a job may use them without `flux run`."""
+    """We choose the GPUs, which a job may use without `flux run`. mpibind would take any near its cores."""
     even = max(share.tasks for share in shares) - min(share.tasks for share in shares) <= 1
     nodes = f" -N {len(shares)}" * even + f" --requires=host:{','.join(share.node for share in shares)}"
-    return _per_task(request._replace(gpus=None)) + nodes + " -o gpu-affinity=off"
+    return _per_task(request._replace(gpus=None)) + nodes + " -o gpu-affinity=off -o mpibind=off"
 
 
 ABILITIES = Abilities(

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from executors.model.jobs import Request
+from executors.model.states import Verdict
 from executors.model.submissions import (
     Accepted,
     NodeEvent,
@@ -21,11 +22,18 @@ from executors.model.submissions import (
     Ticket,
 )
 from executors.schedulers.base import said
-from executors.schedulers.built_in import NODE_FAULTS, BuiltInExecutor, failed_unexplained, forgotten
+from executors.schedulers.built_in import (
+    NODE_FAULTS,
+    BuiltInExecutor,
+    failed_unexplained,
+    forgotten,
+    if_out_of_time,
+)
 from executors.schedulers.flux import options, parsing
 from executors.schedulers.flux.abilities import ABILITIES
 from executors.schedulers.identity import Owners
 from executors.schedulers.replies import SubmitErrors
+from executors.schedulers.text import number
 from executors.transport.base import Completed
 
 _ERRORS = SubmitErrors(
@@ -109,6 +117,10 @@ class FluxExecutor(BuiltInExecutor):
         if (reply := await self.call([self.client("flux"), "uri", job.id])).code:
             return Refused(f"job {id} has no Flux instance to run jobs in ({said(reply)})")
         return {"FLUX_URI": reply.stdout.strip()}
+
+    async def why_enclosing_job_ends(self) -> Verdict | None:
+        left = number((await self.ask("flux", "job", "timeleft")).strip())
+        return None if left is None else if_out_of_time(left)
 
     async def survey(self) -> Survey:
         queues = parsing.parse_queues(await self.ask("flux", "queue", "list", "-no", _QUEUE_FORMAT))

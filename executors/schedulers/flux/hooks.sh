@@ -51,11 +51,19 @@ rj_allow_bypass() {
 
 # rj_flux_shim FLUX ARGUMENT...
 # No variable can keep `flux run` to some nodes, so a script in front of flux does. It leaves other instances alone.
+# Flux's scheduler does not know which cores and GPUs our jobs hold, so its choice must not bind the ranks.
 rj_flux_shim() {
     if [[ ${2-} == run && ${RUNJOBS_NODES-} && ${FLUX_URI-} == "${RUNJOBS_FLUX_URI-none}" ]]; then
-        exec "$1" run "--requires=host:$RUNJOBS_NODES" "${@:3}"
+        local unbound=(-o gpu-affinity=off -o mpibind=off)
+        [[ ${*:3} == *' --setattr=^system.alloc-bypass.R='* ]] || unbound+=(-o cpu-affinity=off)
+        exec "$1" run "--requires=host:$RUNJOBS_NODES" "${unbound[@]}" "${@:3}"
     fi
     exec "$@"
+}
+
+# The broker has given the agent its own address.
+rj_name_allocation() {
+    rj_reply=$FLUX_URI
 }
 
 # The agent's parent is the node's broker. If only that dies, Flux ends the ranks as for a dead node.
@@ -79,19 +87,22 @@ rj_narrow() {
     # A site may have its own RUNJOBS_MPIRUN, and that variable cannot hold every path.
     [[ $RUNJOBS_MPIRUN == 'flux run '*" --requires=host:$RUNJOBS_NODES "* ]] || return 0
     [[ $rj_records == *[[:space:]*?[\\=]* ]] || rj_name_resources "$@"
+    [[ $RUNJOBS_MPIRUN == *alloc-bypass* ]] || RUNJOBS_MPIRUN+=' -o cpu-affinity=off'
 }
 
 # Flux's scheduler can only take the same number of cores on each node. For 3 tasks on 2 nodes it would take 4,
 # and so wait for a core of another job. So `flux run` is given the job's resources, in the format of RFC 20.
-# Only the number of cores counts, since ranks are not bound.
+# Flux then binds the ranks to those cores.
 rj_name_resources() {
-    local share tasks rank last cores node_of=() cores_of=() nodes='' ranks=''
+    local share rank range ranges cores own=$rj_own_cpus node_of=() cores_of=() nodes='' ranks=''
     for share; do
         read -r rank 2>/dev/null <"$rj_folder/nodes/${share%%:*}.rank" || return 0
-        tasks=${share#*:}
-        last=$((${tasks%%:*} * (rj_task_cpus ? rj_task_cpus : 1) - 1)) cores=0
-        ((last == 0)) || cores=0-$last
-        node_of[rank]=${share%%:*} cores_of[rank]=$cores
+        ranges=${own%% *} own=${own#* } cores=''
+        ranges=${ranges#*:}
+        for range in ${ranges//,/ }; do # Flux refuses a range of one.
+            if [[ ${range%-*} == "${range#*-}" ]]; then cores+=,${range%-*}; else cores+=,$range; fi
+        done
+        node_of[rank]=${share%%:*} cores_of[rank]=${cores#,}
     done
     for rank in "${!node_of[@]}"; do
         nodes+=",\"${node_of[rank]}\"" ranks+=",{\"rank\":\"$rank\",\"children\":{\"core\":\"${cores_of[rank]}\"}}"
@@ -100,5 +111,5 @@ rj_name_resources() {
         >"$rj_records.resources" || return 0
     # With -N, Flux would warn on the job's stderr that it has adjusted the cores.
     local before=${RUNJOBS_MPIRUN%% --requires=host:*} after=${RUNJOBS_MPIRUN#*" --requires=host:$RUNJOBS_NODES "}
-    RUNJOBS_MPIRUN="${before% -N *} --setattr=^system.alloc-bypass.R=$rj_records.resources -o cpu-affinity=off $after"
+    RUNJOBS_MPIRUN="${before% -N *} --setattr=^system.alloc-bypass.R=$rj_records.resources $after"
 }

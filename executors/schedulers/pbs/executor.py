@@ -5,11 +5,14 @@ silently holds only the first of several jobs. Where the server keeps no history
 status is what the node wrote in the job's log.
 """
 
+import os
+import time
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from executors.model.jobs import ExecutorSpec, Request
-from executors.model.states import Reason
+from executors.model.states import Reason, Verdict
 from executors.model.submissions import (
     Accepted,
     NodeEvent,
@@ -21,7 +24,13 @@ from executors.model.submissions import (
     Survey,
     Ticket,
 )
-from executors.schedulers.built_in import BuiltInExecutor, failed_unexplained, forgotten, lacks_failed_node
+from executors.schedulers.built_in import (
+    BuiltInExecutor,
+    failed_unexplained,
+    forgotten,
+    if_out_of_time,
+    lacks_failed_node,
+)
 from executors.schedulers.identity import Owners
 from executors.schedulers.pbs import options, parsing
 from executors.schedulers.pbs.abilities import ABILITIES
@@ -125,6 +134,17 @@ class PbsExecutor(BuiltInExecutor):
 
     async def live_jobs(self, prefix: str) -> list[Observation]:
         return [row for row in await self._status(await self._select()) if row.phase is not Phase.ENDED]
+
+    async def why_enclosing_job_ends(self) -> Verdict | None:
+        """The server learns of a time limit only when the job has ended, and its count of time lags."""
+        for job in await self._status([os.environ.get("PBS_JOBID", "")]):
+            if job.cause:
+                text = "the allocation that runjobs was started in was preempted"
+                return Verdict(job.cause, text) if job.cause is Reason.PREEMPTED else None
+            with suppress(KeyError, ValueError):
+                limit = parsing.seconds(job.record["Resource_List.walltime"])
+                return if_out_of_time(time.mktime(time.strptime(job.record["stime"])) + limit - time.time())
+        return None
 
     async def survey(self) -> Survey:
         return parsing.parse_survey(await self.ask("qstat", "-B", "-f"), await self.ask("qstat", "-Q", "-f"))

@@ -42,20 +42,70 @@ rj_on_nodes() {
 rj_start_agents() {
     RUNJOBS_AGENT_TASKS=$(for node in $rj_all; do echo "$node:$(($(rj_lines_of "$node" | wc -l)))"; done)
     export RUNJOBS_AGENT_TASKS
-    rj_write_tmrsh
+    rj_write_shims
     rj_start_each rj_through_pbsdsh PBS_NODENUM PBS_TASKNUM PBS_MOMPORT NCPUS
 }
 
-# pbs_tmrsh tells PBS a host by the number of its line in PBS_NODEFILE. With a job's own file it would reach
-# another host, so a script in front of it gives it the allocation's.
-rj_write_tmrsh() {
-    local tmrsh
-    tmrsh=$(rj_find_command pbs_tmrsh 2>/dev/null)
-    [[ -x $tmrsh ]] && cat "$PBS_NODEFILE" >"$rj_folder/nodefile" && rj_write_shim pbs_tmrsh rj_tmrsh_shim "$tmrsh"
-}
+# Launchers tell PBS a host by the number of its line in PBS_NODEFILE. With a job's own file they would reach
+# another host, so they get scripts that go by the allocation's.
+rj_write_shims() {
+    local tmrsh pbsdsh
+    tmrsh=$(rj_find_command pbs_tmrsh) pbsdsh=$(rj_find_command pbsdsh)
+    cat "$PBS_NODEFILE" >"$rj_folder/nodefile" || return
+    [[ ! -x $tmrsh ]] || rj_write_shim pbs_tmrsh rj_tmrsh_shim "$tmrsh"
+    [[ -x $pbsdsh ]] && rj_write_shim pbsdsh rj_pbsdsh_shim "$pbsdsh" && rj_write_shim runjobs-rsh rj_rsh_shim "$pbsdsh"
+} 2>/dev/null
 
 rj_tmrsh_shim() {
     PBS_NODEFILE=${0%/*}/../nodefile exec "$@"
+}
+
+# rj_pbsdsh_shim PBSDSH ARGUMENT...
+# Runs the real one for each task. As there, a number of tasks or of a line wraps round at the end of the file.
+rj_pbsdsh_shim() {
+    local rj_pbsdsh=$1 rj_flag rj_flags=() rj_lines rj_at=0 rj_count='' rj_in_turn='' rj_tasks='' rj_code=0
+    local rj_own=$PBS_NODEFILE
+    export PBS_NODEFILE=${0%/*}/../nodefile
+    shift
+    while getopts :c:n:osv rj_flag; do
+        case $rj_flag in
+        c) rj_count=$OPTARG ;;
+        n) rj_at=$OPTARG rj_count=1 ;;
+        s) rj_in_turn=1 ;;
+        [ov]) rj_flags+=("-$rj_flag") ;;
+        *) exec "$rj_pbsdsh" "$@" ;;
+        esac
+    done
+    [[ $rj_at$rj_count != *[!0-9]* && $OPTIND -le $# ]] || exec "$rj_pbsdsh" "$@"
+    # shellcheck disable=SC2207 # These are numbers.
+    rj_lines=($(awk '{ sub(/[.][A-Za-z].*/, "") } NR == FNR { line[$1, count[$1]++] = NR - 1; next }
+        { print line[$1, used[$1]++ % count[$1]] }' "$PBS_NODEFILE" "$rj_own"))
+    for ((rj_count = 10#${rj_count:-${#rj_lines[@]}}; rj_count > 0; rj_count--, rj_at = 10#$rj_at + 1)); do
+        "$rj_pbsdsh" -n "${rj_lines[10#$rj_at % ${#rj_lines[@]}]}" "${rj_flags[@]}" -- "${@:OPTIND}" &
+        if [[ $rj_in_turn ]]; then wait $! || rj_code=$?; else rj_tasks+=" $!"; fi
+    done
+    for rj_at in $rj_tasks; do wait "$rj_at" || rj_code=$?; done
+    return "$rj_code"
+}
+
+# rj_rsh_shim PBSDSH NODE WORD...
+# Has a shell on the node read the words, as rsh would, but with our variables, as MPI's own ways under PBS do.
+rj_rsh_shim() {
+    local rj_line rj_file
+    rj_line=$(sed 's/[.][A-Za-z].*//' "${0%/*}/../nodefile" | grep -nxF -m 1 -- "${2%%.[A-Za-z]*}") ||
+        { echo "runjobs: $2 is not a node of this allocation" >&2 && exit 255; }
+    rj_file=$(mktemp "${0%/*}/../environment.XXXXXX") || exit 255
+    (
+        unset HOSTNAME PBS_NODENUM PBS_TASKNUM PBS_MOMPORT
+        printf 'rm -f %q\n' "$rj_file"
+        export -p
+        printf 'exec %q -c %q\n' "${SHELL:-/bin/sh}" "${*:3}"
+    ) >"$rj_file"
+    PBS_NODEFILE=${0%/*}/../nodefile exec "$1" -n $((${rj_line%%:*} - 1)) -- "$BASH" -p "$rj_file"
+}
+
+rj_name_allocation() {
+    rj_reply="$rj_id ${PBS_NODEFILE-}"
 }
 
 rj_enter_node() {
@@ -69,7 +119,16 @@ rj_enter_node() {
 
 rj_narrow() {
     local cpus=$((rj_task_cpus ? rj_task_cpus : 1))
-    [[ ! -x $rj_folder/bin/pbs_tmrsh ]] || export PATH=$rj_folder/bin:$PATH
+    [[ ! -d $rj_folder/bin ]] || export PATH=$rj_folder/bin:$PATH
+    # Open MPI's parts for PBS go by lines too. Before version 5, they look for a node file named $PBS_JOBID.
+    export OMPI_MCA_ras=^tm OMPI_MCA_plm=^tm PRTE_MCA_plm=^tm
+    if [[ -x $rj_folder/bin/runjobs-rsh ]]; then
+        export OMPI_MCA_plm_rsh_agent=${OMPI_MCA_plm_rsh_agent:-runjobs-rsh}
+        export PRTE_MCA_plm_ssh_agent=${PRTE_MCA_plm_ssh_agent:-runjobs-rsh}
+        # Given a host file, Intel's mpiexec would take ssh.
+        [[ ${I_MPI_HYDRA_BOOTSTRAP-}${I_MPI_HYDRA_BOOTSTRAP_EXEC-} ]] ||
+            export I_MPI_HYDRA_BOOTSTRAP=rsh I_MPI_HYDRA_BOOTSTRAP_EXEC=$rj_folder/bin/runjobs-rsh
+    fi
     export PBS_NODEFILE=$RUNJOBS_HOSTFILE NCPUS=$cpus OMP_NUM_THREADS=$cpus
     # The mpiexec of HPE's Cray systems reads these.
     export PALS_HOSTFILE=$RUNJOBS_HOSTFILE PALS_CPU_BIND=none

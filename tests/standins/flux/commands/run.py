@@ -70,7 +70,7 @@ def _given_nodes(job, attribute, cores_per_task):
     with open(path) as file:
         given = json.load(file)["execution"]
     cores = {
-        job.nodes[int(entry["rank"])]: int(entry["children"]["core"].rpartition("-")[2]) + 1
+        job.nodes[int(entry["rank"])]: len(hostlist.expand(f"core[{entry['children']['core']}]"))
         for entry in given["R_lite"]
     }
     if given["nodelist"] != [node for node in job.nodes if node in cores]:
