@@ -5,11 +5,11 @@ import posixpath
 import re
 import shlex
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
 from copy import copy
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from executors.config.jobs import fitting, overrides
 from executors.config.jobs.batch_script import BatchScript
@@ -121,7 +121,7 @@ class JobPlanner:
         each_node = self._all.each_node(job)
         hosts = each_node and filled(each_node.value, variables)
         if hosts is True and NODE in self.matrix_names:
-            variables = ChainMap({NODE: ANY_NODE}, variables)
+            variables = ChainMap({NODE: ANY_NODE}, cast(MutableMapping[str, Any], variables))
         for name in names:
             with problems:
                 recipe = self._recipe(name, script, problems)
