@@ -75,6 +75,21 @@ def test_current_uses_every_node_and_leaves_no_agent(project, hosts, outer):
     assert len(set(output(project.report()["a"]).split())) == 2
 
 
+def test_commands_take_turns_in_an_allocation_that_they_know_by_its_id(project, hosts):
+    alone = 'mkdir /tmp/in-use; mktemp "$SHARED/ran.XXXXXX"; sleep 0.5; rmdir /tmp/in-use'
+    project.jobs({"a": {"run": alone, "exclusive": True, "matrix": matrix(2)}})
+    hosts("salloc", "--no-shell", "-N2", "--exclusive")
+    [id] = hosts.queued()
+    project.shell(f"seq 3 | xargs -P3 -I@ $RUNJOBS jobs.yaml --allocation job={id} --run-dir @")
+    assert (len(list(project.shared.glob("ran.*"))), hosts.queued()) == (6, [id])
+    hosts("scancel", id)
+
+    other = hosts("sbatch", "--parsable", "--hold", "--wrap=true", root=True).strip()
+    said = project.command("jobs.yaml", "--allocation", f"job={other}", code=2).stderr
+    hosts("scancel", other, root=True)
+    assert f"job {other} belongs to root" in said
+
+
 def test_resume_takes_an_allocation_over(project):
     project.jobs({"a": {"run": HOLD, "matrix": matrix(6)}}, defaults=TWO)
     runner = project.start()
