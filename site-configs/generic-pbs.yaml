@@ -1,5 +1,5 @@
 # A starting point for a PBS site. Copy it to ~/.config/runjobs/sites/NAME.yaml and fill it in.
-# Source: runjobs' docs/site-file.md (2026), which explains every key. Not tried on any site's machine.
+# Source: runjobs' docs/keys.md (2026), which explains every key. Not tried on any site's machine.
 name: generic-pbs
 # hostnames: ["login*.example.org"]  # picks this site when none is named
 

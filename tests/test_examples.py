@@ -1,6 +1,5 @@
 """The examples and the manual's code, run as a user would run them; and the manual against the product."""
 
-import argparse
 import dataclasses
 import inspect
 import json
@@ -29,7 +28,7 @@ from tests.testbed.sshd import Sshd
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
-PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
 STAND_INS = {"cobalt": Cobalt, "pbs": Pbs, "flux": Flux}
 
 
@@ -267,13 +266,25 @@ def test_the_readmes_first_job(project):
     assert verdicts(project.run("status")) == {"hello": ("passed", None, 0)}
 
 
+@on_slurm
+@pytest.mark.any_slurm
+def test_the_readmes_three_examples(project):
+    [commands] = [block for block in blocks("README.md", "sh") if "reframe" in block]
+    shutil.copytree(EXAMPLES, project.folder / "examples")
+    project.env["HOME"] = str(project.folder)
+    code, said = finish(start(project, "bash", "-e", "-c", commands))
+    assert code == 0
+    assert "Ran 10/10" in said
+    assert len(list(project.folder.glob(".runjobs/*/journal.jsonl"))) == 3
+
+
 @pytest.mark.parametrize("code", blocks("docs/library.md", "python"), ids=lambda code: "block")
 def test_the_librarys_examples_run(project, code):
     assert finish(start(project, sys.executable, "-c", code))[0] == 0
 
 
 def test_the_page_on_executors_quotes_the_tested_package(project):
-    page, package = "docs/writing-an-executor.md", "tests/outsider"
+    page, package = "docs/developers/writing-an-executor.md", "tests/outsider"
     tested = read(f"{package}/runjobs_tinyq.py") + read("tests/scenarios/test_outsider.py")
     for block in blocks(page, "python"):
         assert block in tested or textwrap.indent(block, "    ") in tested
@@ -305,8 +316,9 @@ def test_links_resolve(page):
     assert broken == []
 
 
-def test_the_readme_links_to_every_page():
-    assert [page for page in PAGES[1:] if f"]({page})" not in read("README.md")] == []
+def test_each_page_is_in_a_table_of_contents():
+    contents = read("README.md") + read("docs/developers/README.md").replace("](", "](docs/developers/")
+    assert [page for page in PAGES[1:] if f"]({page})" not in contents] == []
 
 
 def section(page, name):
@@ -314,14 +326,24 @@ def section(page, name):
     return text
 
 
-@pytest.mark.parametrize("command", cli.COMMANDS)
-def test_each_command_is_documented_with_just_its_flags(command):
-    actions = (action for action in cli.load(command)[1]._actions if action.help != argparse.SUPPRESS)
-    flags = {flag for action in actions for flag in action.option_strings}
-    assert set(re.findall(r"`(--?[a-zA-Z][a-z-]*)", section("docs/commands.md", command))) == flags - {
-        "-h",
-        "--help",
-    }
+def test_each_command_is_listed():
+    listed = " ".join(re.findall(r"(?m)^\| ([^|]*)", read("docs/commands.md")))
+    assert [name for name in cli.COMMANDS if not re.search(rf"`{name}[` ]", listed)] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_commands_and_flags_that_a_page_shows_exist(page):
+    for line in re.findall(r"(?m)(?:^|`|\$ )runjobs ((?:[^`\n#|>]|\\\n)+)", "".join(code_in(page))):
+        command, *words = line.split(" -- ")[0].split(" --script ")[0].split()
+        if command.endswith((".yaml", "FILE")):
+            command = "run"
+        if command not in ("--help", "--version", "COMMAND"):
+            flags = {flag for action in cli.load(command)[1]._actions for flag in action.option_strings}
+            assert {word.partition("=")[0] for word in words if re.match(r"--?[a-zA-Z]", word)} <= flags, line
+
+
+def code_in(page):
+    return re.findall(r"(?ms)^```sh\n.*?^```", read(page)) + re.findall(r"`[^`\n]+`", prose(page))
 
 
 def unmentioned(names, text):
@@ -348,4 +370,4 @@ def test_what_an_executors_author_needs_is_documented():
         *plugin.BatchExecutor.__abstractmethods__,
         *(field.name for field in dataclasses.fields(Cluster)),
     ]
-    assert unmentioned(names, read("docs/writing-an-executor.md")) == []
+    assert unmentioned(names, read("docs/developers/writing-an-executor.md")) == []

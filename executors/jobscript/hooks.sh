@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Lists the functions that a scheduler's own file may replace, with what they do for a scheduler that has none.
 #
-# That file is `Abilities.allocation_file`, and is read after this one. docs/writing-an-executor.md describes the
+# That file is `Abilities.allocation_file`, and is read after this one. docs/developers/writing-an-executor.md describes the
 # hooks for the authors of executors. Two more are made from shell text in `Abilities`: rj_ask_scheduler sets rj_id,
 # rj_restarts and rj_nodes, and rj_ask_grace prints the seconds between the scheduler's TERM and KILL.
 source state.sh

@@ -57,7 +57,7 @@ class OwnView(NamedTuple):
 class Abilities(NamedTuple):
     """Says what an executor can do. The engine asks this, and never which scheduler it has.
 
-    docs/writing-an-executor.md describes each public field in full.
+    docs/developers/writing-an-executor.md describes each public field in full.
     """
 
     understands: frozenset[str]  # the fields of Request that it can express

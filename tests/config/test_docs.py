@@ -7,8 +7,8 @@ import yaml
 from jsonschema import Draft7Validator
 
 from executors.config import job_schema, load_site, read_options, shipped_sites, site_schema
-from executors.config.syntax import keys
 from executors.schedulers import TYPES
+from tests.config import keys_page
 from tests.config.helpers import ROOT, load, write
 
 JOB_PAGE = (ROOT / "docs/job-file.md").read_text()
@@ -34,10 +34,8 @@ def test_site_examples_load_and_fit_the_schema(text):
     Draft7Validator(site_schema()).validate(yaml.safe_load(text))
 
 
-def test_every_key_is_in_a_table():
-    for page, names in ((JOB_PAGE, keys.JOB | keys.JOB_FILE), (SITE_PAGE, keys.DRIVING | keys.SITE_FILE)):
-        first_column = " ".join(re.findall(r"(?m)^\| ([^|]*)", page))
-        assert [name for name in names if f"`{name}`" not in first_column] == []
+def test_the_page_of_keys_is_up_to_date():
+    assert keys_page.PAGE.read_text() == keys_page.text()
 
 
 @pytest.mark.parametrize("name", shipped_sites())

@@ -1,4 +1,4 @@
-# The test cluster (docs/development.md), described as a site with no GPUs whose first queue takes one node.
+# The test cluster (docs/developers/development.md), described as a site with no GPUs whose first queue takes one node.
 vars:
   cpu_executor: [small, wide]
   ranks: [1, 12]

@@ -1,4 +1,4 @@
-# The test cluster (docs/development.md), started with `--gpus 2`, described as a site with a queue for GPU jobs.
+# The test cluster (docs/developers/development.md), started with `--gpus 2`, described as a site with a queue for GPU jobs.
 vars:
   cpu_executor: batch
   gpu_executor: accelerated

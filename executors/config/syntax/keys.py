@@ -128,17 +128,17 @@ class SharedKeys(TypedDict, total=False):
     tasks_per_node: Annotated[Count, COUNT, "Tasks on each node.", _NO_CTEST]
     cpus_per_task: Annotated[Count, COUNT, "CPUs for each task."]
     gpus: Annotated[Count, whole(0).then(lambda count: count or None), "GPUs on each node."]
-    memory: Annotated[Names, _AMOUNTS, "Memory on each node, as 4G. A list is climbed after out_of_memory."]
+    memory: Annotated[Names, _AMOUNTS, "Memory on each node, as 4G. Or sizes to try in turn: [4G, 16G]."]
     exclusive: Annotated[Switch, FLAG, "Share no node with other jobs.", Trait.OF_QUEUE]
-    exclude_nodes: Annotated[Names, values.HOSTS, "Nodes to keep off.", _OF_QUEUE]
+    exclude_nodes: Annotated[Names, values.HOSTS, "Nodes to keep off: names, or nid[001-004].", _OF_QUEUE]
     queue: Annotated[Text, WORD, "The queue, or Slurm partition.", _OF_QUEUE]
     qos: Annotated[Text, WORD, "The quality of service.", _OF_QUEUE]
     account: Annotated[Text, WORD, "The account or project to charge.", _OF_QUEUE]
     options: Annotated[Names, words.OPTIONS, "Raw arguments for the submit command.", _OF_QUEUE | Trait.ADDS]
-    time: Annotated[Text | timedelta, or_none(TIME_LIMIT), "Limit on run time, such as 10m or 01:30:00."]
+    time: Annotated[Text | timedelta, or_none(TIME_LIMIT), "Limit on run time. Default: the queue's."]
     max_pend_time: Annotated[Duration, duration(), "Limit on each attempt's wait in the queue. Default 24h."]
     silence_timeout: Annotated[Duration, or_none(duration()), "Limit on running with no new output."]
-    expect: Annotated[Keys, records.EXPECT, "What counts as a pass.", _NO_CTEST]
+    expect: Annotated[Keys, records.EXPECT, "What passes: `returncode` (default 0), and patterns.", _NO_CTEST]
     metrics: Annotated[Keys, records.METRICS, "Figures to take from its output, by name, and their bounds."]
     results: Annotated[Items, _RESULTS, "Globs of its JUnit XML or TAP files, or `stdout`.", _NO_CTEST]
     compare: Annotated[Items | Keys, records.COMPARE, "Files that must match the job's baseline.", _NO_CTEST]
@@ -146,7 +146,7 @@ class SharedKeys(TypedDict, total=False):
     infra_retries: Annotated[Count, whole(0), "Further attempts after the site failed the job. Default 3."]
     tempfail_codes: Annotated[Count | Items, _CODES, "Return codes that ask for another try. Default 75."]
     skip_codes: Annotated[Count | Items, _CODES, "Return codes by which the job skips itself.", _NO_CTEST]
-    pack: Annotated[Count | Keys, records.PACK, "How many ready jobs with one request share an allocation."]
+    pack: Annotated[Count | Keys, records.PACK, "Jobs to one scheduler job: 50, or {jobs: 50, at_once: 8}."]
     allocation: Annotated[
         Text | Keys, records.ALLOCATION, "Allocations to share with other jobs, or `current`.", _HANDED_ON
     ]
@@ -172,7 +172,7 @@ SHARED = _SHARED | {
 }
 _WAITS = {
     "needs": Key(many(TEXT), "Jobs that must pass first."),
-    "after": Key(many(TEXT), "Jobs that must have ended first, in any way."),
+    "after": Key(many(TEXT), "Jobs that must only have ended: for clean-up and summaries."),
 }
 _OF_ANY_JOB = {
     "executor": Key(many(WORD, empty=False), "An executor, or several to try in order. Default local."),
@@ -189,14 +189,14 @@ DRIVING = {
     "bin": Key(PATH, "The folder of the scheduler's clients."),
     "mpirun": Key(_MPIRUN, "The value of RUNJOBS_MPIRUN. May hold ${{ tasks }} and ${{ nodes }}.", _LITERAL),
     "step_options": Key(words.OPTIONS, "Further flags for the parallel launcher, inside an allocation."),
-    "max_jobs": Key(COUNT, "Scheduler jobs of ours in the queue at once. For local, CPU slots."),
-    "max_jobs_total": Key(COUNT, "The same limit, over all executors that reach this scheduler."),
-    "array_size": Key(COUNT, "The most jobs in one job array. 1 turns arrays off."),
+    "max_jobs": Key(COUNT, "The run's scheduler jobs in the queue at once. For local, the CPUs to use."),
+    "max_jobs_total": Key(COUNT, "In `defaults`: that limit, over all executors that reach one scheduler."),
+    "array_size": Key(COUNT, "The most jobs in one job array, up to the default, 1000. 1 turns arrays off."),
     "poll_interval": Key(duration(), "Time between status queries. Default 30s."),
     "lost_after": Key(duration(zero=True), "The wait for late files of a job that has left. Default 90s."),
     "outage_limit": Key(duration(zero=True), "The wait for a silent scheduler or host. Default 1h."),
-    "max_job_time": Key(or_none(duration()), "The site's watchdog over every job, whatever its time."),
-    "ssh": Key(records.SSH, "The host on which the scheduler's clients run."),
+    "max_job_time": Key(or_none(duration()), "The site's limit on every job, whatever its `time`."),
+    "ssh": Key(records.SSH, "The host on which the scheduler's clients run: USER@HOST, a mapping or `none`."),
     "workdir": Key(PATH, "With ssh, the remote folder for runs. Default: .runjobs, in the remote home."),
     "blame_nodes": Key(FLAG, "Charge quick failures to a node that fails job after job. Default true."),
     "node_notes": Key(values.LOCAL_PATH, "The shared folder that annotate writes and why reads."),
