@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import pytest
 
-from executors.testing.project import Project, output
+from executors.testing.project import Project, eventually, output
 from tests.testbed.cluster import Slurm
 
 
@@ -25,8 +25,9 @@ def ids(text):
     return [number for ends in ranges for number in range(ends[0], ends[-1] + 1)]
 
 
-SEEDS = ids(os.environ.get("SBATCH_SEEDS", "1-8"))
-AT_ONCE = 16  # seeds that share one run
+SEEDS = ids(os.environ.get("SBATCH_SEEDS", "1-12"))
+AT_ONCE = 25  # seeds that share one run
+NODES = 6 if len(SEEDS) < 50 else 12
 SIZES = {"real CPUs": (2, 2), "pretend CPUs": (6, 4)}  # a node's CPUs and GPUs, for odd and for even seeds
 
 # Slurm 24.11 may wait for ever if an overlapping step asks for a number of GPUs in all.
@@ -141,7 +142,7 @@ def launcher_line(draw, size, asked, name):
     else:
         options, path = srun_options(draw, size), shutil.which("srun")
         # Behind `env`, the path gets past our stand-in. That comes last, since it may be refused.
-        may_escape = name == "line3" and not re.search(IN_ALL, options + asked)
+        may_escape = name == "last" and not re.search(IN_ALL, options + asked)
         launcher = f"{draw.choice(['srun', 'srun', path] + [f'env {path}'] * may_escape)} {options}"
     return f'{launcher} "$rank" "$out" {name} 2>"$out.{name}" || echo "{name} failed" >>"$out"'
 
@@ -153,7 +154,7 @@ def script(seed, cpus, gpus):
     exclusive = draw.random() < 0.1
     size = size._replace(gpus=gpus) if exclusive else size
     asked = directives(draw, size, exclusive)
-    lines = [launcher_line(draw, size, asked, f"line{number}") for number in range(4)]
+    lines = [launcher_line(draw, size, asked, name) for name in ("first", "last")]
     text = f"#!/bin/bash\n#SBATCH -t 5 {asked}{HEAD.format(seed=seed)}"
     return text + "\n".join(lines) + "\n"
 
@@ -186,7 +187,7 @@ def seen(path):
 def slurm(request):
     """Slurm binds tasks only on nodes that have no more CPUs than this machine."""
     cpus, gpus = SIZES[request.param]
-    flags = f"--nodes 6 --cpus {cpus} --gpus {gpus}" + " --enforce" * (cpus == 2)
+    flags = f"--nodes {NODES} --cpus {cpus} --gpus {gpus}" + " --enforce" * (cpus == 2)
     with Slurm(*flags.split()) as cluster:
         yield cluster
 
@@ -194,7 +195,11 @@ def slurm(request):
 def jobs_of(seeds, cpus, gpus):
     """The scripts start once the neighbour runs, and it stays until they have ended."""
     draw = random.Random(seeds[0])
-    size = {"nodes": 3, "cpus_per_task": draw.randint(1, cpus // 2), "gpus": draw.randint(1, gpus // 2)}
+    size = {
+        "nodes": NODES // 2,
+        "cpus_per_task": draw.randint(1, cpus // 2),
+        "gpus": draw.randint(1, gpus // 2),
+    }
     stay = 'cd "$SHARED"; echo own >inside.0; srun ./rank inside.0 all || :; echo >up; read <over'
     scripts = {f"s{seed}": {"after": "up", "script": f"shared/{seed}.sh"} for seed in seeds}
     return scripts | {
@@ -217,9 +222,9 @@ def differences(shared, seed, job):
         said = path.read_text() if (path := shared / f"inside.{seed}.{name}").exists() else ""
         refused |= "would not run as under sbatch" in said
         is_aloud = refused or "srun: error" in said
-        if name == "line3" and "\nenv " in text and inside[name] == ["failed"] and is_aloud:
+        if name == "last" and "\nenv " in text and inside[name] == ["failed"] and is_aloud:
             continue
-        if name == "line3" and "\nenv " in text:  # It may take any of the job's nodes.
+        if name == "last" and "\nenv " in text:  # It may take any of the job's nodes.
             alone[name], inside[name] = map(renumbered, (alone[name], inside[name]))
         # A line that Slurm refuses may run, but not if it asks for more tasks than the job has CPUs.
         if alone[name] != inside[name] and (alone[name] != ["failed"] or len(inside[name]) > 18):
@@ -231,7 +236,7 @@ def differences(shared, seed, job):
 def clashes(shared, binds):
     """Gives the jobs that ran at the same time and had a CPU or a GPU in common."""
     running = {"0": held(shared / "inside.0")}
-    assert len(running["0"]) == 3
+    assert len(running["0"]) == NODES // 2
     for seed in (shared / "inside.order").read_text().split():
         if running.pop(seed, None) is None:
             own = held(shared / f"inside.{seed}")
@@ -261,8 +266,10 @@ def test_every_rank_gets_what_it_would_under_sbatch(slurm, size, seeds, tmp_path
         for seed in seeds:
             (shared / f"{seed}.sh").write_text(script(seed, *size))
             subprocess.run(["sbatch", "-Q", f"{seed}.sh"], cwd=shared, env=environ, check=True)
-        project.await_empty_queue()
-        keys = {"allocation": {"nodes": 6, "gpus": size[1]}, "infra_retries": 0, "env": {"HOW": "inside"}}
+        (order := shared / "alone.order").touch()
+        for seed in map(str, seeds):
+            eventually(lambda seed=seed: order.read_text().split().count(seed) == 2, "sbatch has run it")
+        keys = {"allocation": {"nodes": NODES, "gpus": size[1]}, "infra_retries": 0, "env": {"HOW": "inside"}}
         project.jobs(jobs_of(seeds, *size), defaults=keys)
         results = project.run(code=None)
     wrong = list(clashes(shared, binds="task/affinity" in slurm.conf.read_text()))

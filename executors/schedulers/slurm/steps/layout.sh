@@ -52,7 +52,7 @@ rj_size_step() {
     for place in ${rj_exclude:+"${!rj_names[@]}"}; do
         [[ ${rj_wanted[place]-} ]] || ((named++ >= rj_most_nodes)) || rj_wanted[place]=yes
     done
-    [[ ! $rj_cpus_per_task$rj_cpus_per_gpu ]] || rj_exact=1
+    [[ ! $rj_cpus_per_gpu && ($rj_overcommit || ! $rj_cpus_per_task) ]] || rj_exact=1
     [[ $rj_given != *' external-launcher '* && ! ${SLURM_EXTERNAL_LAUNCHER-} ]] || rj_overlap=1 rj_exact=''
 }
 
