@@ -88,22 +88,21 @@ def srun_options(draw, size):
     nodes = draw.randint(1, size.nodes)
     each = draw.randint(1, size.tasks * size.cpus)
     tasks = draw.randint(max(nodes * (each - 1), nodes), nodes * each) + 9 * (draw.random() < 0.04)
-    words = draw.choice(
-        [
-            [],
-            [option(draw, "n", "ntasks", tasks)],
-            [option(draw, "N", "nodes", nodes), option(draw, "n", "ntasks", tasks)],
-            [option(draw, "N", "nodes", nodes), option(draw, "n", "ntasks", tasks)],
-            [option(draw, "N", "nodes", nodes), option(draw, "", "ntasks-per-node", each)],
-            [option(draw, "n", "ntasks", tasks), option(draw, "", "ntasks-per-node", each)],
-            [option(draw, "N", "nodes", nodes)],
-            [f"-N 1-{size.nodes}", f"-n {tasks}"],
-            [f"-N1 -n{each}", option(draw, "r", "relative", draw.randrange(size.nodes))],
-            [f"-N1 -n{each}", option(draw, "w", "nodelist", f"${draw.randint(1, size.nodes)}")],
-            [f"-n{tasks}", option(draw, "w", "nodelist", f"${draw.randint(1, size.nodes)}")],
-            [f"-N1 -n{each}", option(draw, "x", "exclude", "$1")],
-        ]
-    )
+    forms = [
+        [],
+        [option(draw, "n", "ntasks", tasks)],
+        [option(draw, "N", "nodes", nodes), option(draw, "n", "ntasks", tasks)],
+        [option(draw, "N", "nodes", nodes), option(draw, "n", "ntasks", tasks)],
+        [option(draw, "N", "nodes", nodes), option(draw, "", "ntasks-per-node", each)],
+        [option(draw, "n", "ntasks", tasks), option(draw, "", "ntasks-per-node", each)],
+        [option(draw, "N", "nodes", nodes)],
+        [f"-N 1-{size.nodes}", f"-n {tasks}"],
+        [f"-N1 -n{each}", option(draw, "r", "relative", draw.randrange(size.nodes))],
+        [f"-N1 -n{each}", option(draw, "w", "nodelist", f"${draw.randint(1, size.nodes)}")],
+        [f"-n{tasks}", option(draw, "w", "nodelist", f"${draw.randint(1, size.nodes)}")],
+        [f"-N1 -n{each}", option(draw, "x", "exclude", "$1")],
+    ]
+    words = forms[form := draw.randrange(len(forms))]
     extras = [
         option(draw, "c", "cpus-per-task", draw.randint(1, size.cpus)),
         draw.choice(["--exact", "--exclusive", "--overlap", "-O"]),
@@ -114,7 +113,8 @@ def srun_options(draw, size):
     words += [word for word in extras if draw.random() < 0.22]
     if size.gpus and draw.random() < 0.6:
         some = draw.randint(1, size.gpus)
-        choices = [f"--gres=gpu:{some}", "--gres=none", f"--gpus-per-node={some}", f"-G {some * nodes}"]
+        in_all = some * nodes if form in (2, 3, 4, 6) else some  # Slurm may wait for ever for too many.
+        choices = [f"--gres=gpu:{some}", "--gres=none", f"--gpus-per-node={some}", f"-G {in_all}"]
         choices += ["--gpus-per-task=1"] * 3 + [f"--ntasks-per-gpu={draw.randint(1, 2)}"]
         choices += [f"--gpu-bind={how}" for how in ("single:1", "per_task:1", f"map_gpu:{size.gpus - 1},0")]
         words.append(draw.choice(choices))

@@ -122,16 +122,18 @@ def _shares_on(
         if len(counts) > fewest and (fewest == 1 or need.gpus or need.memory):
             return None
     chosen: dict[Node, int] = {}
+    roomy = [node for fit, node in usable if fit >= counts[0]][: len(counts)] if need.nodes else []
     for tasks in counts:
         # The fullest node that will do, which leaves the emptier ones for wider jobs.
         if (index := next((i for i, (fit, _) in enumerate(usable) if fit >= tasks), None)) is None:
             return None
         chosen[usable.pop(index)[1]] = tasks
     # As under the scheduler, the script and rank 0 run on the first of the nodes, which has the most tasks.
-    in_order = [node for node in nodes if node in chosen]
-    if all(node.tasks_that_fit(need) >= tasks for node, tasks in zip(in_order, counts, strict=True)):
-        chosen = dict(zip(in_order, counts, strict=True))
-    return tuple(node.share(need, chosen[node], gpus) for node in in_order)
+    for some in (set(chosen), set(roomy)):
+        pairs = list(zip((node for node in nodes if node in some), counts, strict=False))
+        if len(pairs) == len(counts) and all(node.tasks_that_fit(need) >= tasks for node, tasks in pairs):
+            return tuple(node.share(need, tasks, gpus) for node, tasks in pairs)
+    return tuple(node.share(need, chosen[node], gpus) for node in nodes if node in chosen)
 
 
 def _fewest_nodes(tasks: int, fits: Sequence[int]) -> list[int]:
