@@ -1,6 +1,7 @@
 """An allocation that the user holds, named by its id and used by several commands, on a real Slurm."""
 
 import json
+import shlex
 import subprocess
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from executors import Job, run
 from executors.testing.project import COUNT, FIRST_TIME_HOLDS, RUNJOBS, eventually, output, reasons
 from executors.testing.scenarios import matrix
-from tests.scenarios.test_allocations import ids, script
+from tests.scenarios.test_allocations import ids, script, together
 from tests.testbed.cluster import Slurm
 from tests.testbed.sshd import Sshd
 
@@ -86,6 +87,17 @@ def test_a_killed_command_s_job_gives_way_to_one_that_waits_and_runs_again_on_re
     project.command("exec", "--jobid", held, "--run-dir=second", "sh", "-c", f"! kill -0 {pid}")
     [first] = project.folder.glob(".runjobs/*/journal.jsonl")
     assert reasons(project.run("resume", "--run-dir", str(first.parent))["a"]) == ["preempted", None]
+
+
+def test_a_command_that_a_job_starts_deals_out_only_that_job_s_part(project, held):
+    show = "printenv SLURMD_NODENAME CUDA_VISIBLE_DEVICES"
+    inner = shlex.join(
+        [*RUNJOBS, "exec", "--allocation=current", "--gpus=1", "sh", "-c", f"{show}; srun {show}"]
+    )
+    job = {"run": f"{together(2)}; {show}; {inner}", "gpus": 1, "matrix": matrix(2)}
+    project.jobs({"a": job}, defaults={"allocation": {"job": held}})
+    said = sorted(output(job).split() for job in project.run().values())
+    assert said == [["n1", "0"] * 3, ["n1", "1"] * 3]
 
 
 def test_the_library_uses_it_and_rejects_the_jobs_of_another_id(project, held, monkeypatch):

@@ -130,6 +130,7 @@ rj_narrow() {
         [[ ${SLURM_NTASKS-} ]] || tasks=$((${cpus%:*} / each))
         task_counts+=("$tasks")
     done
+    [[ ${RUNJOBS_SLURM_HOLDS-} != part ]] || holds=part # Our whole allocation is a part of another.
     export RUNJOBS_SLURM_SHARES=$shares RUNJOBS_SLURM_HOLDS=$holds RUNJOBS_SLURM_MEMORY=${rj_memory:-0}
     export SLURM_RUNJOBS_JOB=$SLURM_JOB_ID SLURM_RUNJOBS_RECORDS=$rj_records
     RUNJOBS_SLURM_PID=${BASHPID:-$(exec sh -c 'echo $PPID')}
@@ -210,16 +211,19 @@ rj_start_agents() {
     [[ ${SLURM_TASK_PROLOG-} != */runjobs-task-prolog ]] || unset SLURM_TASK_PROLOG SLURM_PROLOG
     rj_find_memory_and_gpus
     rj_prepare_steps
-    export RUNJOBS_SLURM_NODES=$((${#rj_spaces} + 1))
+    export RUNJOBS_SLURM_NODES=${RUNJOBS_SLURM_NODES:-$((${#rj_spaces} + 1))}
+    # A command that one of our jobs has started gets only that job's part, through that job's stand-in for srun.
+    local rj_count=$RUNJOBS_SLURM_GPUS
+    [[ ${RUNJOBS_SLURM_HOLDS-} != part ]] || RUNJOBS_AGENT_MEMORY=$RUNJOBS_SLURM_MEMORY rj_count=${SLURM_GPUS_ON_NODE:-0}
     # On Slingshot, only a few steps on a node can have the network at once. Older versions lack this option.
     [[ $rj_reply != *hpe_slingshot* || $rj_reply == *'= 2'[0-3].* ]] || rj_srun_options+=(--network=no_vni)
     # Without a plug-in that binds tasks, srun complains if it is told not to.
     [[ ! $RUNJOBS_SLURM_BINDING ]] || rj_srun_options+=(--cpu-bind=none)
     # A step gets only the GPUs that it asks for, although a whole node comes with all.
-    ((RUNJOBS_SLURM_GPUS == 0)) || rj_srun_options+=("--gres=gpu:$RUNJOBS_SLURM_GPUS")
+    ((rj_count == 0)) || rj_srun_options+=("--gres=gpu:$rj_count")
     rj_save_variables
     unset SLURM_HINT SLURM_MEM_PER_CPU SLURM_MEM_PER_NODE SLURM_TASK_PROLOG
-    rj_background rj_srun_on_each runjobs-agents "$SLURM_JOB_NODELIST" "$RUNJOBS_SLURM_NODES" --no-kill \
+    rj_background rj_srun_on_each runjobs-agents "$SLURM_JOB_NODELIST" $((${#rj_spaces} + 1)) --no-kill \
         "${rj_srun_options[@]}" "${rj_with_options[@]}" "$BASH" -p "$rj_folder/batch.sh" agent -
 }
 
@@ -263,7 +267,7 @@ rj_save_variables() {
 rj_enter_node() {
     local name
     rj_node=$SLURMD_NODENAME
-    for name in $(rj_step_variables); do unset "$name"; done
+    for name in $(rj_step_variables) RUNJOBS_SLURM_PLANNED; do unset "$name"; done
     for name in "${!RUNJOBS_AGENT_SAVED_@}"; do export "${name#RUNJOBS_AGENT_SAVED_}=${!name}"; done
     export SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_GTIDS=0
     rj_cpus=$(rj_each_node "$SLURM_JOB_CPUS_PER_NODE" | awk -F: -v node="$rj_node" '$1 == node { print $2 }')
@@ -271,9 +275,9 @@ rj_enter_node() {
     [[ ! $RUNJOBS_SLURM_BINDING ]] || rj_list_own_cpus
 }
 
-# One command may know the cluster's name, and another not.
+# One command may know the cluster's name, and another not. As in holdings.sh, a job's own part has its own name.
 rj_name_allocation() {
-    rj_reply=$SLURM_JOB_ID
+    rj_reply=$SLURM_JOB_ID${RUNJOBS_SLURM_SHARES:+ $RUNJOBS_ID}
     rj_cluster=$(sed -n 's/^SlurmctldPort=\([0-9]*\).*/\1/p' "${SLURM_CONF-/dev/null}" 2>/dev/null | sed 1q)
 }
 
