@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from executors.jobscript import evidence
-from executors.model.jobs import Plan
+from executors.model.attempts import AttemptSpec
+from executors.model.jobs import JobSpec, Plan
 from executors.report.stacks import describe
 from executors.testing.project import Project, eventually
 from tests import clusters
@@ -99,10 +100,14 @@ def test_the_stand_ins_other_nodes_answer(kind, tmp_path):
     assert "no answer" not in taken
 
 
+def attempt(plan):
+    return AttemptSpec(0, JobSpec("a", "true"), plan, 1, 1)
+
+
 def take(folder, tools, mode="free", scripts=None):
     """Has the program take a Python process's stack, with only these debuggers on PATH."""
     paths, store = Wrapper(folder, []).paths, {}
-    evidence.extras(Plan(stacks=True), paths, lambda text: store.setdefault("program", text) and "")
+    evidence.extras(attempt(Plan(stacks=True)), paths, lambda text: store.setdefault("program", text) and "")
     (folder / "bin").mkdir()
     for name in [*tools, *UTILITIES.split()]:
         (folder / "bin" / name).symlink_to(need(name))
@@ -149,5 +154,5 @@ def test_a_debugger_that_hangs_is_given_up(tmp_path, monkeypatch):
 def test_stacks_come_before_the_schedulers_own_limit(tmp_path, time, second):
     plan, texts = Plan(stacks=True), []
     plan = plan._replace(request=plan.request._replace(time=time))
-    evidence.extras(plan, Wrapper(tmp_path, []).paths, lambda text: texts.append(text) or "file")
+    evidence.extras(attempt(plan), Wrapper(tmp_path, []).paths, lambda text: texts.append(text) or "file")
     assert f"rj_stacks_at={second or 2**31 - 1}\n" in texts[-1]
