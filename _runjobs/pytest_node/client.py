@@ -65,7 +65,7 @@ def hand_over() -> _socket.socket:
     address = f"\0runjobs-pytest-{os.getuid()}-{crc32(key)}"
     with open(3, "rb", closefd=False) as file:
         own = {name: value for name, value in os.environ.items() if is_the_jobs_own(name, value)}
-        request = marshal.dumps((key, own, file.read()))
+        request = marshal.dumps((key, sys.argv[1], own, file.read()))
     server = _socket.socket(_socket.AF_UNIX)
     if server.connect_ex(address):
         start_server(address)

@@ -1,10 +1,12 @@
 """The part of a session that runs inside pytest. It narrows the collection, and reports to the supervisor."""
 
 import faulthandler
+import gc
 import os
 import signal
 import sys
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -28,6 +30,9 @@ class Start:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> "Hook":
+        for _, package in early_config.pluginmanager.list_plugin_distinfo():
+            with suppress(AttributeError):  # Each session's header would parse these again, many times.
+                package.metadata, package.version = package.metadata, package.version
         channel, order = self._begin()
         plugin = Lister(channel, order) if "broken" in order else Runner(channel, order)
         plugin.prepare(early_config.known_args_namespace)
@@ -198,6 +203,8 @@ class Lister(Collecting):
         options = {name: self._given.get(name) for name in wanted}
         options["cov_fail_under"] = getattr(config.known_args_namespace, "cov_fail_under", None)
         self._send({"files": list(files.values()), "conftests": sorted(conftests), "options": options})
+        if hasattr(gc, "freeze"):
+            gc.freeze()  # pytest collects garbage several times as it ends, and the run waits for that.
         yield
 
 

@@ -2,6 +2,7 @@
 
 import array
 import gc
+import importlib
 import json
 import marshal
 import os
@@ -14,21 +15,25 @@ from typing import Any
 
 from . import sessions
 
-IDLE_SECONDS = 1.0
+_IDLE_SECONDS, _IDLE_WITH_A_WORKER = 1.0, 10.0
 
 
 def next_job() -> "tuple[socket.socket, Any]":
     """Returns only in a fork, which has the job's streams and variables. It gives the client and the job.
 
-    The server ends when it has taken all of the suite's jobs, or has had none for a moment.
+    The server ends when it has taken all of the suite's jobs, or has had none for a moment. It waits longer
+    while the last job's wrapper lives, since that may be a worker which is about to start another.
     """
     listener = socket.socket(socket.AF_UNIX, fileno=3)
     can_fork = len(os.listdir("/proc/self/task")) == 1  # A plug-in's threads would be missing in a fork.
     sessions.prepare_to_adopt()
+    importlib.import_module("pdb")  # Every session does.
     if hasattr(gc, "freeze"):
         gc.freeze()  # Otherwise each fork would copy every object when it collects garbage.
-    first, taken, busy = None, 0, time.monotonic()
-    while time.monotonic() - busy < IDLE_SECONDS:
+    first, taken, busy, wrapper = None, 0, time.monotonic(), None
+    while time.monotonic() - busy < (
+        _IDLE_WITH_A_WORKER if os.path.exists(f"/proc/{wrapper}") else _IDLE_SECONDS
+    ):
         with suppress(ChildProcessError):
             os.waitpid(-1, os.WNOHANG)
             busy = time.monotonic()
@@ -36,7 +41,7 @@ def next_job() -> "tuple[socket.socket, Any]":
             continue
         client, streams = listener.accept()[0], array.array("i")
         with suppress(OSError, EOFError, ValueError):
-            key, variables, text = _request(client, streams)
+            key, wrapper, variables, text = _request(client, streams)
             job, first = json.loads(text), first or key
             taken, busy = taken + 1, time.monotonic()
             if can_fork and key == first and not os.fork():
