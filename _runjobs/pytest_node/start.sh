@@ -17,7 +17,11 @@ elif [[ -x $5 ]] && ! python3 -c 'import pytest' 2>/dev/null; then
 fi
 shift 5
 
-# shellcheck disable=SC2154 # The job's own text sets these two.
+# The runner would wait for a missing file of cases. Like the logs, this one may hold what is private.
+# shellcheck disable=SC2154 # The job's own text sets rj_role and rj_part.
+[[ $rj_role == list ]] || (umask 077 && : >"${RUNJOBS_JOB_DIR%.d}.cases.jsonl")
+
+# shellcheck disable=SC2154
 if [[ $rj_role == warm && $RUNJOBS_TASKS == 1 && -d /proc/self/task ]]; then
     "${rj_python[@]}" -S -c "$rj_boot" /dev/fd/5 "$PPID" "${rj_python[@]}" -c "$rj_boot" /dev/fd/4 serve "$@" \
         3<<<"$rj_part" 4<<<"$rj_program" 5<<<"$rj_client"

@@ -78,9 +78,12 @@ class Watch:
             heard = session.listen()
 
     def _has_new_output(self) -> bool:
-        before, logs = self._output, os.environ.get("RUNJOBS_JOB_DIR", "")[: -len(".d")]
-        with suppress(OSError):
-            self._output = os.path.getsize(logs + ".out"), os.path.getsize(logs + ".err")
+        before = self._output
+        with suppress(OSError, KeyError):  # A listing may be no job.
+            self._output = (
+                os.path.getsize(_beside_the_logs(".out")),
+                os.path.getsize(_beside_the_logs(".err")),
+            )
         return self._output != before
 
     def _named(self, channels: "list[Channel]") -> str:
@@ -109,6 +112,10 @@ class Watch:
 
     def wait_for_exit(self) -> bool:
         return self.session.wait(min(self._time, self._silence) + _TO_COLLECT)
+
+
+def _beside_the_logs(ending: str) -> str:
+    return os.environ["RUNJOBS_JOB_DIR"][: -len(".d")] + ending
 
 
 def ending(code: "int | None") -> str:
@@ -170,8 +177,7 @@ class Job:
         self._pending: OrderedDict[str, None] = OrderedDict.fromkeys(job["tests"])
         self._has_failure = self._is_empty = False
         self._lines: list[str] = []
-        path = os.path.join(os.environ["RUNJOBS_JOB_DIR"], "pytest.cases.jsonl")
-        self._file = open(path, "a", encoding="ascii")  # noqa: SIM115
+        self._file = open(_beside_the_logs(".cases.jsonl"), "a", encoding="ascii")  # noqa: SIM115
 
     def run(self) -> int:
         order = {"path": self._job["path"], "conftests": self._job["conftests"]}
@@ -192,6 +198,7 @@ class Job:
                 self._flush()
                 watch.session.end()
             is_first = False
+        self._file.close()  # Only now does NFS show all of it to the runner.
         return int(self._has_failure)
 
     def _follow(self, watch: Watch) -> None:

@@ -11,7 +11,6 @@ from executors.jobscript.paths import RunPaths, start_folder, under, working_fol
 from executors.jobscript.scripts import settings
 from executors.model import written
 from executors.model.attempts import AttemptSpec, time_limit
-from executors.model.cases import OWN_ENDING
 from executors.model.evidence import HELPERS, MOST_BYTES, MOST_FILES, STACK_SECONDS
 from executors.model.jobs import Plan
 from executors.model.layout import STAGE
@@ -106,7 +105,7 @@ def _artifacts_program(call: str) -> str:
 
 def written_program(plan: Plan) -> str:
     """Gives a program that notes the files of `plan.written` before the job, and copies them after it."""
-    limits = settings(most_bytes=written.MOST_BYTES, most_files=written.MOST_FILES, own_ending=OWN_ENDING)
+    limits = settings(most_bytes=written.MOST_BYTES, most_files=written.MOST_FILES)
     code = "".join(map(source, ("globs.sh", "fresh.sh", "written.sh")))
     return f'{code}{limits}rj_written "$1" "$2" {join(dict.fromkeys(plan.written))}'
 

@@ -7,7 +7,7 @@
 # for each match, and ends with a dot.
 source fresh.sh
 
-rj_most_bytes=0 rj_most_files=0 rj_own_ending=''
+rj_most_bytes=0 rj_most_files=0
 
 # rj_written before|after FILES GLOB...
 rj_written() {
@@ -45,8 +45,6 @@ rj_copy_fresh() {
             state=large
         elif [[ ! -r $path ]]; then
             state=unreadable
-        elif [[ $path == "$RUNJOBS_JOB_DIR"/*"$rj_own_ending" ]]; then # Ours are no artifacts of the job.
-            mv "$path" "$folder/$count" || state=lost
         else
             { ((size == 0)) || head -c "$size" <"$path"; } >"$folder/$count" || state=lost
         fi

@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from executors.model.evidence import IN_JOB_DIR
 from executors.model.states import State
 
 STDOUT = "stdout"  # stands in `results` for the job's own output
-# Our own plug-ins write files with this ending. Each line is a case as a JSON object.
-OWN_ENDING = ".cases.jsonl"
-OWN_FILES = f"{IN_JOB_DIR}*{OWN_ENDING}"
+# This stands for the file beside a pytest job's logs that has this ending. Each line is a case in JSON.
+OWN = ".cases.jsonl"
 
 JOINT = "::"  # between a job's name and a case's
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from executors.model import references
-from executors.model.cases import STDOUT
+from executors.model.cases import OWN, STDOUT
 from executors.model.ctest import Entry, SuiteRules
 from executors.model.offers import Offer
 
@@ -192,7 +192,7 @@ class Plan(NamedTuple):
     def written(self) -> tuple[str, ...]:
         """The globs of the files that it has to write, and that we read once it has ended."""
         files = (metric.file for metric in self.metrics if metric.file)
-        return (*(glob for glob in self.results if glob != STDOUT), *files)
+        return (*(glob for glob in self.results if glob not in (STDOUT, OWN)), *files)
 
     @property
     def has_one_log(self) -> bool:

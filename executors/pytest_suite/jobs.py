@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from executors.model.cases import OWN_FILES
+from executors.model.cases import OWN
 from executors.model.jobs import Generates, JobSpec, Override, Plan, PytestSuite
 from executors.model.offers import Offer
 from executors.model.overrides import labelled, overridden
@@ -128,4 +128,4 @@ def _for_tests(plan: Plan, offer: Offer, count: int, prefix: str) -> Plan:
         longest = max((limits.time or math.inf for limits in offer.limits), default=math.inf)
         whole = max(min(max(wanted, each * min(count, 2)), longest), each)
     plan = program.keeping_limits(plan)
-    return plan._replace(request=plan.request._replace(time=whole), results=(OWN_FILES,), case_prefix=prefix)
+    return plan._replace(request=plan.request._replace(time=whole), results=(OWN,), case_prefix=prefix)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from executors.jobscript import RUN_BASH, evidence
 from executors.jobscript.paths import RunPaths
 from executors.model.attempts import AttemptSpec
+from executors.model.cases import OWN
 from executors.model.errors import Unreachable
 from executors.model.evidence import COMMAND, COMPARISON, COPIES, JOB_DIR, NOTES, STACKS
 from executors.model.written import WRITTEN
@@ -69,6 +70,7 @@ async def to_fetch(transport: Transport, paths: RunPaths, attempts: Sequence[Att
     """Names all that may be kept with these attempts on a remote host, within the limits."""
     names = [each.files + ending for each in attempts for ending in (COMMAND, STACKS, COPIES, NOTES)]
     names += (each.files + WRITTEN for each in attempts if each.plan.written)
+    names += (each.files + OWN for each in attempts if OWN in each.plan.results)
     names += (each.files + COMPARISON for each in attempts if each.plan.compare)
     folders = {f"{paths.folder}/{each.files}{JOB_DIR}": each for each in attempts}
     left = await transport.remove_empty(

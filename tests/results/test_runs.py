@@ -8,7 +8,6 @@ import pytest
 
 from executors.jobscript import RUN_BASH, evidence
 from executors.model import written
-from executors.model.cases import OWN_FILES
 from executors.model.jobs import Plan
 from executors.runtime.written import copies
 from executors.testing.project import HOLD, Project, reasons
@@ -114,14 +113,12 @@ def test_over_ssh_alone_in_packs_and_in_allocations(slurm, tmp_path, ssh_config)
         "results": "$RUNJOBS_JOB_DIR/*.tap",
         "matrix": {"n": ["x", "y"]},
     }
-    own = """echo '{"name": "t", "state": "passed"}' >"$RUNJOBS_JOB_DIR/0.cases.jsonl" """
     jobs = {
         "alone": writes(BAD, "r.xml"),
         "stale": {"run": "true", "results": "r.xml", "after": "alone"},
         "packed": tap | {"pack": 2},
         "shared": tap | {"allocation": {"nodes": 1}},
         "stdout": {"run": "echo ok; echo 1..1", "results": "stdout"},
-        "own": {"run": own, "results": OWN_FILES},
     }
     with Sshd(tmp_path / "sshd", env=slurm.env) as server:
         cluster = slurm.cluster(ssh=server.ssh("asyncssh"), workdir=str(tmp_path / "far"))
@@ -133,10 +130,8 @@ def test_over_ssh_alone_in_packs_and_in_allocations(slurm, tmp_path, ssh_config)
         "stale": {},
         **{f"{job}[n={n}]": {n: "passed"} for job in ("packed", "shared") for n in "xy"},
         "stdout": {"1": "passed"},
-        "own": {"t": "passed"},
     }
     assert "from before this attempt" in found["stale"]["detail"]
-    assert found["own"]["artifacts"] == []
 
 
 class Attempt:

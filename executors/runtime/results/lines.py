@@ -1,4 +1,4 @@
-"""Reads the two formats that have a record on each line: Automake's, and that of our own plug-ins."""
+"""Reads the two formats that have a record on each line: Automake's, and that of our pytest jobs."""
 
 import json
 from collections.abc import Iterator
@@ -25,11 +25,20 @@ def read_automake(stream: BinaryIO, name: str) -> Iterator[Case]:
 
 
 def read_own(stream: BinaryIO) -> Iterator[Case]:
-    """A process that was killed may have left half of its last line."""
+    """A case's last line counts. A process that was killed may have left half of a line."""
+    cases, damage = dict[str, Case](), ""
     for number, line in enumerate(stream, 1):
         try:
             fields = json.loads(line)
-            state, detail = _STATES[fields["state"]], cut(plain(str(fields.get("detail") or "")))
-            yield Case(str(fields["name"]), state, seconds(fields.get("seconds")), detail)
-        except (ValueError, LookupError, TypeError, RecursionError) as error:
-            raise Damaged(f"is damaged at line {number}, which is not a whole case") from error
+            name, state, detail = (
+                str(fields["name"]),
+                _STATES[fields["state"]],
+                cut(plain(str(fields["detail"]))),
+            )
+            cases[name] = Case(name, state, seconds(fields["seconds"]), detail)
+        except (ValueError, LookupError, TypeError, RecursionError):
+            damage = f"is damaged at line {number}, which is not a whole case"
+            break
+    yield from cases.values()
+    if damage:
+        raise Damaged(damage)

@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from io import BufferedReader
 
-from executors.model.cases import LONGEST_NAME, MOST_CASES, OWN_ENDING, STDOUT, Case, Results
+from executors.model.cases import LONGEST_NAME, MOST_CASES, OWN, STDOUT, Case, Results
 from executors.model.errors import Unreachable
 from executors.model.jobs import Plan
-from executors.model.states import State
 from executors.model.written import MOST_BYTES
 from executors.runtime.results import junit, lines, tap
 from executors.runtime.results.text import Damaged, cut
@@ -20,12 +19,11 @@ from executors.transport.base import Transport
 # Once an attempt's details have so many characters in all, each further one is cut to the second figure.
 _MOST_DETAILS, _BRIEF_DETAIL = 4_000_000, 200
 _XML_STARTS = (b"<?xml", b"<!", b"<test")
-_WEIGHT = {State.SKIPPED: 0, State.PASSED: 1, State.FAILED: 2}
 
 
 async def read_results(here: Transport, files: str, plan: Plan) -> Results | None:
     """Gives None while the files have not arrived."""
-    globs = [glob for glob in plan.results if glob != STDOUT]
+    globs = [glob for glob in plan.results if glob not in (STDOUT, OWN)]
     found = await copies(here, files, globs) if globs else []
     if found is None:
         return None
@@ -33,6 +31,8 @@ async def read_results(here: Transport, files: str, plan: Plan) -> Results | Non
         return Results(wrong=found)
     if STDOUT in plan.results:
         found.append(Copy(STDOUT, f"{files}.out"))
+    if OWN in plan.results:
+        found.append(Copy(OWN, files + OWN))
     try:
         return await in_thread(read_files, found)
     except FileNotFoundError:
@@ -45,29 +45,24 @@ def read_files(files: Sequence[Copy]) -> Results:
     """Keeps the cases that came before the damage in a file, and those of the other files."""
     limits, wrong = _Limits(), ""
     by_file: dict[str, list[Case]] = {}
-    own: dict[str, Case] = {}
     for name, path in files:
         cases: list[Case] = []
-        is_own = name.endswith(OWN_ENDING)
         try:
             with open(path, "rb") as stream:
-                cases += limits.held(_cases(name, stream), names_repeat=is_own)
-            if not (cases or is_own):
+                cases += limits.held(_cases(name, stream))
+            if not cases:
                 raise Damaged("has no test case")
         except Damaged as error:
             wrong = wrong or f"{name} {error}"
-        if is_own:
-            _merge(own, cases)
-        else:
-            by_file[name] = cases
-    joined = (*own.values(), *_named_apart(by_file, own))
+        by_file[name] = cases
+    joined = tuple(_named_apart(by_file))
     return Results(joined, wrong or ("" if joined else "its results have no test case"))
 
 
 def _cases(name: str, stream: BufferedReader) -> Iterator[Case]:
     if os.fstat(stream.fileno()).st_size > MOST_BYTES:
         raise Damaged(f"is too large: it may have {MOST_BYTES >> 20} MB")
-    if name.endswith(OWN_ENDING):
+    if name == OWN:
         return lines.read_own(stream)
     if name.endswith(".trs"):
         return lines.read_automake(stream, name.removesuffix(".trs"))
@@ -81,16 +76,11 @@ class _Limits:
 
     def __init__(self) -> None:
         self._cases = self._details = 0
-        self._names: set[str] = set()
 
-    def held(self, cases: Iterable[Case], names_repeat: bool) -> Iterator[Case]:
+    def held(self, cases: Iterable[Case]) -> Iterator[Case]:
         for case in cases:
             name, detail = cut(case.name, LONGEST_NAME, "...") or "(no name)", cut(case.detail)
-            if names_repeat:
-                self._cases += name not in self._names
-                self._names.add(name)
-            else:
-                self._cases += 1
+            self._cases += 1
             if self._cases > MOST_CASES:
                 raise Damaged(f"has too many cases: an attempt may have {MOST_CASES:,}")
             if self._details > _MOST_DETAILS:
@@ -99,18 +89,10 @@ class _Limits:
             yield Case(name, case.state, round(case.seconds, 6), detail)
 
 
-def _merge(own: dict[str, Case], cases: Iterable[Case]) -> None:
-    """Each rank has a file. In it a case's last line counts, and of the ranks' results the worst."""
-    for name, case in {case.name: case for case in cases}.items():
-        other = own.get(name, case)
-        worst = max(other, case, key=lambda each: _WEIGHT[each.state])
-        own[name] = worst._replace(seconds=max(other.seconds, case.seconds))
-
-
-def _named_apart(by_file: dict[str, list[Case]], taken: Iterable[str]) -> Iterator[Case]:
+def _named_apart(by_file: dict[str, list[Case]]) -> Iterator[Case]:
     """A name that several files have gets its file in front. One that comes again gets a number."""
     files_with = Counter(name for cases in by_file.values() for name in {case.name for case in cases})
-    seen = Counter(iter(taken))
+    seen = Counter[str]()
     for file, cases in by_file.items():
         for case in cases:
             name = first = f"{file}: {case.name}" if files_with[case.name] > 1 else case.name
