@@ -14,9 +14,9 @@ import pytest
 from .sessions import Channel
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Generator
 
-    Hook = Iterator[None]
+    Hook = Generator[None, Any, None]
 
 _RANKS = ("PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PALS_RANKID", "FLUX_TASK_RANK", "SLURM_PROCID")
 _LONGEST_DETAIL = 8000
@@ -271,7 +271,7 @@ class Runner(Collecting):
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> "Hook":
-        outcome: Any = yield
+        outcome = yield
         if outcome.excinfo:
             self._reports.clear()
         elif item.nodeid in self._reports:

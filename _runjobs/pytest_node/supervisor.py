@@ -100,7 +100,7 @@ class Watch:
 
     def _death(self, closed: "list[Channel]") -> str:
         session = self.session
-        session.wait(1)
+        session.wait(10 if session.size == 1 else 1)  # A launcher may go on with the other ranks.
         if session.size == 1:
             return (
                 f"pytest {ending(session.code)}"

@@ -1,6 +1,7 @@
 """Writes small suites, and asks pytest itself for their verdicts."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -35,8 +36,9 @@ def pytest_unconfigure():
 
 @pytest.fixture(autouse=True)
 def suites_python(monkeypatch):
-    """The suites use this Python, but without its plug-ins, which are slow to import."""
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    """The suites use this Python, or the one in $PYTEST_SUITE_BIN, without plug-ins, which are slow."""
+    folder = os.environ.get("PYTEST_SUITE_BIN") or str(Path(sys.executable).parent)
+    monkeypatch.setenv("PATH", folder, prepend=":")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 

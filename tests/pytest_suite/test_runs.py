@@ -1,7 +1,11 @@
 """`runjobs pytest` and the key `pytest`, on this machine."""
 
+import ast
+from pathlib import Path
+
 import pytest
 
+import _runjobs
 from executors.testing.project import eventually, output
 from tests.pytest_suite.suites import cases, run, states, suites_python, write  # noqa: F401
 
@@ -94,3 +98,10 @@ def test_a_mistake_is_refused_before_any_job(project, args, said):
 def test_a_key_that_pytest_decides_is_refused(project):
     project.jobs({"t": {"pytest": "tests", "expect": {"returncode": 1}}})
     assert "does not go with `pytest`" in project.command("check", "jobs.yaml", code=2).stderr
+
+
+def test_the_program_for_the_nodes_has_no_new_syntax():
+    files = list(Path(_runjobs.__file__).with_name("pytest_node").glob("*.py"))
+    assert files
+    for path in files:
+        ast.parse(path.read_text(), path.name, feature_version=(3, 6))
