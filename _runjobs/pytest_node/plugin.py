@@ -1,10 +1,14 @@
 """The part of a session that runs inside pytest. It narrows the collection, and reports to the supervisor."""
 
+import base64
 import faulthandler
 import gc
+import importlib
 import os
 import signal
 import sys
+import warnings
+import zlib
 from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -75,6 +79,28 @@ def _detail(report: Any) -> str:
     ]
     whole, half = "\n\n".join(parts), _LONGEST_DETAIL // 2
     return whole if len(whole) <= _LONGEST_DETAIL else f"{whole[:half]}\n...\n{whole[-half:]}"
+
+
+def _submodules(before: "set[str]", test_files: "set[str]") -> str:
+    """Names those that the test files have imported. Each job is given this text, so it is compressed."""
+    new = (name for name in set(sys.modules) - before if "." in name)
+    names = [name for name in new if _file_of(sys.modules[name]) not in test_files]
+    return base64.b64encode(zlib.compress(" ".join(sorted(names)).encode())).decode()
+
+
+def _file_of(module: object) -> object:
+    with suppress(AttributeError):
+        return object.__getattribute__(module, "__file__")  # This does not wake a lazy module.
+    return None
+
+
+def _complete_packages(submodules: str) -> None:
+    """Under pytest, a test may use `package.part` though only another file imports that."""
+    for name in zlib.decompress(base64.b64decode(submodules)).decode().split():
+        if name not in sys.modules and name.rpartition(".")[0] in sys.modules:
+            with suppress(Exception, SystemExit, pytest.skip.Exception), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                importlib.import_module(name)
 
 
 class Collecting:
@@ -168,6 +194,10 @@ class Lister(Collecting):
     def __init__(self, channel: Channel, order: Any) -> None:
         super().__init__(channel)
         self._broken = order["broken"]
+        self._modules: set[str] = set()  # those that every session has
+
+    def pytest_sessionstart(self) -> None:
+        self._modules.update(sys.modules)
 
     def prepare(self, options: Any) -> None:
         super().prepare(options)
@@ -202,7 +232,8 @@ class Lister(Collecting):
         wanted = ("collectonly", "dist", "lf", "maxfail", "xmlpath", "cov_source", "no_cov")
         options = {name: self._given.get(name) for name in wanted}
         options["cov_fail_under"] = getattr(config.known_args_namespace, "cov_fail_under", None)
-        self._send({"files": list(files.values()), "conftests": sorted(conftests), "options": options})
+        listing = {"files": list(files.values()), "conftests": sorted(conftests), "options": options}
+        self._send({**listing, "submodules": _submodules(self._modules, set(self._paths.values()))})
         if hasattr(gc, "freeze"):
             gc.freeze()  # pytest collects garbage several times as it ends, and the run waits for that.
         yield
@@ -214,6 +245,7 @@ class Runner(Collecting):
         self._path = os.path.abspath(order["path"])
         self._ways = [self._path, *map(os.path.abspath, order["conftests"])]
         self._rank = int(next((os.environ[name] for name in _RANKS if name in os.environ), 0))
+        self._submodules = order["submodules"]
         self._has_ranks = order["ranks"] > 1
         self._own_name = os.urandom(6).hex()
         self._places: dict[int, int] = {}  # of the items that are still to be reported, by their ids
@@ -252,6 +284,7 @@ class Runner(Collecting):
             for path, report in self._collectors
             if _is_within(path, self._path) or _is_within(self._path, path)
         }
+        _complete_packages(self._submodules)
         self._send({"collected": _names(items), "chosen": chosen, "collectors": collectors})
         places = self._channel.receive()
         session.items[:] = [items[place] for place in places]

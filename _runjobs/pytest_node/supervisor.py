@@ -180,7 +180,7 @@ class Job:
         self._file = open(_beside_the_logs(".cases.jsonl"), "a", encoding="ascii")  # noqa: SIM115
 
     def run(self) -> int:
-        order = {"path": self._job["path"], "conftests": self._job["conftests"]}
+        order = {name: self._job[name] for name in ("path", "conftests", "submodules")}
         order["ranks"], is_first = int(os.environ["RUNJOBS_TASKS"]), True
         while is_first or self._pending:
             try:

@@ -47,7 +47,7 @@ class Suite:
 
     def __init__(self, output: bytes, allow_empty: bool) -> None:
         listing = read(output)
-        self._files, self._conftests = listing["files"], listing["conftests"]
+        self._files, self._shared = listing["files"], (listing["conftests"], listing["submodules"])
         options = self._options = listing["options"]  # from pytest's arguments and its configuration
         if options["collectonly"]:
             raise ValueError("with --collect-only no test would run; to see the jobs, use --dry-run")
@@ -104,7 +104,7 @@ class Suite:
             takes_new = number == 0 and (is_broken or not self._options["lf"])
             yield (
                 overrides,
-                Part(name, file["path"], tests, others if takes_new else None, self._conftests, is_broken),
+                Part(name, file["path"], tests, others if takes_new else None, *self._shared, is_broken),
             )
 
 

@@ -20,6 +20,7 @@ class Part(NamedTuple):
     # It has the file's other listed tests here, and any other part has None.
     others: Sequence[str] | None
     conftests: Sequence[str]  # those that have hooks, and are loaded for every file
+    submodules: str  # those that the whole suite imports, as the listing has packed them
     is_broken: bool = False  # The listing met an error or a skip in it.
     may_split: bool = True
     jobs: int = 0  # in the suite

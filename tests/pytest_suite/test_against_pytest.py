@@ -9,6 +9,7 @@ from tests.pytest_suite.suites import run, states, suites_python, under_pytest, 
 
 SEEDS = range(int(os.environ.get("PYTEST_SUITE_SEEDS", "3")))
 CONFTEST = """
+import wsgiref  # Only one file imports its part `util`.
 @pytest.fixture
 def broken():
     raise RuntimeError("in setup")
@@ -64,6 +65,7 @@ BODIES = [
     "pytest.skip('not here')",
     "pytest.xfail('known')",
     "os.chdir('/')",
+    "import wsgiref; assert wsgiref.util",
     "import warnings; warnings.warn('old')",
     "assert request.config.getoption('level') == '1'",
     "request.getfixturevalue('dies')()",
@@ -104,7 +106,13 @@ def random_test(rng, number):
 
 
 def random_suite(rng):
-    files = {"pytest.ini": INI, "conftest.py": CONFTEST, "t/pkg/__init__.py": "", "t/z/conftest.py": HOOK}
+    files = {
+        "pytest.ini": INI,
+        "conftest.py": CONFTEST,
+        "t/test_imports.py": "import wsgiref.util",
+        "t/pkg/__init__.py": "",
+        "t/z/conftest.py": HOOK,
+    }
     for number in range(9):
         folder = rng.choice(["t", "t/pkg", "t/z", "t/it's here"])
         tests = [random_test(rng, each) for each in range(rng.randrange(8))]
