@@ -3,7 +3,10 @@
 #   runjobs examples/ctest/jobs.yaml
 #   runjobs examples/ctest/jobs.yaml --executor slurm --allocation nodes=2,time=10m
 #
-# Once it is built, `runjobs ctest examples/ctest/build` needs no job file.
+# Once it is built, its tests need no job file:
+#
+#   runjobs ctest examples/ctest/build
+#   runjobs ctest examples/ctest --executor slurm --allocation nodes=2,time=10m -- --preset mpi -T test
 name: heat
 jobs:
   build:

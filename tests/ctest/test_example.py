@@ -26,3 +26,9 @@ def test_it_gets_ctests_verdicts(project):
     assert jobs["test/skips_an_uneven_split"]["state"] == "skipped"
     tests = {name.removeprefix("test/"): job for name, job in jobs.items() if "/" in name}
     assert disagreements(under_ctest(project.folder / "build", project.env)[0], tests) == {}
+
+    preset = ("--", "--preset", "mpi", "-T", "test")
+    project.command("ctest", "--allocation", "nodes=2,time=10m", "--json", "report.json", *preset)
+    assert project.report().keys() == tests.keys() - {"refuses_an_unstable_step"}
+    [results] = project.folder.glob("build/Testing/*/Test.xml")
+    assert results.read_text().count('<Test Status="passed">') == 6
