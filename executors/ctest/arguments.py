@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+DRY_RUN = "--dry-run"  # ours, which has list.sh leave earlier reports in place
 _LONG_NAMES = {
     "--build-config": "-C",
     "--parallel": "-j",
@@ -49,12 +50,15 @@ _VALUES = {
     "--test-load": ("", _COUNT, "a number"),
 }
 _NUMBERS = {"timeout": float, "slots": int, "seed": int, "passed_size": int, "failed_size": int}
-_SWITCHES = {"--stop-on-failure": "stops_on_failure", "--schedule-random": "is_random", "-N": "only_lists"}
+_SWITCHES = {"--stop-on-failure": "stops_on_failure", "--schedule-random": "is_random"}
 _ONLY_FOR_DISPLAY = re.compile(
     r"-VV?|--(extra-)?verbose|-Q|--quiet|--progress|--output-on-failure|--no-(label|subproject)-summary"
     r"|--no-compress-output|--force-new-ctest-process|--debug"
 )
-_INSTEAD = {"--stop-time": "give runjobs --deadline", "--show-only": "give runjobs --dry-run"}
+_INSTEAD = {
+    "--stop-time": "give runjobs --deadline",
+    **dict.fromkeys(("-N", "--show-only"), "give runjobs --dry-run"),
+}
 
 
 class Arguments(NamedTuple):
@@ -69,7 +73,6 @@ class Arguments(NamedTuple):
     stops_on_failure: bool = False
     is_random: bool = False
     seed: int | None = None
-    only_lists: bool = False
     junit: str = ""
     model: str = ""
     interactive: str = ""
@@ -92,8 +95,7 @@ def read(words: Sequence[str]) -> Arguments:
         word = rest.popleft()
         if word in _SWITCHES:
             found[_SWITCHES[word]] = True
-            for_listing += [word] * (word == "-N")
-        elif word in ("-U", "--union", "--rerun-failed"):
+        elif word in ("-U", "--union", "--rerun-failed", DRY_RUN):
             for_listing.append(word)
         elif not _ONLY_FOR_DISPLAY.fullmatch(word):
             flag, value = _with_value(word, rest)

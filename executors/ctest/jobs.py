@@ -3,6 +3,7 @@
 import math
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from random import Random
@@ -93,12 +94,11 @@ class Suite:
         self._declares_gpus = False
         self.notes: dict[str, None] = {}
         key = "GENERATED_RESOURCE_SPEC_FILE"
-        if key in listing.unlisted or any(key in test.properties for test in listing.tests):
+        is_unlisted = listing.version < (4, 0) and any(key in line for line in listing.unlisted)
+        if is_unlisted or any(key in test.properties for test in listing.tests):
             raise ValueError(
                 f"{key} is not supported; run that test first, and give its file as --resource-spec-file"
             )
-        if "TIMEOUT_SIGNAL_NAME" in listing.unlisted:
-            self._note("this ctest does not list TIMEOUT_SIGNAL_NAME, so tests that run out of time get TERM")
         if any(test.properties.get("PROCESSOR_AFFINITY") for test in listing.tests):
             self._note("PROCESSOR_AFFINITY is not supported, so no test is pinned to CPUs")
 
@@ -315,11 +315,15 @@ class Suite:
             pattern = "".join(f"\\x{byte:02x}" for byte in b"|".join(map(patterns.for_posix, valid)))
             settings |= {"pattern": f"$'{pattern}'", "limit_after_match": _seconds(after["timeout"])}
             longest += after["timeout"]
+        grace = re.match(
+            r"[0-9]*\.?[0-9]+", given := str(test.properties.get("TIMEOUT_SIGNAL_GRACE_PERIOD", 1))
+        )
+        if not (grace and 0 < float(grace[0]) <= 60):
+            raise ValueError(f"{given!r} is no valid TIMEOUT_SIGNAL_GRACE_PERIOD")
         if signal := test.properties.get("TIMEOUT_SIGNAL_NAME"):
             if signal not in _SIGNALS:
                 raise ValueError(f"{signal!r} is no valid TIMEOUT_SIGNAL_NAME")
-            grace = min(float(test.properties.get("TIMEOUT_SIGNAL_GRACE_PERIOD", 1)), 60)
-            settings |= {"signal": signal[3:], "grace": str(round(grace * 10))}
+            settings |= {"signal": signal[3:], "grace": str(round(float(grace[0]) * 10))}
         # The wrapper counts whole seconds, and counts `setup` too.
         if not (settings or (limit and (limit % 1 or plan.setup))):
             return "", limit

@@ -29,7 +29,7 @@ sort_arguments() {
     while (($#)); do
         case $1 in
         -U | --union | --rerun-failed) choosing+=("$1") ;;
-        -N) only_listing=1 ;;
+        --dry-run) only_listing=1 ;;
         --stop-on-failure | --schedule-random | -F) ;;
         *)
             case $1 in
@@ -98,9 +98,19 @@ if [ -n "$resources" ]; then
     [ -r "$resources" ] || refuse "the resource file $resources cannot be read from $PWD"
     tell resources "$(tr -d '\r\n' <"$resources")"
 fi
-case $version in 3.2[7-9].* | 3.3[01].*) # These have properties that their lists leave out.
-    find . -name CTestTestfile.cmake -exec grep -Eho 'GENERATED_RESOURCE_SPEC_FILE|TIMEOUT_SIGNAL_NAME' {} + |
-        sort -u | sed 's/^/runjobs: unlisted /'
+# Before 4.0 the list leaves these properties out. Since then it leaves out those whose values are not valid.
+case $version in 3.2[7-9].* | 3.3[01].* | [4-9].*)
+    awk 'function walk(folder,   file, line, below, count, n) {
+            file = folder "/CTestTestfile.cmake"
+            while (!(file in seen) && (getline line <file) > 0)
+                if (sub(/^subdirs\("?/, "", line) && sub(/"?\)$/, "", line))
+                    below[++count] = line ~ /^\// ? line : folder "/" line
+                else if (line ~ /GENERATED_RESOURCE_SPEC_FILE|TIMEOUT_SIGNAL_/) print "runjobs: unlisted " line
+            close(file)
+            seen[file] = 1
+            for (n = 1; n <= count; n++) walk(below[n])
+        }
+        BEGIN { walk(".") }'
     ;;
 esac
 

@@ -9,6 +9,9 @@ from executors.ctest import arguments
 from executors.model.ctest import ReportFiles
 from executors.model.words import one_line
 
+_SETTING = re.compile(r'\s*set_tests_properties\((?:\[(=*)\[(.*?)\]\1\]|"(.*?)"|(\S+)) +PROPERTIES( .*)')
+_SIGNAL_PROPERTY = re.compile(r' (TIMEOUT_SIGNAL_(?:NAME|GRACE_PERIOD)) +(?:"|\[=*\[)?([^]")\s]*)')
+
 
 class Test(NamedTuple):
     name: str
@@ -30,7 +33,7 @@ class Listing(NamedTuple):
     pre_test: tuple[str, ...]  # the commands of CTEST_CUSTOM_PRE_TEST
     post_test: tuple[str, ...]
     quiet_folder: str  # where ctest finds the same tests, and runs no such command
-    unlisted: tuple[str, ...]  # properties that some test has, and that this ctest does not show
+    unlisted: tuple[str, ...]  # the lines of the build's files with properties that ctest may not show
     given: arguments.Arguments  # the preset's, and over them the user's
     environment: tuple[str, ...]  # the commands that set the preset's variables
     reports: ReportFiles | None
@@ -46,9 +49,12 @@ def read(output: bytes, words: Sequence[str], allow_empty: bool = False) -> List
     if "error" in first:
         raise ValueError(first["error"])
     given = arguments.read([*facts.get("preset", ()), *words])
-    config = given.config
+    config, signals = given.config, _timeout_signals(facts.get("unlisted", ()))
     try:
-        tests = [_test(each) for each in json.JSONDecoder().raw_decode(brace.lstrip() + rest)[0]["tests"]]
+        tests = [
+            _test(each, signals.get(each["name"], {}))
+            for each in json.JSONDecoder().raw_decode(brace.lstrip() + rest)[0]["tests"]
+        ]
         folder, program, version = first["folder"], first["program"], first["version"]
     except (ValueError, KeyError, TypeError):
         raise ValueError("ctest printed no list of tests, for which it has to be 3.14 or newer") from None
@@ -94,9 +100,18 @@ def _reports(facts: Mapping[str, str], given: arguments.Arguments) -> ReportFile
     )
 
 
-def _test(listed: Mapping[str, Any]) -> Test:
+def _timeout_signals(lines: Sequence[str]) -> dict[str, dict[str, str]]:
+    """Gives those properties by test, from the lines that CMake writes to set them."""
+    found: dict[str, dict[str, str]] = {}
+    for setting in filter(None, map(_SETTING.match, lines)):
+        name = next(each for each in setting.groups()[1:4] if each is not None)
+        found.setdefault(name, {}).update(_SIGNAL_PROPERTY.findall(setting[5]))
+    return found
+
+
+def _test(listed: Mapping[str, Any], unlisted: Mapping[str, str]) -> Test:
     properties = {each["name"]: each["value"] for each in listed.get("properties", ())}
-    return Test(listed["name"], tuple(listed.get("command", ())), properties)
+    return Test(listed["name"], tuple(listed.get("command", ())), {**unlisted, **properties})
 
 
 def _resources(text: str) -> dict[str, dict[str, int]]:

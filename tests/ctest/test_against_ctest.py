@@ -163,3 +163,22 @@ def test_the_shell_and_python_read_a_pattern_alike():
         said = subprocess.run(command, env={"LC_ALL": "C"}, capture_output=True, text=True).stdout
         in_python = {each: "0" if re.search(patterns.for_python(each), text) else "1" for each in valid}
         assert dict(zip(valid, said, strict=True)) == in_python
+
+
+def test_a_late_test_gets_its_signal_and_its_grace_period(project):
+    """These properties mean nothing before ctest 3.27."""
+    late = {"TIMEOUT": 2, "TIMEOUT_SIGNAL_NAME": "SIGUSR1"}
+    text = 'trap "sleep {1}; echo >$SEEN/{0}; exit 0" USR1; while :; do sleep 0.1; done'
+    tests = {
+        "patient": sh(text.format("patient", 1.5), TIMEOUT_SIGNAL_GRACE_PERIOD=30.5, **late),
+        "hasty": sh(text.format("hasty", 60), TIMEOUT_SIGNAL_GRACE_PERIOD=0.5, **late),
+        "unknown signal": sh("true", TIMEOUT_SIGNAL_NAME="SIGHUP"),
+        "no grace": sh("true", TIMEOUT_SIGNAL_GRACE_PERIOD=0, **late),
+    }
+    write(folder := project.folder / "build", tests)
+    (seen := project.folder / "seen").mkdir()
+    project.env["SEEN"] = str(seen)
+    results, _ = under_ctest(folder, project.env)
+    theirs = seen_in(seen)
+    assert disagreements(results, project.run("ctest", "build", code=1)) == {}
+    assert seen_in(seen) == theirs

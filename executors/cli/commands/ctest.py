@@ -22,12 +22,14 @@ FLAGS = (flag("folder DIR", _FOLDER, nargs="?"), *suites.FLAGS)
 
 
 def main(args: argparse.Namespace) -> int:
-    words = [*args.after_dashes, *["-N"] * args.dry_run]
+    words = [arguments.DRY_RUN if word == "-N" else word for word in args.after_dashes]
+    args.dry_run |= arguments.DRY_RUN in words
+    words += [arguments.DRY_RUN] * args.dry_run
     try:
         given = arguments.read(words)
         if args.folder is None and not (given.preset or given.test_dir):
             raise ValueError("name the build folder, or give ctest's --preset or --test-dir after `--`")
-        folder, args.dry_run = "." if args.folder is None else args.folder, given.only_lists
+        folder = "." if args.folder is None else args.folder
         suite = suites.ListedSuite(args, "ctest", {"ctest": {"dir": folder, "args": words}})
         listed = listing.read(suite.output, words, args.allow_empty) if suite.output else None
     except ValueError as error:
