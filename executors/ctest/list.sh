@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Lists a build folder's tests.
 #
-# It takes the folder in which ctest would be started, the text of preset.cmake or an empty word, and the arguments
+# It takes the build folder or the source folder, the text of preset.cmake or an empty word, and the arguments
 # that arguments.py has for it. It leaves ctest's own list on stdout. What that list lacks comes first, on lines that
 # begin with "runjobs: ". In those, the character 1 stands for a newline.
 set +eu
@@ -20,6 +20,9 @@ enter() {
     local folder=$1
     case $folder in \~ | \~/*) folder=$HOME${folder#\~} ;; esac
     CDPATH='' cd -- "$folder" 2>/dev/null || refuse "there is no folder $folder in $PWD"
+}
+has_presets() {
+    [[ -e CMakePresets.json || -e CMakeUserPresets.json ]]
 }
 setting() {
     sed -n "s/^$1: *//p" "$settings" | tail -n 1
@@ -48,10 +51,18 @@ sort_arguments() {
     done
 }
 scratch='' preset='' test_dir='' resources='' junit='' has_dashboard='' only_listing='' build=. last=''
+start=$PWD preset_script=$2
 enter "$1"
-preset_script=$2
 shift 2
 sort_arguments "$@"
+# A build folder that is named beside these arguments holds the tests, and is not where ctest would be started.
+if [[ $preset$test_dir && -e CTestTestfile.cmake ]] && ! has_presets; then
+    set -- --test-dir "$PWD" "$@"
+    sort_arguments "$@"
+    source=$(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' CMakeCache.txt 2>/dev/null)
+    enter "$start"
+    [[ ! $preset ]] || has_presets || enter "${source:-.}"
+fi
 ctest=$(command -v ctest)
 
 if [ -n "$preset" ]; then

@@ -157,7 +157,8 @@ def test_a_preset_chooses_and_runs_tests_as_under_ctest(project, seed):
     tests = {f"t{n}": sh(f'echo {shown} >>"$SEEN/{n}"; [ {n} != 5 ]', LABELS=labels[n]) for n in range(8)}
     write(project.folder / "out/c", tests)
     project.env |= {"A": "inherited", "OUTER": "a-secret-value"}
-    assert compare(project, project.folder, "--preset", "my ci", *["-E", "t7"] * (seed % 3 == 0))
+    more, folder = ["-E", "t7"] * (seed % 3 == 0), ["out/c"] * (seed % 3 == 1)
+    assert compare(project, project.folder, "--preset", "my ci", *more, own=folder)
     stored = (path for path in (project.folder / ".runjobs").rglob("*") if path.is_file())
     assert not [path for path in stored if b"a-secret-value" in path.read_bytes()]
 
