@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from executors.model.attempts import NodeCapacity, Share
+from executors.model.attempts import Share
 
 
 class Holding(NamedTuple):
@@ -30,13 +30,3 @@ def covering(one: Share, other: Share | None) -> Share:
     both = total(one.node, (one, other))
     cpus = max(one.cpus, other.cpus, both.cpu_mask.bit_count())
     return both._replace(cpus=cpus, memory=max(one.memory, other.memory))
-
-
-def fits_beside(share: Share, others: Iterable[Share], node: NodeCapacity) -> bool:
-    taken = total(node.name, others)
-    return (
-        share.cpus + taken.cpus <= node.cpus
-        and not share.cpu_mask & taken.cpu_mask
-        and set(share.gpus).isdisjoint(taken.gpus)
-        and (node.memory is None or share.memory + taken.memory <= node.memory)
-    )

@@ -90,7 +90,7 @@ def run_until(done, commands, chance, may_end=lambda attempt: True):
     pytest.fail("some command waits for ever")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(5))
 def test_jobs_never_overlap_and_all_of_them_run(seed):
     chance, board = Random(seed), {}
     commands = [

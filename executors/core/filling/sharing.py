@@ -4,9 +4,9 @@ Each command posts a *holding*: the CPUs, GPUs and memory that it claims on each
 node pass them on (jobscript/holdings.sh). A holding goes when its agent does, so a killed command's goes soon
 after its last job, which is stopped if another command waits.
 
-A claim is *granted* once we read it back beside holdings that leave room for it. Jobs start only within what
-is granted, so one that follows another costs no call. What no job uses is given up: at once if other commands
-are there, and otherwise after a moment.
+A claim is *granted* once we have read it back, and so know of every claim that came before it. Jobs start
+only within what is granted, and keep off all that others claim. So one job that follows another costs no
+call. What no job uses is given up: at once if other commands are there, and otherwise after a moment.
 
 A command whose next job does not fit takes a turn, and posts where that job could run. Those behind it in the
 line keep off that place, and off a free one like it, and may use all else. So none waits for ever, and
@@ -25,7 +25,7 @@ from executors.core.jobs.ready import Ready
 from executors.core.messages import Answer, PostHolding, ReadHoldings
 from executors.core.queue.outages import Service
 from executors.model.attempts import Share
-from executors.model.holdings import Holding, covering, fits_beside, total
+from executors.model.holdings import Holding, covering, total
 from executors.model.needs import Need
 
 KEEP_UNUSED = 2.0  # While no other command is there, what no job uses is kept for so long.
@@ -192,7 +192,7 @@ class Sharing:
         gives_up = freed_at is not None and (self._others or self._context.due(freed_at + KEEP_UNUSED))
         if gives_up:
             self._granted, self._freed_at = self._in_use(), None
-        self._must_post |= bool(self._asked)  # It may be the very claim that was last refused.
+        self._must_post |= bool(self._asked)  # It may be the very claim that was last given up.
         if gives_up or self._must_post:
             asked = {node: covering(share, self._granted.get(node)) for node, share in self._asked.items()}
             shares, self._asked = tuple(sorted((self._granted | asked).values())), {}
@@ -220,19 +220,9 @@ class Sharing:
             self._others, self._changed, self._news_at = others, True, context.now
         if self._is_awaited:
             self._is_awaited, self._changed = False, True
-            self._settle_claim()
-
-    def _settle_claim(self) -> None:
-        theirs = defaultdict[str, list[Share]](list)
-        for share in (share for other in self._others.values() for share in other.shares):
-            theirs[share.node].append(share)
-        for share in self._posted.shares:
-            if share == self._granted.get(share.node):
-                continue
-            if fits_beside(share, theirs[share.node], self._nodes.by_name[share.node].capacity):
-                self._granted[share.node] = share
-            if self._freed_at is None:  # It is refused, or the job that it is for may have been cancelled.
-                self._freed_at = self._context.now
+            if (granted := {share.node: share for share in self._posted.shares}) != self._granted:
+                # Another may have claimed the same, or the job that it is for may have been cancelled.
+                self._granted, self._freed_at = granted, self._freed_at or context.now
 
     # A first node that dies
 
