@@ -218,4 +218,4 @@ class TestThisMachine:
         said = subprocess.run([*RUN_BASH, scripts.describe_host()], env=env, capture_output=True).stdout
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
         expected = ("here", len(os.sched_getaffinity(0)), gpus, memory)
-        assert agent_files.parse_status("here", said).capacity == expected
+        assert agent_files.parse_status("here", said).capacity[:4] == expected
