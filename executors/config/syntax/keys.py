@@ -148,7 +148,7 @@ class SharedKeys(TypedDict, total=False):
     skip_codes: Annotated[Count | Items, _CODES, "Return codes by which the job skips itself.", _NO_CTEST]
     pack: Annotated[Count | Keys, records.PACK, "Jobs to one scheduler job: 50, or {jobs: 50, at_once: 8}."]
     allocation: Annotated[
-        Text | Keys, records.ALLOCATION, "Allocations to share with other jobs, or `current`.", _HANDED_ON
+        Text | Keys, records.ALLOCATION, "Allocations to share, or one that you hold.", _HANDED_ON
     ]
     each_node: Annotated[
         Switch | Names, values.EACH_NODE, "One job on each node: true, or a host list.", _NO_CTEST
