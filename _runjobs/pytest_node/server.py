@@ -40,6 +40,7 @@ def next_job() -> "tuple[socket.socket, Any]":
         if not select.select([listener], [], [], 0.2)[0]:
             continue
         client, streams = listener.accept()[0], array.array("i")
+        is_last = False
         with suppress(OSError, EOFError, ValueError):
             key, wrapper, variables, text = _request(client, streams)
             job, first = json.loads(text), first or key
@@ -48,11 +49,17 @@ def next_job() -> "tuple[socket.socket, Any]":
                 listener.close()
                 _become_the_job(streams, variables)
                 return client, job
-            if taken >= job["jobs"]:
-                break
+            is_last = taken >= job["jobs"]
         client.close()
         for descriptor in streams:
             os.close(descriptor)
+        if is_last:
+            break
+    listener.close()
+    # As orphans, the forks would go to the wrapper that started us, which would end them with its own job.
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
     os._exit(0)
 
 

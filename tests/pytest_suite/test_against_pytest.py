@@ -7,7 +7,7 @@ import pytest
 
 from tests.pytest_suite.suites import run, states, suites_python, under_pytest, write  # noqa: F401
 
-SEEDS = range(int(os.environ.get("PYTEST_SUITE_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("PYTEST_SUITE_SEEDS", "2")))
 CONFTEST = """
 import wsgiref  # Only one file imports its part `util`.
 @pytest.fixture

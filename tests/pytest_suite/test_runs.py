@@ -62,6 +62,17 @@ def test_the_jobs_keys_reach_the_tests_and_what_they_leave_is_ended(project):
     eventually(lambda: not (project.folder / "/proc" / pid).exists(), "the test's child has gone")
 
 
+def test_the_server_outlives_the_last_job(project):
+    """Otherwise a wrapper would take that job's processes for what its own job has left."""
+    text = """
+        def test_a():
+            server = open(f"/proc/{os.getppid()}/stat").read().rpartition(")")[2].split()[1]
+            assert "serve" in open(f"/proc/{server}/cmdline").read().split("\\0")
+        """
+    write(project.folder, {"test_a.py": text})
+    assert states(run(project)) == {"test_a.py::test_a": "passed"}
+
+
 def test_rerun_takes_the_cases_that_failed(project):
     write(project.folder, {"test_a.py": TWO + "def test_c(): ran(); assert os.path.exists('fixed')"})
     run(project, args=["--junitxml=own.xml"], code=1)
