@@ -22,4 +22,4 @@ rj_name_full_paths() {
 
 { rj_name_full_paths "$_"; } 2>/dev/null
 # shellcheck source=/dev/null
-if [[ -r ${RUNJOBS_OWN_ENV-} ]]; then source "$RUNJOBS_OWN_ENV"; fi
+if { [[ -r ${RUNJOBS_OWN_ENV-} ]]; } 2>/dev/null; then source "$RUNJOBS_OWN_ENV"; fi

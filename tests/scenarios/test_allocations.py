@@ -138,6 +138,22 @@ def test_jobs_on_one_node_get_different_gpus_and_a_job_with_none_sees_none(proje
     assert sorted(map(output, project.run().values())) == ["/\n", "0/0\n", "1/1\n"]
 
 
+def test_what_only_slurm_can_follow_is_left_to_it_or_refused(project):
+    prolog = script(project.shared / "prolog", '#!/bin/sh\necho "export OURS=yes"\n')
+    gpus = "printenv CUDA_VISIBLE_DEVICES"
+    jobs = {
+        "prolog": {"run": f"srun --task-prolog={prolog} {gpus} OURS", "gpus": 2},
+        "whole": {"run": f"srun --gpu-bind=closest {gpus}", "gpus": 2, "exclusive": True},
+        "parts": {"run": "srun true : true || true"},
+        "alone": {"run": gpus, "gpus": 1, "options": "--cpus-per-gpu=1"},
+    }
+    project.jobs(jobs, defaults={"allocation": {"nodes": 1}})
+    jobs = project.run(code=3)
+    assert [output(job) for job in jobs.values()] == ["0,1\nyes\n", "0,1\n", "", "0\n"]
+    assert [job["reason"] for job in jobs.values()] == [None, None, "rejected", None]
+    assert len(ids(jobs)) == 2
+
+
 def test_a_job_sees_nothing_of_the_agents_step(project):
     show = "env -0; grep -E '^Sig(Ign|Blk)' /proc/self/status >&2; ls /proc/self/fd >&2"
     project.jobs({"alone": {"run": show}, "shares": {"run": show, "allocation": {"nodes": 2}}})

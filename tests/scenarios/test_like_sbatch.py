@@ -127,6 +127,7 @@ def side_by_side(draw, size, name):
     count = min(size.nodes * size.tasks, size.nodes * size.gpus or 4, 4)
     options = f"-N1 -n1 --exact -c{size.cpus} --mem=10" + " --gres=gpu:1" * bool(size.gpus)
     lines = ['mkfifo "$out.pipe"{,.up}; exec 5<>"$out.pipe" 6<>"$out.pipe.up"']
+    lines.append("unset SLURM_GPUS")  # or each step would wait for all of the job's
     for step in range(count):
         lines.append(f'srun {options} "$rank" "$out" {name}.{step} "$out.pipe" || echo >&6 & read -t 60 <&6')
     return "\n".join([*lines, f'seq {count} >&5; wait; rm "$out.pipe"*'])

@@ -112,7 +112,8 @@ rj_find_room() {
         rj_without "${rj_job_gpus[place]}" "${rj_held_gpus[place]-}"
         gpus=${#rj_list[@]}
         room=$((rj_overcommit && cpus ? rj_ntasks : cpus / ${rj_cpus_per_task:-1}))
-        ((rj_ntasks_per_node == 0 || room <= rj_ntasks_per_node)) || room=$rj_ntasks_per_node
+        [[ $rj_distribution == plane* ]] || ((rj_ntasks_per_node == 0 || room <= rj_ntasks_per_node)) ||
+            room=$rj_ntasks_per_node
         if [[ $RUNJOBS_SLURM_HOLDS == pack ]]; then
             : # Only Slurm knows a pack's GPUs.
         elif [[ $rj_gpus_per_node ]]; then
@@ -153,7 +154,8 @@ rj_choose_nodes() {
 
 # Each node gets a task in turn, while it has room. If nodes are packed, the first ones are filled after one round.
 rj_deal_tasks() {
-    local place left=$rj_ntasks before more at_once=1
+    local place left=$rj_ntasks before more at_once=1 round=0 plane=1
+    [[ ! $rj_distribution =~ ^plane=([1-9][0-9]*) ]] || plane=${BASH_REMATCH[1]}
     for place in "${rj_ranks[@]}"; do
         ((++rj_tasks_on[place] <= rj_room[place])) || return
         left=$((left - 1))
@@ -168,7 +170,8 @@ rj_deal_tasks() {
         done
         ((left < before)) || return
         case $rj_distribution:$RUNJOBS_SLURM_SITE in
-        cyclic* | plane* | *[Nn]o[Pp]ack*:*) ;;
+        plane*) at_once=$((round++ || plane == 1 ? plane : plane - 1)) ;; # The first round began a plane.
+        cyclic* | *[Nn]o[Pp]ack*:*) ;;
         *[Pp]ack*:* | *:*pack_nodes*) at_once=$left ;;
         esac
     done
@@ -193,7 +196,7 @@ rj_deal_gpus() {
         rj_join "${rj_list[@]:0:count}"
         rj_step_gpus[place]=$rj_reply
     done
-    ((left == 0))
+    [[ $left == 0 || ! $rj_gpus ]] # Slurm lets tasks share fewer GPUs than --ntasks-per-gpu implies.
 }
 
 # Without --exact, a step has all of the job's CPUs on its nodes. With it, it has whole cores.

@@ -75,9 +75,7 @@ rj_show_gpus() {
     none) own=("${ids[@]}") ;;
     single) own=("${ids[SLURM_LOCALID / value % ${#ids[@]}]}") ;;
     per_task)
-        for ((place = 0; place < value && place < ${#ids[@]}; place++)); do
-            own+=("${ids[(SLURM_LOCALID * value + place) % ${#ids[@]}]}")
-        done
+        own=("${ids[@]:SLURM_LOCALID * value:value}")
         ;;
     *)
         for item in ${value//,/ }; do
@@ -88,9 +86,9 @@ rj_show_gpus() {
         item=${items[SLURM_LOCALID % ${#items[@]}]}
         [[ $binding == mask_gpu ]] || item=$((1 << item))
         for place in "${!ids[@]}"; do ((~item >> place & 1)) || own+=("${ids[place]}"); done
-        ((${#own[@]})) || own=("${ids[0]}")
         ;;
     esac
+    ((${#own[@]})) || own=("${ids[@]:0:1}")
     rj_join "${own[@]}"
     printf 'unset %s\n' CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK \
         SLURM_GPUS_ON_NODE SLURM_STEP_GPUS
