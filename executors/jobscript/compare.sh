@@ -27,16 +27,24 @@ rj_compare() {
     fi
 }
 
+# rj_matches GLOB
+# As in `stage`, a folder stands for all the files in it, also hidden ones and those behind a link. The folders of the
+# jobs that this one needs are no part of its output. A glob that ends in `**/*` has matched their files already.
+rj_matches() {
+    local path
+    rj_expand "$1" | while read -r path; do
+        if [[ -d $path && /$1 != */'**/*' ]]; then
+            rj_links=-L rj_find "$path" -path './needs/*' -exec test -h {} \; -prune -o -type f -print
+        else
+            printf '%s\n' "$path"
+        fi
+    done
+}
+
 # rj_stamps_of GLOB
-# A folder stands for the files in it.
 rj_stamps_of() {
     local line
-    case $1 in
-    .) set -- '**/*' ;;
-    *'**'*) ;;
-    *) set -- "$1" "$1/**/*" ;;
-    esac
-    rj_stamps "$@" | while read -r line; do
+    rj_stamps "$1" | while read -r line; do
         rj_lies_in_ours "./${line#* * }" || printf '%s\n' "$line"
     done
     return 0

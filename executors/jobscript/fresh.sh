@@ -26,12 +26,18 @@ rj_files_of() {
     \~/*) top=$HOME/${top#*/} ;;
     esac
     # Listing a folder, and opening a file, make NFS show what another node has written.
-    (cd -P -- "${top:-.}" && : ./* && rj_expand "$rest") | while read -r path; do
+    (cd -P -- "${top:-.}" && : ./* && rj_matches "$rest") | while read -r path; do
         path=$top${path#./}
         [[ -f $path ]] || continue
         true <"$path"
         printf '%s\0' "$path"
     done
+}
+
+# rj_matches GLOB
+# compare.sh replaces it with one that also looks into folders.
+rj_matches() {
+    rj_expand "$1"
 }
 
 # rj_await_next_second STAMPS

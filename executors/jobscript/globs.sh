@@ -30,9 +30,9 @@ rj_existing() {
 }
 
 # rj_find TOP EXPRESSION...
-# Works as `find` does, but passes over the folders of any run, which grow with each job.
+# Works as `find` does, but passes over the folders of any run, which grow with each job. rj_links may be -L.
 rj_find() {
-    find "$1" \( -name .runjobs -o -name "*$rj_newline*" -o -type d \
+    find "${rj_links:--P}" "$1" \( -name .runjobs -o -name "*$rj_newline*" -o -type d \
         \( -name jobs -o -name records -o -name batches -o -name scripts -o -name set-aside \) \
         -exec test -f {}/../journal.jsonl \; \) -prune -o "${@:2}"
 }

@@ -79,6 +79,17 @@ def test_no_change_passes_by_accident_and_accept_takes_only_what_would_pass(proj
     assert [job["history"] for job in again.values()] == ["fixed"] * 3
 
 
+def test_a_folder_stands_for_hidden_and_linked_files_too_but_not_for_needed_jobs(project):
+    run = "mkdir -p a/o.zarr r; echo 1 | tee a/o.zarr/.zattrs r/x; cd a/o.zarr; ln -s ../../r l; ln -s . loop"
+    globs = {"named": "a/o.zarr", "deep": "**/*.zarr", "all": "."}
+    jobs = {name: {"run": run, "needs": "build", "compare": glob} for name, glob in globs.items()}
+    project.jobs({"build": {"run": "touch exe"}, **jobs}, defaults={"stage": []})
+    project.run(code=1)
+    project.command("accept")
+    files = {"a/o.zarr/.zattrs", "a/o.zarr/l/x"}
+    assert [baseline(project, name).keys() for name in globs] == [files, files, files | {"r/x"}]
+
+
 def test_cells_without_a_stage_and_a_file_from_an_earlier_run(project):
     cell = {"matrix": {"n": [1, 2]}, "run": "echo $n >out.txt", "compare": "out.txt"}
     project.jobs({"a": cell, "lazy": {"run": "[ -e lazy.txt ] || echo 1 >lazy.txt", "compare": "lazy.txt"}})
