@@ -107,7 +107,8 @@ def written_program(plan: Plan) -> str:
     """Gives a program that notes the files of `plan.written` before the job, and copies them after it."""
     limits = settings(most_bytes=written.MOST_BYTES, most_files=written.MOST_FILES)
     code = "".join(map(source, ("globs.sh", "fresh.sh", "written.sh")))
-    return f'{code}{limits}rj_written "$1" "$2" {join(dict.fromkeys(plan.written))}'
+    logs = f"rj_logs=({join({each.file: None for each in plan.metrics if each.file})})\n"
+    return f'{code}{limits}{logs}rj_written "$1" "$2" {join(dict.fromkeys(plan.written))}'
 
 
 def _stacks_program(plan: Plan, paths: RunPaths) -> str:

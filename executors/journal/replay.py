@@ -56,6 +56,7 @@ class Attempt:
     stop: Verdict | None = None  # If we stopped the attempt, this says why.
     verdict: Verdict | None = None
     rejudged: Verdict | None = None  # If the failure was later charged to the node, this was the verdict.
+    is_odd: bool = False  # It had passed, until `spread` compared it with the other cells.
     details: _Details = _NO_DETAILS
 
     @property
@@ -491,6 +492,7 @@ class Run:
         assert attempt.verdict
         if event.reason is not Reason.NODE_FAIL:
             attempt.verdict = attempt.verdict._replace(reason=event.reason, detail=event.detail)
+            attempt.is_odd = True
             return
         attempt.details = attempt.details._replace(
             failed_nodes=attempt.nodes if len(attempt.nodes) == 1 else (), doubted=event.only_doubted

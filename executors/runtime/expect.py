@@ -24,7 +24,7 @@ from executors.model.jobs import Metric, Plan
 from executors.model.words import duration, one_line
 from executors.runtime import automaton, figures, log_text, matcher, windows
 from executors.runtime.windows import Outcome
-from executors.runtime.written import copies
+from executors.runtime.written import Copy, Grown, copies
 from executors.threads import in_thread
 from executors.transport.base import Transport
 
@@ -108,28 +108,49 @@ async def search_output(here: Transport, files: str, plan: Plan, findings: Findi
     taken: dict[Metric, numbers.Figure] = {}
     for file in {each.file: None for each in plan.metrics}:
         metrics = [each for each in plan.metrics if each.file == file]
-        source = await _copy_of(here, files, file) if file else out
-        if not isinstance(source, str):
+        source = await _copy_of(here, files, file) if file else Copy("stdout", out)
+        if not isinstance(source, Copy):
             taken |= dict.fromkeys(metrics, source)
             findings = findings._replace(complete=findings.complete and source is not None)
             continue
-        texts = await _ask(here, source, figures.take_each, [(each.match, each.take) for each in metrics])
+        texts = await _figures(here, source, metrics)
         if isinstance(texts, str):
             return findings._replace(unmet=f"{file or 'stdout'} {texts}")
         taken |= zip(metrics, texts, strict=True)
-        arrived = any(texts) or bool(await here.collect([source]))
+        arrived = any(texts) or bool(await here.collect([source.path]))
         findings = findings._replace(complete=findings.complete and arrived)
     return findings._replace(figures=[taken[each] for each in plan.metrics])
 
 
-async def _copy_of(here: Transport, files: str, file: str) -> str | numbers.Unread | None:
-    """Gives the path of our copy of a metric's `file`, or None while that has not arrived."""
+async def _figures(
+    here: Transport, source: Copy, metrics: Sequence[Metric]
+) -> Sequence[numbers.Figure] | str:
+    """A file that has only grown was appended to, or written anew with the same start. Nothing tells which.
+
+    So a figure counts only if it is the same either way.
+    """
+    wanted = [(each.match, each.take) for each in metrics]
+    whole = await _ask(here, source.path, figures.take_each, wanted)
+    if isinstance(whole, str) or not isinstance(source, Grown):
+        return whole
+    new = await _ask(here, source.added, figures.take_each, wanted)
+    if isinstance(new, str):
+        return new
+    old = numbers.Unread(
+        f"its figure comes from text that {source.name} had before this attempt; "
+        "have the job remove that file first"
+    )
+    return [text if text == other else old for text, other in zip(whole, new, strict=True)]
+
+
+async def _copy_of(here: Transport, files: str, file: str) -> Copy | numbers.Unread | None:
+    """Gives our copy of a metric's `file`, or None while that has not arrived."""
     found = await copies(here, files, [file])
     if isinstance(found, str):
         return numbers.Unread(found)
     if found and len(found) > 1:
         return numbers.Unread(f"{file} matches {len(found)} files, and has to match one")
-    return found[0].path if found else None
+    return found[0] if found else None
 
 
 async def measured(here: Transport, path: str) -> list[tuple[str, float]]:

@@ -22,6 +22,14 @@ class Copy(NamedTuple):
     path: str
 
 
+class Grown(Copy):
+    """The copy of a metric's file that has its text from before the attempt, and more."""
+
+    @property
+    def added(self) -> str:
+        return f"{self.path}.added"
+
+
 async def copies(here: Transport, files: str, globs: Sequence[str]) -> list[Copy] | str | None:
     """Gives the files that these globs of `Plan.written` match, or what is wrong with them.
 
@@ -40,9 +48,10 @@ async def copies(here: Transport, files: str, globs: Sequence[str]) -> list[Copy
             glob = rest
         elif state == "many" or (glob in globs and state in _CAUSES):
             return _CAUSES[state].format(name)
-        elif glob in globs and state == "fresh" and number.isdigit():
+        elif glob in globs and state in ("fresh", "grown") and number.isdigit():
             unmatched.pop(glob, None)
-            found.setdefault(os.path.normpath(name), Copy(name, f"{folder}/{number}"))
+            kind = Grown if state == "grown" else Copy
+            found.setdefault(os.path.normpath(name), kind(name, f"{folder}/{number}"))
         elif glob in globs:
             raise Unreachable(f"{name} could not be copied to the run's folder", permanent=True)
     return next((f"{glob} is missing: the job wrote no such file" for glob in unmatched), [*found.values()])

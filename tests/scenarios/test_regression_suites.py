@@ -55,7 +55,8 @@ def test_a_figure_comes_from_a_file_that_the_attempt_wrote(project):
     def reading(file, run, **more):
         return {"run": run, "metrics": {"x": {"match": r"x (\S+)", "file": file, **more}}}
 
-    write(project, "old.txt", "x 1\n")
+    for name in "old", "quiet", "added", "best", "anew":
+        write(project, f"{name}.txt", "x 1\n")
     both = reading("b.txt", "echo x 1 >b.txt; echo x 2 >>b.txt; echo x 7", take="sum")
     both["metrics"]["y"] = {"match": r"x (\S+)"}
     project.jobs(
@@ -63,18 +64,31 @@ def test_a_figure_comes_from_a_file_that_the_attempt_wrote(project):
             "both": both,
             "cells": reading("c.txt", "echo x $n >c.txt", spread="10%") | {"matrix": {"n": [9, 10, 20]}},
             "stale": reading("old.txt", "echo x 1"),
+            "quiet": reading("quiet.txt", "echo no figure >>quiet.txt"),
+            "added": reading("added.txt", "echo x 0 >>added.txt"),
+            "best": reading("best.txt", "echo x 0 >>best.txt", take="max"),
+            "anew": reading("anew.txt", "printf 'x 2\\nx 3\\n' >anew.txt", take="sum"),
             "missing": reading("no.txt", "echo x 1"),
             "many": reading("*.log", "echo x 1 | tee 1.log 2.log"),
         }
     )
     jobs = project.run(code=1)
     assert jobs["both"]["metrics"] == {"x": 3, "y": 7}
+    assert (jobs["added"]["metrics"], jobs["anew"]["metrics"]) == ({"x": 0}, {"x": 5})
+    old = "x: its figure comes from text that {}.txt had before this attempt"
+    old += "; have the job remove that file first"
     assert {name: job["detail"] for name, job in jobs.items() if job["reason"] == "metric"} == {
         "cells[n=20]": "x is 20, 100.0% above the median of 10, and `spread` allows 10%",
         "stale": "x: old.txt is from before this attempt, which did not write it",
+        "quiet": old.format("quiet"),
+        "best": old.format("best"),
         "missing": "x: no.txt is missing: the job wrote no such file",
         "many": "x: *.log matches 2 files, and has to match one",
     }
+    accepted = project.command("accept", "cells", code=1)
+    assert "cells[n=20] is not accepted" in accepted.stderr and "n=20" not in accepted.stdout
+    alone = project.command("jobs.yaml", "--exclude", "cells[n=9]", "--exclude", "cells[n=10]", code=2)
+    assert "leaves `spread` no cell to compare cells[n=20] with" in alone.stderr
 
 
 def test_the_handle_of_a_check_gives_the_verdict_of_its_cells(tmp_path, monkeypatch):

@@ -46,13 +46,13 @@ def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated
             made = _from_file(run, job, rule, data, types)
         else:
             made = tests_of(job, data, f"{job.name}/", run.allow_empty)
+        with warnings.catch_warnings(record=True, action="always", category=JobWarning) as caught:
+            chosen = select_generated(made.jobs, rule)
     except ConfigError as error:
         more = len(error.problems) - _MISTAKES_SHOWN
         return Generated(
             mistake="; ".join(error.problems[:_MISTAKES_SHOWN]) + f"; and {more} more" * (more > 0)
         )
-    with warnings.catch_warnings(record=True, action="always", category=JobWarning) as caught:
-        chosen = select_generated(made.jobs, rule)
     made = made._replace(notes=(*made.notes, *(f"{each.filename}: {each.message}" for each in caught or ())))
     if job.only_needed:
         chosen = [each._replace(only_needed=True) for each in chosen]

@@ -15,6 +15,7 @@ from executors.model.definition import Definitions
 from executors.model.errors import ConfigError
 from executors.model.jobs import NODE, Earlier, Generates, JobSpec, RunSpec, cell_name
 from executors.model.sharing import Numbering, distinct
+from executors.model.spread import has_spread
 from executors.model.words import plural
 
 Choice = tuple[str, str]  # a flag that chooses jobs, and its value
@@ -40,6 +41,7 @@ def select(jobs: Sequence[JobSpec], options: Options) -> list[JobSpec]:
         chosen = _choose(_excluding(unwanted, jobs, chosen), options.only, options.tag, must_match=True)
         if not (chosen or options.allow_empty):
             raise ConfigError(f"{flag}: no job is left to run")
+        _check_for_peers(flag, chosen, jobs)
         chosen = [job.generating(exclude=options.exclude, exclude_tags=options.exclude_tag) for job in chosen]
     _check_for_generators(sought, chosen, jobs)
     return _seeking(chosen, sought)
@@ -56,6 +58,17 @@ def _excluding(
         flag, _ = unwanted[0]
         warn_of_option(flag, f"this also leaves out {plural(len(dependants), 'dependent job')}: {names}")
     return without(left_out, jobs)
+
+
+def _check_for_peers(flag: str, kept: Sequence[JobSpec], jobs: Sequence[JobSpec]) -> None:
+    """A cell that is left alone would be its own median, and history would have it as fixed."""
+    alone = {job.name for job in kept if len(job.brings) == 1 and has_spread(job)}
+    for job in jobs if alone else ():
+        if job.name in alone and len(job.brings) > 1:
+            raise ConfigError(
+                f"{flag}: this leaves `spread` no cell to compare {job.name} with; "
+                "keep another, or exclude it too"
+            )
 
 
 def unmatched(choices: Sequence[Choice], jobs: Sequence[JobSpec]) -> tuple[Choice, ...]:
@@ -115,13 +128,15 @@ def _matching(jobs: Sequence[JobSpec], choices: Sequence[Choice]) -> set[str]:
 
 def select_generated(jobs: Sequence[JobSpec], rule: Generates) -> list[JobSpec]:
     """Chooses by all flags but `--failed`."""
-    sought = unmatched(rule.sought, jobs)
+    sought, kept = unmatched(rule.sought, jobs), jobs
     if unwanted := _choices(exclude=rule.exclude, exclude_tag=rule.exclude_tags):
-        jobs = _excluding(unwanted, jobs, jobs)
-        jobs = [job.generating(exclude=rule.exclude, exclude_tags=rule.exclude_tags) for job in jobs]
+        kept = _excluding(unwanted, jobs, jobs)
+        kept = [job.generating(exclude=rule.exclude, exclude_tags=rule.exclude_tags) for job in kept]
     if rule.only or rule.tags:
-        jobs = _choose(jobs, rule.only, rule.tags, rule.must_match, rule.adds_all)
-    return _seeking(jobs, sought)
+        kept = _choose(kept, rule.only, rule.tags, rule.must_match, rule.adds_all)
+    if unwanted:
+        _check_for_peers(unwanted[0][0], kept, jobs)
+    return _seeking(kept, sought)
 
 
 def without_passes(

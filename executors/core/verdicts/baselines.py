@@ -29,8 +29,8 @@ def why_not_accepted(job: JobState, comparison: Comparison | None) -> str:
     """A job is taken only if its new baseline would have made it pass."""
     if not job.final:
         return "it has not ended"
-    own = job.last.verdict if job.last else None
-    reason_is_own = own and own.reason is job.reason  # That of `spread`, say, comes from other jobs.
+    own = job.last.verdict if job.last and not job.last.is_odd else None  # No baseline mends `spread`.
+    reason_is_own = own and own.reason is job.reason
     if not (reason_is_own and job.reason in (None, Reason.DIFFERS, Reason.NO_BASELINE, Reason.METRIC)):
         return f"its state is {job.state} ({job.reason})" + f": {job.detail}" * bool(job.detail)
     printed = [
