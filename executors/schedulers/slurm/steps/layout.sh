@@ -53,7 +53,12 @@ rj_size_step() {
         [[ ${rj_wanted[place]-} ]] || ((named++ >= rj_most_nodes)) || rj_wanted[place]=yes
     done
     [[ ! $rj_cpus_per_gpu && ($rj_overcommit || ! $rj_cpus_per_task) ]] || rj_exact=1
-    [[ $rj_given != *' external-launcher '* && ! ${SLURM_EXTERNAL_LAUNCHER-} ]] || rj_overlap=1 rj_exact=''
+    [[ $rj_given != *' external-launcher '* && ! ${SLURM_EXTERNAL_LAUNCHER-} ]] || rj_take_all
+}
+
+# The daemons of an mpiexec get all that the job has on their nodes.
+rj_take_all() {
+    rj_overlap=1 rj_exact='' rj_gpu_bind=none rj_gpus='' rj_gpus_per_node='' rj_gpus_per_task='' rj_ntasks_per_gpu=''
 }
 
 # Where the number of tasks and that on each node disagree, Slurm's releases drop different ones.
