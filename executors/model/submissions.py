@@ -23,6 +23,8 @@ class RawOptions(NamedTuple):
     # For a job in an allocation, gives its request with the options that size it read into fields. Raises
     # ValueError, with the option, if only the scheduler can follow one.
     take_size: Callable[[Request], Request] = lambda request: request
+    # Gives the nodes on which the options say that the job is to run.
+    named_nodes: Callable[[Sequence[str]], tuple[str, ...]] = lambda options: ()
     # Gives the name that a script's text and raw options ask for.
     asked_name: Callable[[str, Sequence[str]], str] = lambda script, options: ""
     # Gives the files for the job's input and output, its folder, and the other options.

@@ -101,6 +101,9 @@ def test_jobs_from_python_get_warnings_too():
     ("directive", "allocation", "shares", "text"),
     [
         ("--signal=B:USR1@110", "{nodes: 1}", False, "--signal=B:USR1@110 is submitted outside"),
+        ("--nodelist=n3", "{nodes: 4}", False, "names its nodes is submitted outside"),
+        ("-w n[1-2] -N 3", "{time: 1h}", False, "names its nodes is submitted outside"),
+        ("--nodelist=n[1-2] --mail-type END", "{nodes: 2}", True, "no mail is sent"),
         ("--mail-type END", "{nodes: 1}", True, "no mail is sent"),
         ("--signal=USR1 --export=ALL,FOO=bar", "current", True, "ignores --signal, --export; set variables"),
     ],

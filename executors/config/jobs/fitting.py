@@ -35,6 +35,7 @@ def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: 
         sentence = f"a job with {signal} is submitted outside the allocation, so that it gets its signal"
         cautions.warn(options_at, sentence)
         return plan._replace(allocation=None)
+    unsized = plan
     try:
         if options and "ctest" not in job:  # A suite's options are those of the scheduler job that holds it.
             plan = plan._replace(request=abilities.raw_options.take_size(plan.request))
@@ -43,6 +44,11 @@ def in_allocation(plan: Plan, recipe: Recipe, job: Layer, site: Site, cautions: 
             sentence = f"a job with {option} is submitted outside the allocation, so that it gets just that"
             cautions.warn(options_at, sentence)
             return plan._replace(allocation=None)
+    named = abilities.raw_options.named_nodes(options) if "ctest" not in job and not plan.each_node else ()
+    if 0 < len(named) < max(spec.nodes or 0, plan.request.nodes or 0) and not spec.current:
+        sentence = "a job that names its nodes is submitted outside the allocation, which has others too"
+        cautions.warn(options_at, sentence)
+        return unsized._replace(allocation=None)
     if spec.current:
         if not spec.job and enclosing.EXECUTOR not in site.executors:
             unset = ", ".join(enclosing.VARIABLES)

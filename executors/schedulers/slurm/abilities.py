@@ -6,7 +6,14 @@ from collections.abc import Mapping
 from executors.model.jobs import Request
 from executors.model.submissions import Abilities, OwnView, RawOptions
 from executors.schedulers.slurm.messages import NODES_UNKNOWN, STDERR_CAUSES, STEP_LIMIT, STEP_REFUSED
-from executors.schedulers.slurm.options import KEYS, MEMORY_OPTIONS, asked_name, stream_file, take_streams
+from executors.schedulers.slurm.options import (
+    KEYS,
+    MEMORY_OPTIONS,
+    asked_name,
+    named_nodes,
+    stream_file,
+    take_streams,
+)
 from executors.schedulers.slurm.sizes import take_size
 from executors.schedulers.slurm.steps import PROGRAMS
 
@@ -75,9 +82,11 @@ ABILITIES = Abilities(
     names_nodes=True,
     raw_options=RawOptions(
         # A warning would come before the pack's time limit, and a requeue would take the whole pack.
-        unpackable=r"^--(sig|req)",
+        # A pack may get more nodes than a node list names.
+        unpackable=r"^(--sig|--req|--nodel|-w)",
         memory=MEMORY_OPTIONS,
         take_size=take_size,
+        named_nodes=named_nodes,
         asked_name=asked_name,
         take_streams=take_streams,
         stream_file=stream_file,

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 
+from executors.model import hostlist
 from executors.model.jobs import Streams
 from executors.model.submissions import Submission
 from executors.schedulers.options import (
@@ -85,6 +86,11 @@ def node_choice(options: Sequence[str]) -> dict[str, str]:
     flags = {"cluster": "-M --cluster --clusters", "constraint": "-C --constraint"}
     flags |= _NODE_LIST | {"reservation": "--reservation"}
     return take(map(in_full, options), flags | {key: KEYS[key] for key in ("queue", "exclude_nodes")})[0]
+
+
+def named_nodes(options: Sequence[str]) -> tuple[str, ...]:
+    words = (in_full(word, [*_KNOWN, "--nodelist"]) for word in options)
+    return hostlist.expand(take(words, _NODE_LIST)[0].get("nodes", ""))
 
 
 def without_node_list(options: Sequence[str]) -> tuple[str, ...]:
