@@ -14,7 +14,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from executors.config import Job
 from executors.model.errors import RunjobsError
 from executors.model.states import State
-from executors.runner.library import AnyPath, Handle, Runner, RunOptions, job_list
+from executors.runner.library import AnyPath, Handle, Runner, RunOptions, handle_list, job_list
 from executors.runner.live import Feed
 from executors.runner.results import Attempt, Event, Result
 
@@ -134,7 +134,7 @@ class BlockingRunner:
         return self._call(submit_all, job_list(jobs))
 
     def cancel(self, handles: Iterable[BlockingHandle]) -> None:
-        self._call(self._runner.cancel, [each._handle for each in handles])
+        self._call(self._runner.cancel, [each._handle for each in handle_list(handles, BlockingHandle)])
 
     def events(self, *, until_closed: bool = False) -> Iterator[Event]:
         async def subscribe() -> Feed:

@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import AsyncIterator, Generator, Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack, cast
+from typing import Any, Self, TypedDict, TypeVar, Unpack, cast
 
 import anyio
 import anyio.from_thread
@@ -29,6 +29,7 @@ from executors.runner.reporting import Report
 from executors.runner.results import Attempt, Event, Result, Results, attempts_of, result_of
 from executors.schedulers import TYPES
 
+T = TypeVar("T")
 _Duration = str | float | timedelta
 AnyPath = str | os.PathLike[str]
 
@@ -174,7 +175,10 @@ class Runner:
     async def cancel(self, handles: Iterable[Handle]) -> None:
         """Cancels these jobs together, and does not wait for them to end."""
         live = self._entered()
-        live.cancel([live.run.by_name[handle.name] for handle in handles])
+        listed = handle_list(handles, Handle)
+        if foreign := [handle.name for handle in listed if handle._live is not live]:
+            raise ConfigError(f"{foreign[0]}: this handle belongs to another runner")
+        live.cancel([handle._job for handle in listed])
 
     def events(self, *, until_closed: bool = False) -> AsyncIterator[Event]:
         """Yields each change from now on, until all submitted jobs have ended or the block is left."""
@@ -269,6 +273,13 @@ def job_list(jobs: object) -> list[Job]:
     if isinstance(jobs, str | bytes) or not isinstance(jobs, Iterable):
         raise ConfigError(f"expected a Job or a list of them, found {reprlib.repr(jobs)}")
     return list(jobs)
+
+
+def handle_list(handles: object, kind: type[T]) -> list[T]:
+    listed = list(handles) if isinstance(handles, Iterable) else [handles]
+    if wrong := [each for each in listed if not isinstance(each, kind)]:
+        raise ConfigError(f"expected a {kind.__name__} or a list of them, found {reprlib.repr(wrong[0])}")
+    return listed
 
 
 def _text(option: str, value: object) -> str:

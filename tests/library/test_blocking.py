@@ -73,6 +73,17 @@ def test_jobs_are_cancelled_together():
     ]
 
 
+def test_cancel_takes_only_the_runners_own_handles():
+    with BlockingRunner() as runner, BlockingRunner() as other:
+        ours, theirs = runner.submit(Job("a", run="sleep 600")), other.submit(Job("a", run="true"))
+        with pytest.raises(ConfigError, match="belongs to another runner"):
+            runner.cancel([theirs])
+        with pytest.raises(ConfigError, match="expected a BlockingHandle or a list of them, found 'a'"):
+            runner.cancel(runner.handles)
+        runner.cancel(ours)
+    assert (ours.result().state, theirs.result().state) == ("cancelled", "passed")
+
+
 def test_a_run_that_is_never_left_ends_with_its_program():
     code = "BlockingRunner(json='run.json').__enter__().submit(Job('a', run='true')).result()"
     done = subprocess.run([sys.executable, "-c", f"from executors import *; {code}"], capture_output=True)
