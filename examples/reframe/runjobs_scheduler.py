@@ -15,25 +15,43 @@ from reframe.core.backends import register_scheduler
 from reframe.core.exceptions import JobError, JobSchedulerError
 from reframe.core.schedulers.slurm import SlurmJobScheduler
 
-from executors import BlockingRunner, Job, RunjobsError, State
+from executors import BlockingRunner, Job, Reason, RunjobsError, State
+
+SLURM_STATES = {State.PASSED: "COMPLETED", Reason.TIMEOUT: "TIMEOUT", Reason.OUT_OF_MEMORY: "OUT_OF_MEMORY"}
 
 
 def register(name, **options):
     """Offers the scheduler `name` to ReFrame's partitions. The options are those of `BlockingRunner`."""
-    runner = BlockingRunner(**options)  # It is made here, since ReFrame submits from within a check's folder.
+    allocation = options.get("allocation")
+
+    @cache
+    def made():
+        """ReFrame reads its settings in their folder, and submits in a check's. This is called in between."""
+        return BlockingRunner(**options)
 
     @cache
     def entered():
         """Opens the run at the first submit. It is never left, and so ends when ReFrame does."""
-        return ExitStack().enter_context(runner)
+        return ExitStack().enter_context(made())
 
     @register_scheduler(name)
     class Scheduler(RunjobsScheduler):
         runner = property(lambda self: entered())
+        allocated_nodes = allocation.get("nodes") if isinstance(allocation, dict) else None
+
+        def __init__(self):
+            super().__init__()
+            made()
 
 
 class RunjobsJob(schedulers.Job):
     is_array = False  # The Slurm back end asks for this.
+
+    def guess_num_tasks(self):
+        """A flexible check gets the allocation. Slurm counts none of its nodes as idle."""
+        if self.sched_flex_alloc_nodes == "idle" and (nodes := self.scheduler.allocated_nodes):
+            return nodes * (self.num_tasks_per_node or 1)
+        return super().guess_num_tasks()
 
 
 class RunjobsScheduler(SlurmJobScheduler):
@@ -58,8 +76,9 @@ class RunjobsScheduler(SlurmJobScheduler):
         handles = self.runner.handles if any(jobs) else {}
         for job in filter(None, jobs):
             handle = handles[job.jobid]
-            job._state = handle.state.upper()
-            if handle.done() and job.completion_time is None:
+            if not handle.done():
+                job._state = "RUNNING" if handle.running() else "PENDING"
+            elif job.completion_time is None:
                 _fill_in(job, handle.result())
 
     def finished(self, job):
@@ -75,8 +94,9 @@ class RunjobsScheduler(SlurmJobScheduler):
 
 
 def _fill_in(job, result):
-    """A check judges a job that has run by its output. One that never ran to its end has no such verdict."""
-    job._state, job._exitcode, job._completion_time = result.state.upper(), result.returncode, time.time()
+    """As with Slurm, a check judges a job by its output, even after a timeout. A dead one has no verdict."""
+    job._state = SLURM_STATES.get(result.reason or result.state, result.state.upper())
+    job._exitcode, job._completion_time = result.returncode, time.time()
     job._nodelist = list(result.attempts[-1].nodes) if result.attempts else []
     if result.state not in (State.PASSED, State.FAILED):
         job._exception = JobError(f"{result.state} ({result.reason}): {result.detail}", job.jobid)

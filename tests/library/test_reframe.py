@@ -40,6 +40,19 @@ class One(rfm.RunOnlyRegressionTest):
     prerun_cmds = [{!r}]
     sanity_patterns = sn.assert_true(1)
 """
+FLEXIBLE = """
+@rfm.simple_test
+class Wide(One):
+    num_tasks, num_tasks_per_node = 0, 1
+
+    @run_after("init")
+    def wait_until_the_nodes_are_allocated(self):
+        self.depends_on("One")
+
+    @run_before("sanity")
+    def has_run_everywhere(self):
+        assert (len(self.job.nodelist), self.job.state) == (4, "COMPLETED")
+"""
 
 pytestmark = pytest.mark.any_slurm
 
@@ -87,6 +100,11 @@ def test_a_fault_of_the_site_is_retried(slurm_with_accounting):
     Path("checks.py").write_text(ONE.format('[ "$RUNJOBS_ATTEMPT" = 2 ] || exit 75'))
     assert verdicts(slurm_with_accounting) == {"One": ("pass", None)}
     assert [len(job["attempts"]) for job in jobs()] == [2]
+
+
+def test_a_flexible_check_gets_the_allocation(slurm_with_accounting):
+    Path("checks.py").write_text(ONE.format("true") + FLEXIBLE)
+    assert verdicts(slurm_with_accounting) == {"One": ("pass", None), "Wide": ("pass", None)}
 
 
 def test_ending_reframe_leaves_no_job(slurm_with_accounting):
