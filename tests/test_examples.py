@@ -283,6 +283,40 @@ def test_the_librarys_examples_run(project, code):
     assert finish(start(project, sys.executable, "-c", code))[0] == 0
 
 
+def put_programs(project, **programs):
+    for name, text in programs.items():
+        (path := project.folder / name).write_text(f"#!/bin/sh\n{text}\n")
+        path.chmod(0o755)
+
+
+@on_slurm
+@pytest.mark.parametrize("page", ["allocations", "ctest", "evidence", "history"])
+def test_a_pages_job_file_runs(project, page):
+    put_programs(project, solver="echo Performance: 60 residual 1e-9 | tee -a solve.log", cpack="true")
+    project.env["PATH"] = f"{project.folder}:{project.env['PATH']}"
+    (project.folder / "Makefile").write_text("all:\n")
+    cmake = "cmake_minimum_required(VERSION 3.16)\nproject(p NONE)\nenable_testing()\nadd_test(t true)\n"
+    (project.folder / "CMakeLists.txt").write_text(cmake)
+    (project.folder / "jobs.yaml").write_text(*blocks(f"docs/{page}.md", "yaml"))
+    assert {job["state"] for job in project.run("jobs.yaml", "--executor", "slurm").values()} == {"passed"}
+
+
+@on_slurm
+def test_the_ssh_pages_files_run(project, slurm, tmp_path, ssh_config):
+    site, jobs = map(yaml.safe_load, blocks("docs/ssh.md", "yaml"))
+    for name in ("src", "inputs"):
+        (project.folder / name).mkdir()
+    put_programs(project, **{"src/solve": 'mkdir results && cp "$1" results/a.csv'})
+    (project.folder / "src/Makefile").write_text("all:\n")
+    (project.folder / "inputs/a.nml").write_text("7")
+    (project.folder / "jobs.yaml").write_text(json.dumps(jobs))
+    with Sshd(tmp_path / "sshd", env=slurm.env) as server:
+        site["executors"]["far"] |= {"ssh": server.ssh(), "workdir": str(server.home)}
+        (project.folder / "site.yaml").write_text(json.dumps(site))
+        project.run("jobs.yaml", "--site", "site.yaml")
+    assert (project.folder / "results/a.csv").read_text() == "7"
+
+
 def test_the_page_on_executors_quotes_the_tested_package(project):
     page, package = "docs/developers/writing-an-executor.md", "tests/outsider"
     tested = read(f"{package}/runjobs_tinyq.py") + read("tests/scenarios/test_outsider.py")
