@@ -276,7 +276,7 @@ def job_list(jobs: object) -> list[Job]:
 
 
 def handle_list(handles: object, kind: type[T]) -> list[T]:
-    listed = list(handles) if isinstance(handles, Iterable) else [handles]
+    listed: list[Any] = list(handles) if isinstance(handles, Iterable) else [handles]
     if wrong := [each for each in listed if not isinstance(each, kind)]:
         raise ConfigError(f"expected a {kind.__name__} or a list of them, found {reprlib.repr(wrong[0])}")
     return listed
