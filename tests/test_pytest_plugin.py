@@ -416,3 +416,33 @@ def test_a_test_passes_only_if_the_jobs_that_it_stands_for_do(project, words):
         ("test_call", "failure"),
         ("test_only_built", "skipped"),
     ]
+
+
+SPREAD = {"v": {"match": "v=(.+)", "spread": "10%"}}
+
+
+def test_each_call_holds_its_own_cells_to_their_spread(project):
+    write(
+        project,
+        f"""
+        @pytest.mark.parametrize("call", [1, 2])
+        def test_it(runjobs, call):
+            job = Job("a", run="echo v=$n", matrix={{"n": [100, 101, 500]}}, metrics={SPREAD})
+            results = runjobs.run([job], check=False)
+            assert [each.state for each in results.values()] == ["passed", "passed", "failed"]
+        """,
+    )
+    assert "2 passed" in run(project, *PLAIN, "--runjobs-allocation", "cpus=2")
+
+
+@pytest.mark.parametrize("keys", [{"metrics": SPREAD}, {"executor": "slurm", "each_node": "n[1-2]"}])
+def test_a_marker_takes_no_key_that_needs_several_jobs(project, keys):
+    write(
+        project,
+        f"""
+        @pytest.mark.parametrize("n", [1, 50])
+        @pytest.mark.runjobs(run="echo v=$n", **{keys})
+        def test_it(n): pass
+        """,
+    )
+    assert "a test is one job; for " in run(project, *PLAIN, code=4)

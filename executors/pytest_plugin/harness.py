@@ -15,7 +15,7 @@ from executors.model.errors import ConfigError
 from executors.pytest_plugin.clock import LOOK_EVERY, Clock
 from executors.pytest_plugin.failures import raise_unless_passed
 from executors.pytest_plugin.runs import PluginRun
-from executors.runner.library import RunOptions, job_list
+from executors.runner.library import RunOptions, job_list, why_many
 from executors.runner.results import Result
 
 _Path = str | os.PathLike[str]
@@ -36,8 +36,8 @@ class _Call:
         self, portal: BlockingPortal, shared: PluginRun, jobs: Job | Iterable[Job], options: CallOptions
     ) -> None:
         __tracebackhide__ = True
-        if isinstance(jobs, Job) and "matrix" in jobs.draft.layer:
-            raise ConfigError(f"{jobs.name}: a matrix is many jobs, so put it in a list")
+        if isinstance(jobs, Job) and (why := why_many(jobs)):
+            raise ConfigError(f"{jobs.name}: {why}, so put it in a list")
         self._is_single = isinstance(jobs, Job)
         self._joins = (
             "allocation" in shared.options and options.keys() <= _JOB_OPTIONS and os.getcwd() == shared.base

@@ -47,7 +47,10 @@ class MarkedTests:
                 drafts.append(markers.draft_of(item, problems))
         asked = set(chosen)
         specs = AllocationTimes().agreed(self._shared.resolver({}).resolve_drafts(drafts, problems))
-        for item, spec in zip(items, specs, strict=True):
+        for item, draft, spec in zip(items, drafts, specs, strict=True):
+            if spec.node or (spec.brings and "metrics" in draft.layer):
+                what = "a host list in `each_node`" if spec.node else "`spread`"
+                raise draft.node.error_here(f"a test is one job; for {what}, use the `runjobs` fixture")
             if item not in asked and not markers.will_run(item):
                 spec = spec._replace(unsupported="its test is skipped", needs=(), after=())
             self._specs[item] = spec

@@ -11,7 +11,7 @@ from executors import config
 from executors.history.store import chosen_folder
 from executors.journal.reader import RUNS
 from executors.journal.replay import JobState
-from executors.model.jobs import JobSpec
+from executors.model.jobs import JobSpec, cell_name
 from executors.runner import library, naming
 from executors.runner.driver import Driver
 from executors.runner.live import Live
@@ -62,13 +62,23 @@ class PluginRun:
             spec.name: f"{name} ({len(run.jobs) + index})" if name in run.by_name else name
             for index, (spec, name) in enumerate(zip(specs, names, strict=True))
         }
+        # `spread` finds a cell's peers by its name, so there the matrix as a whole gets the number.
+        if peers := [spec for spec in specs if spec.brings]:
+            taken = {job.spec.written_name for job in run.jobs}
+            for spec in (each for each in peers if each.written_name in taken):
+                new[spec.name] = cell_name(f"{spec.written_name} ({len(run.jobs)})", spec.variables)
         lists = {
             each: tuple(new.get(name) or earlier[name] for name in each)
             for spec in specs
-            for each in (spec.needs, spec.after)
+            for each in (spec.needs, spec.after, spec.brings)
         }
         return self.live.add(
-            [s._replace(name=new[s.name], needs=lists[s.needs], after=lists[s.after]) for s in specs]
+            [
+                s._replace(
+                    name=new[s.name], needs=lists[s.needs], after=lists[s.after], brings=lists[s.brings]
+                )
+                for s in specs
+            ]
         )
 
     async def result(self, job: JobState, name: str) -> Result:

@@ -152,14 +152,8 @@ class Runner:
 
     async def submit(self, job: Job) -> Handle:
         """Returns at once. A job with a `matrix` goes to `submit_all`."""
-        if isinstance(job, Job) and "matrix" in job.draft.layer:
-            raise RunjobsError(f"{job.name}: a matrix is many jobs, so give it to `submit_all`")
-        if (
-            isinstance(job, Job)
-            and (nodes := job.draft.layer.get("each_node"))
-            and nodes.value not in (True, False)
-        ):
-            raise RunjobsError(f"{job.name}: a host list makes many jobs, so give it to `submit_all`")
+        if isinstance(job, Job) and (why := why_many(job)):
+            raise RunjobsError(f"{job.name}: {why}, so give it to `submit_all`")
         [handle] = await self.submit_all([job])
         return handle
 
@@ -264,6 +258,13 @@ def _whole_run(jobs: object, options: dict[str, Any]) -> tuple[RunSpec, str, Seq
         spec = naming.new_spec(chosen.name or "run", site, chosen, resolver.executors, specs)
     spec = spec._replace(upload=(*spec.upload, *globs(upload)), reports=reports)
     return spec, naming.folder_for(spec, _path("run_dir", run_dir)), specs
+
+
+def why_many(job: Job) -> str:
+    if "matrix" in (layer := job.draft.layer):
+        return "a matrix is many jobs"
+    has_hosts = "each_node" in layer and layer["each_node"].value not in (True, False)
+    return "a host list makes many jobs" if has_hosts else ""
 
 
 def job_list(jobs: object) -> list[Job]:
