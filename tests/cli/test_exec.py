@@ -208,3 +208,12 @@ class TestOnSlurm:
         code, out, err = finish(start(project, "--executor", "gone", "--executor", "it", "echo", "ran"))
         assert (code, out) == (0, b"ran\n")
         assert b"moving on to it" in err
+
+
+@pytest.mark.parametrize("nodes", ["true", "'n[1-2]'"])
+def test_a_site_with_each_node_is_refused(in_process, nodes):
+    with open("site.yaml", "w") as site:
+        site.write(f"defaults: {{executor: slurm, each_node: {nodes}}}")
+    code, said = in_process("--site", "site.yaml", "--dry-run", "true")
+    assert code == 2
+    assert "the site sets `each_node`" in said

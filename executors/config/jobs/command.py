@@ -83,5 +83,7 @@ def _script_text(path: str) -> str:
 
 
 def _resolved(resolver: Resolver, name: str, layer: Layer) -> JobSpec:
-    [job] = resolver.resolve_drafts([Draft(name.strip() or "exec", layer, Node({}, "", 0))], Problems())
+    job, *_ = resolver.resolve_drafts([Draft(name.strip() or "exec", layer, Node({}, "", 0))], Problems())
+    if job.plans[0].each_node:
+        raise ConfigError("`exec` runs one job, but the site sets `each_node` for it; use a job file")
     return job
