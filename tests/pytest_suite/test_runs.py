@@ -116,3 +116,11 @@ def test_the_program_for_the_nodes_has_no_new_syntax():
     assert files
     for path in files:
         ast.parse(path.read_text(), path.name, feature_version=(3, 6))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"), [({"requires": "gpu"}, "no test can run"), ({"setup": "exit 0"}, "no list of tests")]
+)
+def test_a_site_that_keeps_the_tests_from_being_listed_gets_a_message(project, keys, message):
+    project.site(**keys)
+    assert message in project.command("pytest", code=2).stderr

@@ -8,6 +8,7 @@ examples:
 """
 
 import argparse
+from contextlib import suppress
 
 from executors.cli.common import suites
 from executors.cli.common.flags import flag
@@ -25,7 +26,9 @@ FLAGS = (
 def main(args: argparse.Namespace) -> int:
     key = {"args": args.after_dashes, "split": not args.no_split}
     suite = suites.ListedSuite(args, "pytest", {"pytest": key})
-    options = jobs.read(suite.output)["options"]
-    args.junit = args.junit or options["xmlpath"]
     spec = suite.spec()
-    return suite.run(spec._replace(fail_fast=spec.fail_fast or options["maxfail"] == 1))
+    with suppress(ValueError):  # `run` says why there is no list.
+        options = jobs.read(suite.output)["options"]
+        args.junit = args.junit or options["xmlpath"]
+        spec = spec._replace(fail_fast=spec.fail_fast or options["maxfail"] == 1)
+    return suite.run(spec)
