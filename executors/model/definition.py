@@ -26,7 +26,7 @@ class Definitions:
         # A run that has a name in place of its path may move, and CTest's commands hold full paths.
         self._moving = json.dumps(spec.base)[1:-1] if spec.origin and not spec.origin.path else ""
         self._baselines = spec.baselines
-        self._number, self._known = Numbering(), dict[int, int]()
+        self._number, self._known, self._for_cases = Numbering(), dict[int, int](), dict[int, int]()
 
     def of(self, job: JobSpec, plan: Plan) -> int:
         shared = [self._of_part(job.run), self._of_part(plan)]
@@ -37,7 +37,9 @@ class Definitions:
 
         So may the job's `time`, which for that reason does not count.
         """
-        return self._checksum(self._fields(plan) | {"time": None})
+        if (key := self._number(plan)) not in self._for_cases:
+            self._for_cases[key] = self._checksum(self._fields(plan) | {"time": None})
+        return self._for_cases[key]
 
     def _of_part(self, part: str | Plan) -> int:
         """Text and plans that many jobs share are read once."""

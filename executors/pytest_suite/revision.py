@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 from executors.model.definition import Definitions
 from executors.model.jobs import Generates, JobSpec, Plan, RunSpec
@@ -21,11 +20,11 @@ _IF_WARM, _IF_COLD, _IF_QUEUED = 1.0, 5.0, 300.0
 
 
 def not_passed(parts: Parts, past: Past, definitions: Definitions) -> Parts:
-    kept, definition_of = [], cache(definitions.of_plan)
+    kept = []
     for job, part in parts:
         # A failure that is named like the file casts doubt on all of its passes until then.
         since = past[part.name].run if part.name in past else ""
-        definition = definition_of(job.plans[0])
+        definition = definitions.of_plan(job.plans[0])
         passes = ((name, past[name]) for name in part.tests if name in past and past[name].passed)
         passed = {name for name, last in passes if last.definition == definition and last.run > since}
         rest = [name for name in part.tests if name not in passed]
