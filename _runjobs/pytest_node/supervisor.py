@@ -90,23 +90,15 @@ class Watch:
         if self.session.size == 1 or not channels:
             return "pytest"
         ranks = sorted(each.rank for each in channels)
-        return (
-            "rank"
-            + "s" * (len(ranks) > 1)
-            + " "
-            + ", ".join(map(str, ranks[:8]))
-            + ", ..." * (len(ranks) > 8)
-        )
+        names = ", ".join(map(str, ranks[:8])) + ", ..." * (len(ranks) > 8)
+        return f"ranks {names}" if len(ranks) > 1 else f"rank {names}"
 
     def _death(self, closed: "list[Channel]") -> str:
         session = self.session
         session.wait(10 if session.size == 1 else 1)  # A launcher may go on with the other ranks.
         if session.size == 1:
-            return (
-                f"pytest {ending(session.code)}"
-                if self.path is None
-                else f"pytest crashed: it {ending(session.code)}"
-            )
+            subject = "pytest" if self.path is None else "pytest crashed: it"
+            return f"{subject} {ending(session.code)}"
         launcher = "" if session.code is None else f", and the launcher {ending(session.code)}"
         return f"{self._named(closed)} crashed{launcher}"
 

@@ -110,9 +110,8 @@ def _clear_reports(flags: Iterable[tuple[str, str | None]]) -> None:
 
 def _parse(args: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     command, parser = load(args.pop(0) if args[0] in COMMANDS else _short_form(args[0]))
-    if (
-        parser.get_default("after_dashes") is not None and "--" in args
-    ):  # What follows is for another program.
+    # What follows `--` is for another program.
+    if parser.get_default("after_dashes") is not None and "--" in args:
         parser.set_defaults(after_dashes=args[args.index("--") + 1 :])
         args = args[: args.index("--")]
     in_order = parser.get_default("takes_command")  # All that follows the job's first word is the job's.

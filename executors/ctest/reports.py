@@ -67,13 +67,8 @@ def result_of(job: JobState, log: bytes, files: ReportFiles) -> Result:
     last, completion = job.last, _why_not_run(job)
     seconds = max(last.ended - last.started, 0) if last and last.ended and last.started else 0
     if completion:
-        output = (
-            output
-            if job.reason is Reason.BY_JOB and last
-            else "Disabled"
-            if job.spec.disabled
-            else job.detail
-        )
+        if not (job.reason is Reason.BY_JOB and last):
+            output = "Disabled" if job.spec.disabled else job.detail
         return Result(entry, "notrun", completion, seconds, output=output, labels=labels)
     completion = [value for tag, value in (("", "Completed"), *tags) if tag != "CTestLabel"][-1]
     status, reason = ("passed", "") if job.state is State.PASSED else ("failed", job.detail)
@@ -99,9 +94,8 @@ def _exit(job: JobState) -> tuple[str, int] | None:
     verdict = job.last.verdict if job.last else None
     code, number = (verdict.returncode or 0, verdict.signal or 0) if verdict else (0, 0)
     if job.reason is Reason.SIGNAL:
-        return _SIGNALS.get(number) or next(
-            (each.name for each in signal.Signals if each == number), "Other"
-        ), 0
+        names = (each.name for each in signal.Signals if each == number)
+        return _SIGNALS.get(number) or next(names, "Other"), 0
     if job.reason in (Reason.TIMEOUT, Reason.SILENCE):
         return "Timeout", 0
     return ("Failed", code) if job.reason else ("Completed", code) if code else None

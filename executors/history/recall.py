@@ -195,10 +195,8 @@ class Recall(Past):
         for job in map(self._run.by_name.__getitem__, runs[-1].jobs):
             prefix = job.case_prefix
             for case in job.cases:
-                if (name := prefix + case.name) in cases.jobs and cases.results[cases.jobs[name]] in (
-                    PASSED,
-                    FAILED,
-                ):
+                name = prefix + case.name
+                if name in cases.jobs and cases.results[cases.jobs[name]] in (PASSED, FAILED):
                     label, detail, commit, *_ = analysis.standing(name)
                     if label:
                         yield Change(job.number, label, detail, commit, case.name)

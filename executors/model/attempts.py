@@ -46,9 +46,8 @@ class AttemptSpec(NamedTuple):
     serial: int
     number: int
     shares: tuple[Share, ...] = ()  # in an allocation; its script runs on the first of these nodes
-    links: tuple[
-        tuple[str, str], ...
-    ] = ()  # for `stage`: each name under `needs/`, and the folder in the run's
+    # For `stage`: each name under `needs/`, and the folder in the run's.
+    links: tuple[tuple[str, str], ...] = ()
 
     @property
     def files(self) -> str:
@@ -76,6 +75,5 @@ def time_limit(plan: Plan, spec: ExecutorSpec) -> tuple[float | None, str]:
 
 def agents_idle_limit(spec: AllocationSpec) -> float:
     """How long agents with no job wait for a sign of life from the runner, before they end the allocation."""
-    return max(
-        spec.idle, 60 if spec.implied else 5
-    )  # Thousands of nodes are not to be pinged every few seconds.
+    least = 60 if spec.implied else 5  # Thousands of nodes are not to be pinged every few seconds.
+    return max(spec.idle, least)

@@ -34,22 +34,13 @@ def of_run(spec: RunSpec) -> Configuration:
 
 def _build(job: JobSpec) -> tuple[str, str]:
     """The build folder and the `-C` of a `ctest` job, whose arguments begin with the folder."""
-    if (
-        not (rule := job.generates)
-        or rule.file
-        or rule.per_node
-        or rule.pytest
-        or not (args := job.plans[0].args)
-    ):
+    rule, args = job.generates, job.plans[0].args
+    if not (rule and args) or rule.file or rule.per_node or rule.pytest:
         return "", ""
     given = {flag.replace("--build-config", "-C"): value for flag, value in pairwise(args)}
     folder = f"{args[0]}/{given['--test-dir']}" if "--test-dir" in given else args[0]
-    return (
-        folder,
-        f"{given.get('-C', '')} --preset {given['--preset']}".strip()
-        if "--preset" in given
-        else given.get("-C", ""),
-    )
+    config = given.get("-C", "")
+    return folder, f"{config} --preset {given['--preset']}".strip() if "--preset" in given else config
 
 
 class Configurations:

@@ -1,6 +1,6 @@
 """Which jobs' figures a metric's `spread` compares with each other."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from executors.model.jobs import JobSpec, cell_name
 
@@ -19,12 +19,8 @@ def peer_group(job: JobSpec) -> str:
 def with_peers(jobs: Sequence[JobSpec]) -> list[JobSpec]:
     """A cell that ran alone would be its own median, and pass. So whatever chooses one chooses all."""
     groups = {job.name: peer_group(job) for job in jobs if has_spread(job)}
-    peers = {group: tuple(names) for group, names in _by_value(groups.items()).items()}
+    members: dict[str, list[str]] = {}
+    for name, group in groups.items():
+        members.setdefault(group, []).append(name)
+    peers = {group: tuple(names) for group, names in members.items()}
     return [job._replace(brings=peers[groups[job.name]]) if job.name in groups else job for job in jobs]
-
-
-def _by_value(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for key, value in pairs:
-        found.setdefault(value, []).append(key)
-    return found

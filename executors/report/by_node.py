@@ -1,6 +1,7 @@
 """Sums up the cells of `each_node` and of `spread`: the nodes that stand out, and the figures to plot."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from executors.journal.replay import JobState, Run
 from executors.model.spread import has_spread, peer_group
@@ -43,7 +44,7 @@ def _named(job: JobState) -> str:
 def plots(run: Run) -> list[dict[str, object]]:
     """Those with a failure come first. A point is a cell's label, its figure or None, and its state."""
     groups = sorted(_groups(run).items(), key=lambda each: min(facts.URGENCY[job.state] for job in each[1]))
-    return [plot for plot, _ in zip(_plots(groups), range(_MOST_PLOTS), strict=False)]
+    return list(islice(_plots(groups), _MOST_PLOTS))
 
 
 def _plots(groups: list[tuple[str, list[JobState]]]) -> Iterator[dict[str, object]]:

@@ -10,12 +10,12 @@ from executors import privacy
 from executors.journal.replay import Run
 from executors.model import layout
 
-KINDS = {"json": ("as_json", "JSON"), "junit": ("junit", "JUnit XML"), "html": ("html", "a web page")}
+KINDS = {"json": "as_json", "junit": "junit", "html": "html"}  # with the module of each
 STDOUT = "-"
 
 
 def writer(kind: str) -> Callable[[Run, TextIO], None]:
-    module = import_module(f"executors.report.{KINDS[kind][0]}")
+    module = import_module(f"executors.report.{KINDS[kind]}")
     write: Callable[[Run, TextIO], None] = getattr(module, f"write_{kind}")
     return write
 

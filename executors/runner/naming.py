@@ -12,7 +12,7 @@ from executors.config.site.loading import NO_SITE
 from executors.config.site.search import is_found_by_name
 from executors.config.syntax.templates import VARS_PREFIX
 from executors.history.checkout import checked_out
-from executors.history.store import chosen_folder
+from executors.history.store import chosen_folder, stamp
 from executors.journal.reader import RUNS
 from executors.model.jobs import ExecutorSpec, JobSpec, Origin, RunSpec
 
@@ -86,12 +86,10 @@ def renewed(spec: RunSpec) -> RunSpec:
     """
     seconds, milliseconds = divmod(time.time_ns() // 10**6, 1000)
     unique = os.urandom(5).hex()
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
     key = f"{_digest(spec.supersede)}-" if spec.supersede else ""
     commit, branch = checked_out(spec.base)
-    return spec._replace(
-        id=f"{stamp}-{milliseconds:03}{unique[:4]}", prefix=f"rj-{key}{unique}", commit=commit, branch=branch
-    )
+    id = f"{stamp(seconds)}-{milliseconds:03}{unique[:4]}"
+    return spec._replace(id=id, prefix=f"rj-{key}{unique}", commit=commit, branch=branch)
 
 
 def folder_for(spec: RunSpec, chosen: str | None) -> str:

@@ -93,17 +93,14 @@ async def _accept_files(run: Run, jobs: Sequence[JobState], compared_with: str) 
 
 
 def _told(name: str, replacement: accepting.Replacement) -> Iterator[str]:
-    folder, former, changes = nearby(replacement.folder), *replacement[1:]
+    folder, former, changes = nearby(replacement.folder), replacement.former_run, replacement.changes
     if not changes:
         yield f"{name}: the baseline in {folder} has these files already."
     elif former is None:
         yield f"{name}: made the baseline in {folder}."
     else:
-        yield (
-            f"{name}: replaced the baseline in {folder}"
-            + f", which was of the run {former}" * bool(former)
-            + "."
-        )
+        whose = f", which was of the run {former}" if former else ""
+        yield f"{name}: replaced the baseline in {folder}{whose}."
     yield from (f"  {change}" for change in changes[:_MOST_CHANGES])
     if len(changes) > _MOST_CHANGES:
         yield f"  and {plural(len(changes) - _MOST_CHANGES, 'more file')}"

@@ -1,4 +1,4 @@
-"""Decides which of a run's jobs a rerun takes, and checks what they need of the environment."""
+"""Decides which of a run's jobs a rerun takes."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache

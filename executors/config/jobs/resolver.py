@@ -70,8 +70,7 @@ class Resolver:
         """Takes note of the jobs that a run has already, so that later ones may need them."""
         written: dict[str, list[JobSpec]] = {}
         for job in jobs:
-            name = job.name.removesuffix(cell_name("", job.variables)) if job.variables else job.name
-            written.setdefault(name, []).append(job)
+            written.setdefault(job.written_name, []).append(job)
         for name, cells in written.items():
             group = Group(tuple(job.name for job in cells), [job.variables for job in cells])
             self._directory.add(name, group, Node("", "", 0))
