@@ -41,6 +41,12 @@ rj_matches() {
     done
 }
 
+# rj_misses_a_name GLOB
+# Tells whether the glob matches more once names with a newline are no longer passed over.
+rj_misses_a_name() {
+    [[ $(rj_matches "$1" | cksum) != "$(rj_newline=$'\n\001\n' rj_matches "$1" | cksum)" ]]
+}
+
 # rj_stamps_of GLOB
 rj_stamps_of() {
     local line
@@ -85,6 +91,7 @@ rj_check() {
     for glob in "${rj_globs[@]}"; do
         rj_outputs_of "$glob" "$work/before" >"$work/matches" && cat "$work/matches" >>"$work/after" || return
         [[ -s $work/matches ]] || rj_report "unfit $glob is missing: the job wrote no such file"
+        ! rj_misses_a_name "$glob" || rj_report "unfit $glob matches a name with a newline, which cannot be compared"
     done
     LC_ALL=C sort -u -t ' ' -k 3 <"$work/after" >"$work/matches" || return
     while read -r line; do

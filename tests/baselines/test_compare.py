@@ -90,6 +90,12 @@ def test_a_folder_stands_for_hidden_and_linked_files_too_but_not_for_needed_jobs
     assert [baseline(project, name).keys() for name in globs] == [files, files, files | {"r/x"}]
 
 
+def test_a_name_with_a_newline_is_not_passed_over(project):
+    job = {"run": "mkdir d; echo 1 | tee d/a d/$'n\\nl'", "stage": []}
+    project.jobs({"wildcard": job | {"compare": "d/*"}, "folder": job | {"compare": "d"}})
+    assert ["a name with a newline" in job["detail"] for job in project.run(code=1).values()] == [True, True]
+
+
 def test_cells_without_a_stage_and_a_file_from_an_earlier_run(project):
     cell = {"matrix": {"n": [1, 2]}, "run": "echo $n >out.txt", "compare": "out.txt"}
     project.jobs({"a": cell, "lazy": {"run": "[ -e lazy.txt ] || echo 1 >lazy.txt", "compare": "lazy.txt"}})
