@@ -21,7 +21,7 @@ _OUTPUTS = {"stdout": "system-out", "stderr": "system-err"}
 def write_junit(run: Run, stream: TextIO) -> None:
     now, untested = run.ended or time.time(), run.untested
     jobs, with_cases = list(filter(_is_a_test_case, run.jobs)), [job for job in run.jobs if job.cases]
-    counts = Counter(job.state for job in jobs) + Counter({State.DEAD: bool(untested)})
+    counts = Counter(job.state for job in jobs) + Counter({State.DEAD: 1 if untested else 0})
     whole = {"name": run.spec.name, "time": f"{max(now - run.started, 0):.3f}"}
     began = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(run.started))  # The schema allows no zone.
     totals = _totals(counts + cases.counted(with_cases))
