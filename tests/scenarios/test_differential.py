@@ -52,7 +52,10 @@ def result(code, folder, stdout, stderr):
     def text(path):
         seen = Path(path).read_bytes().decode(errors="replace").replace(str(folder), "FOLDER")
         seen = re.sub(r".*error: \*\*\* JOB .*\n", "", seen)  # runjobs keeps Slurm's own lines apart
-        seen = re.sub(r"(?m)^PATH=[^:]*/wrappers/[^:]*\.bin:", "PATH=", seen)  # for a job that shares its id
+        # A job that shares its id is led to our stand-ins for the clients, by name and by full path.
+        seen = re.sub(r"(?m)^PATH=[^:]*/wrappers/[^:]*\.bin:", "PATH=", seen)
+        seen = re.sub(r"(?m)^(BASH_ENV=\S*/runjobs-full-paths|SCANCEL_STATE=runjobs: .*)\n", "", seen)
+        seen = re.sub(r"(?m)^declare -f (\S*/(sbatch|scancel|scontrol|srun)|rj_call_stand_in)\n", "", seen)
         return re.sub(r"/\S*/(slurm_script|scripts/\w\w/\w+)", "SCRIPT", seen)
 
     return Result(code, text(stdout), text(stderr), {path.name: text(path) for path in folder.iterdir()})

@@ -7,6 +7,7 @@ import pytest
 
 import executors
 from executors.model.jobs import JobSpec, RunSpec
+from executors.runner.driver import Driver
 from executors.runner.live import Live
 from executors.testing.project import COUNT, HOLD, output, verdicts
 
@@ -63,9 +64,8 @@ def test_a_rerun_does_not_run_what_needs_a_job_that_skipped_itself(project):
 
 
 async def test_an_unsupported_job_needs_no_executor(tmp_path):
-    live = Live(
-        RunSpec("id", "run", str(tmp_path), "rj-0", (), supersede="key", history=""), str(tmp_path / "run")
-    )
+    spec = RunSpec("id", "run", str(tmp_path), "rj-0", (), supersede="key", history="")
+    live = Live(Driver.create(spec, str(tmp_path / "run")))
     jobs = live.add(
         [JobSpec("a", "false", unsupported="no GPU"), JobSpec("b", "false", needs=("a",), unsupported="x")]
     )
