@@ -95,6 +95,11 @@ def test_taps_directives(read):
     ]
 
 
+def test_skip_does_not_excuse_a_failure(read):
+    found = read({"r.tap": "1..1\nnot ok 1 a # SKIP no GPU\n"})
+    assert [case[:2] for case in found.cases] == [("a", "failed")]
+
+
 def test_names_are_made_unique(read):
     found = read({"a.tap": "1..3\nok x\nok y\nok y\n", "b.tap": "1..1\nnot ok x\n"})
     assert [case.name for case in found.cases] == ["a.tap: x", "y", "y (2)", "b.tap: x"]

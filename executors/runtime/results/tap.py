@@ -57,11 +57,14 @@ def read(stream: BinaryIO) -> Iterator[Case]:
 
 
 def _case(number: int, failed: bool, text: str) -> Case:
-    """A failure that is marked TODO was expected. It counts as skipped, as pytest's xfail does."""
+    """A failure that is marked TODO was expected. It counts as skipped, as pytest's xfail does.
+
+    One that is marked SKIP stays a failure, as under prove, Meson and Automake.
+    """
     state, detail, took = State.FAILED if failed else State.PASSED, "", 0.0
     if directive := _DIRECTIVE.search(text):
         text, reason = text[: directive.start()], text[directive.end() :].strip()
-        if directive[1] or failed:
+        if bool(directive[1]) != failed:
             state, detail = State.SKIPPED, reason if directive[1] else f"TODO {reason}".strip()
     if timed := _TIME_IN_NAME.search(text := text.rstrip()):
         text, took = text[: timed.start()], seconds(timed[1]) / 1000
