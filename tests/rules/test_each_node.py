@@ -198,3 +198,13 @@ def test_a_request_that_a_person_cancelled_is_not_made_again():
     site.set("2", Phase.ENDED, cause=Reason.EXTERNAL)
     site.wait(45)
     assert len(site.asked()) == 2 and site.ends()["n4"] is Reason.EXTERNAL
+
+
+@pytest.mark.parametrize("nodes", [None, ["n1", "n2", "n3"]])
+def test_an_allocation_of_the_job_file_that_a_person_cancelled_is_not_replaced(nodes):
+    spec = check(allocation=AllocationSpec(nodes=2))
+    site = Site(*(cells_of(spec, spec.plans[0], nodes) if nodes else [spec]))
+    site.set("1", Phase.ENDED, cause=Reason.EXTERNAL)
+    site.wait(45)
+    assert len(site.asked()) == 1 and site.core.finished
+    assert {each.reason for each in site.run.jobs} == {Reason.EXTERNAL}

@@ -10,6 +10,7 @@ The work for a cell does not grow with the number of nodes: a node is looked at 
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 
 from executors.core.connection import Connection
 from executors.core.context import Calls, Context
@@ -74,6 +75,10 @@ class PinnedJobs:
 
     def add(self, ready: Ready) -> None:
         self._new.append(ready)
+
+    def jobs(self) -> Iterator[Ready]:
+        jobs = chain(self._new, self._listers, *self._waiting.values())
+        return (ready for ready in jobs if not ready.job.final)
 
     def drain(self) -> list[Ready]:
         jobs, self._new, self._listers = [*self._new, *self._listers], [], []

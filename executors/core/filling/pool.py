@@ -1,7 +1,7 @@
 """The jobs that share allocations of one kind: when to ask for an allocation, and when to give it back."""
 
 from collections.abc import Callable, Iterator
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import TYPE_CHECKING
 
 from executors.core.attempts.checks import FRESH
@@ -408,7 +408,9 @@ class Pool(Filler):
             )
 
     def _reject_if(self, hopeless: Callable[[Ready], bool], verdict: Verdict) -> None:
-        if any(map(hopeless, self._waiting.jobs())):
+        # If the job file names no allocation, what becomes of one request says nothing of other nodes.
+        pinned = self._pinned.jobs() if self._pinned and not self._spec.implied else ()
+        if any(map(hopeless, chain(self._waiting.jobs(), pinned))):
             jobs = self.drain()
             self.reject(filter(hopeless, jobs), verdict)
             for ready in filterfalse(hopeless, jobs):
