@@ -145,6 +145,18 @@ raise SystemExit(main())
     assert [job["state"] for job in project.report().values()] == ["passed", "passed", "failed"]
 
 
+def test_what_its_scheduler_imports_late_is_loaded_too():
+    code = """
+import sys
+from executors.model.jobs import ExecutorSpec, RunSpec
+from executors.runner.preload import load_the_rest
+load_the_rest(RunSpec("id", "run", "/", "rj-0", (ExecutorSpec("it", "slurm"),)))
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "executors.schedulers.slurm.nodes" in loaded and "executors.schedulers.pbs" not in loaded
+
+
 @pytest.mark.parametrize("through", ["command", "library"])
 def test_text_reaches_a_job_whole_in_an_ascii_locale(project, through):
     project.env |= {"LC_ALL": "C", "PYTHONUTF8": "0"}
