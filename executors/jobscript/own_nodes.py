@@ -63,7 +63,7 @@ def mpirun(task: AttemptSpec, paths: RunPaths, packed: bool, beside_others: bool
     request, abilities = task.plan.request, paths.abilities
     shares = task.shares if task.plan.allocation else ()
     tasks = request.task_count
-    nodes = len(shares) or request.nodes or math.ceil(tasks / (request.tasks_per_node or tasks))
+    nodes = len(shares) or request.node_count
     if paths.spec.mpirun is not None:
         command = _PLACEHOLDER.sub(
             lambda found: str(tasks if found[1] == "tasks" else nodes), paths.spec.mpirun

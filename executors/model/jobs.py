@@ -3,6 +3,7 @@
 Durations are seconds and memory is MiB. All of it is hashable, so that equal plans are shared.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -43,6 +44,11 @@ class Request(NamedTuple):
     @property
     def task_count(self) -> int:
         return self.tasks or (self.nodes or 1) * (self.tasks_per_node or 1)
+
+    @property
+    def node_count(self) -> int:
+        """The nodes that it names, or else the fewest that its tasks fill."""
+        return self.nodes or math.ceil(self.task_count / (self.tasks_per_node or self.task_count))
 
 
 class CTestRules(NamedTuple):

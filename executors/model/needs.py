@@ -24,11 +24,10 @@ class Need(NamedTuple):
     @classmethod
     def of(cls, request: Request, memory: int | None = None) -> "Need":
         tasks, per_node = request.task_count, request.tasks_per_node
-        nodes = min(request.nodes or math.ceil(tasks / (per_node or tasks)), tasks)
         return cls(
             tasks,
             request.cpus_per_task or 1,
-            nodes if request.nodes or per_node else None,
+            min(request.node_count, tasks) if request.nodes or per_node else None,
             per_node,
             request.gpus or 0,
             memory or request.memory or 0,

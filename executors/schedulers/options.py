@@ -1,11 +1,10 @@
 """What the schedulers share in reading and writing the options of their submit commands. Pure."""
 
-import math
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from executors.model.jobs import Request, Streams
+from executors.model.jobs import Streams
 
 JobKeys = dict[str, str | list[str]]
 
@@ -60,11 +59,6 @@ def job_keys(found: dict[str, str], raw: list[str], seconds: Callable[[str], int
     if "time" in found and (limit := seconds(found["time"])):
         keys["time"] = f"{limit}s"
     return keys | ({"options": raw} if raw else {})
-
-
-def node_count(request: Request) -> int:
-    """Gives the nodes that a request names or that its tasks fill, for a scheduler that has to be told."""
-    return request.nodes or math.ceil(request.task_count / (request.tasks_per_node or request.task_count))
 
 
 def as_lines(mark: str, words: Sequence[str], quoting: bool) -> list[str]:

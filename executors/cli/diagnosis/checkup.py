@@ -1,6 +1,5 @@
 """Checks one executor without making a job, in the order in which the checks depend on each other."""
 
-import math
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -134,9 +133,7 @@ class Checkup:
         if queue and queue.max_time and (request.time or 0) > queue.max_time:
             cause = f"`time` is over its limit of {duration(queue.max_time)}"
             return failed(cause, f"Lower `time`, or set another `queue`.{others}")
-        nodes = request.nodes or math.ceil(
-            request.task_count / (request.tasks_per_node or request.task_count)
-        )
+        nodes = request.node_count
         if nodes > 1 and (most := await self._executor.most_nodes(request.queue)) and nodes > most:
             cause = f"it needs {nodes} nodes, and there {'is' if most == 1 else 'are'} only {most}"
             return failed(cause, f"Lower `nodes`, or set another `queue`.{others}")

@@ -69,10 +69,8 @@ def _within(plan: Plan, choices: Sequence[Limits], has_queue: bool) -> Plan | st
 
 
 def _size(request: Request) -> _Size:
-    tasks = request.task_count
-    fewest = request.nodes or math.ceil(tasks / (request.tasks_per_node or tasks))
-    most = fewest if request.nodes or request.tasks_per_node else tasks
-    return _Size(fewest, most, request.time, request.gpus or 0)
+    most = request.node_count if request.nodes or request.tasks_per_node else request.task_count
+    return _Size(request.node_count, most, request.time, request.gpus or 0)
 
 
 def _nodes_outside(size: _Size, limits: Limits) -> float:

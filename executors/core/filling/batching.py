@@ -55,8 +55,7 @@ def allocation_size(key: BatchKey, jobs: int, abilities: Abilities) -> Allocatio
         cpus = (one.cpus_per_task or 1) * workers if "cpus_per_task" in abilities.understands else None
         return AllocationSize(request._replace(cpus_per_task=cpus, **times), workers)
     # What is asked for per node only adds up if the workers have nodes of their own.
-    least = math.ceil(one.task_count / (one.tasks_per_node or one.task_count))
-    nodes = one.nodes or (least if one.gpus or one.memory or one.exclusive else None)
+    nodes = one.node_count if one.nodes or one.gpus or one.memory or one.exclusive else None
     return AllocationSize(
         request._replace(nodes=nodes and nodes * workers, tasks=one.task_count * workers), workers
     )

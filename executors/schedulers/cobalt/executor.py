@@ -29,7 +29,7 @@ from executors.schedulers.cobalt import options
 from executors.schedulers.cobalt.abilities import ABILITIES
 from executors.schedulers.cobalt.parsing import log_path, parse_log, parse_nodes, parse_queue, parse_queues
 from executors.schedulers.identity import Owners
-from executors.schedulers.options import node_count, take
+from executors.schedulers.options import take
 from executors.schedulers.replies import SubmitErrors
 from executors.schedulers.text import number
 from executors.transport.base import Completed
@@ -63,7 +63,7 @@ class CobaltExecutor(BuiltInExecutor):
     def request_options(self, submission: Submission) -> list[str]:
         request = submission.request
         values = {
-            "-n": node_count(request),
+            "-n": request.node_count,
             "-t": max(math.ceil(request.time / 60), LEAST_MINUTES) if request.time else DEFAULT_MINUTES,
             "--proccount": (request.tasks or request.tasks_per_node) and request.task_count,
             "-q": request.queue,

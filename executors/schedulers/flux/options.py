@@ -13,7 +13,6 @@ from executors.schedulers.options import (
     directive_words,
     expanded,
     job_keys,
-    node_count,
     refuse,
     streams,
     take,
@@ -42,7 +41,7 @@ def request_options(submission: Submission) -> list[str]:
     request, tasks = submission.request, submission.request.task_count
     nodes, cores = request.nodes, request.cpus_per_task or 1
     if nodes or request.tasks_per_node or request.exclusive or (request.gpus and not submission.lanes):
-        nodes = node_count(request)
+        nodes = request.node_count
         cores *= request.tasks_per_node or math.ceil(tasks / nodes)
     worker = "-N1" if request.exclusive else f"-n1 -c{cores}" + (f" -g{request.gpus}" if request.gpus else "")
     hosts = request.on_nodes or request.exclude_nodes

@@ -10,7 +10,6 @@ from executors.schedulers.options import (
     JobKeys,
     directive_words,
     job_keys,
-    node_count,
     refuse,
     split_option,
     streams,
@@ -24,7 +23,7 @@ def request_options(submission: Submission) -> list[str]:
     """A chunk is a node's share; or one task, where the request says nothing about nodes."""
     request, tasks = submission.request, submission.request.task_count
     by_node = request.nodes or request.tasks_per_node or request.gpus or request.memory
-    chunks = node_count(request) if by_node else tasks
+    chunks = request.node_count if by_node else tasks
     each = request.tasks_per_node or math.ceil(tasks / chunks)
     cpus = request.cpus_per_task or 1
     amounts = {

@@ -82,7 +82,7 @@ def _with_gpus(request: Request, found: dict[str, str]) -> Request:
         request = request._replace(tasks=gpus // per_task if per_task else gpus * tasks_per_gpu)
     elif tasks_per_gpu and not gpus:
         in_all = math.ceil(request.task_count / tasks_per_gpu)
-    nodes = request.nodes or math.ceil(request.task_count / (request.tasks_per_node or request.task_count))
+    nodes = request.node_count
     if per_task and not per_node:
         is_spread = request.nodes or request.tasks_per_node
         most_tasks = math.ceil(request.task_count / nodes) if is_spread else 1
