@@ -1,8 +1,8 @@
 """Holds each cell's figures to the median of its peers', once all of them have theirs."""
 
-import math
 from statistics import median
 
+from executors.core.verdicts.metrics import gap_beyond
 from executors.journal.replay import JobState
 from executors.model.numbers import figure
 
@@ -26,14 +26,11 @@ class Peers:
             if metric.spread is None or (value := job.metrics.get(metric.name)) is None:
                 continue
             middle = self._median(metric.name)
-            percent = abs(value / middle - 1) * 100 if middle else math.inf
-            if value == middle or percent <= metric.spread or math.isclose(percent, metric.spread):
-                continue
-            by = f"{percent:.1f}% " * math.isfinite(percent) + ("below" if value < middle else "above")
-            wrong.append(
-                f"{metric.name} is {figure(value)}, {by} the median of {figure(middle)}, "
-                f"and `spread` allows {figure(metric.spread)}%"
-            )
+            if gap := gap_beyond(metric.spread, value, middle):
+                wrong.append(
+                    f"{metric.name} is {figure(value)}, {gap} the median of {figure(middle)}, "
+                    f"and `spread` allows {figure(metric.spread)}%"
+                )
         return "; ".join(wrong)
 
     def _median(self, name: str) -> float:

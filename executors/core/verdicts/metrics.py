@@ -46,9 +46,15 @@ def _out_of_bounds(metric: Metric, value: float, baseline: Baseline | None) -> s
 
 
 def _too_far(metric: Metric, value: float, level: float, called: str) -> str:
-    key, side, allowed = ("drop", "below", metric.drop) if value < level else ("rise", "above", metric.rise)
-    percent = abs(value / level - 1) * 100 if level else math.inf
-    if value == level or allowed is None or percent <= allowed or math.isclose(percent, allowed):
+    key, allowed = ("drop", metric.drop) if value < level else ("rise", metric.rise)
+    if allowed is None or not (gap := gap_beyond(allowed, value, level)):
         return ""
-    by = f"{percent:.1f}% " if math.isfinite(percent) else ""
-    return f"{by}{side} its {called} of {figure(level)}, and `{key}` allows {figure(allowed)}%"
+    return f"{gap} its {called} of {figure(level)}, and `{key}` allows {figure(allowed)}%"
+
+
+def gap_beyond(allowed: float, value: float, level: float) -> str:
+    """Gives words such as `12.0% below`, if the value is more than so many percent from the level."""
+    percent = abs(value / level - 1) * 100 if level else math.inf
+    if value == level or percent <= allowed or math.isclose(percent, allowed):
+        return ""
+    return f"{percent:.1f}% " * math.isfinite(percent) + ("below" if value < level else "above")
