@@ -30,8 +30,6 @@ from executors.transport.environment import for_children
 
 DEFAULT_WORKDIR = "~/.runjobs"
 
-_FOLDERS_AT_ONCE = 200
-
 
 def paths_for(
     run: RunSpec, folder: str, spec: ExecutorSpec, abilities: Abilities, home: str, remote: bool
@@ -134,7 +132,7 @@ class RunDirectory:
                 from executors.runtime.transfers import uploads  # Most runs move no files.
 
                 await uploads.send(transport, paths, run)
-            await self._make_folders([f"{paths.base}/{each}" for each in run.spec.folders])
+            files += (File(f"{paths.base}/{each}/", b"") for each in run.spec.folders)
             if not any(attempt.executor == paths.spec.name for job in run.jobs for attempt in job.attempts):
                 files.append(File(marks.began(paths), b"\n", shared=True))
         await transport.write(files, quick=self._quick)
@@ -147,12 +145,6 @@ class RunDirectory:
                     f"({one_line(reply.stderr)}); give --run-dir a plainer one",
                     permanent=True,
                 )
-
-    async def _make_folders(self, folders: Sequence[str]) -> None:
-        for first in range(0, len(folders), _FOLDERS_AT_ONCE):
-            command = ["mkdir", "-p", *folders[first : first + _FOLDERS_AT_ONCE]]
-            if (reply := await self.transport.run(command, timeout=60)).code:
-                raise Unreachable(one_line(reply.stderr), permanent=True)
 
     async def _restrict(self, bits: int) -> None:
         """Hides a remote folder from those who cannot read, here, what it is about to be given."""
