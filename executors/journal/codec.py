@@ -98,11 +98,6 @@ class Decoder:
         return None
 
 
-def decode(fields: dict[str, Any]) -> ev.Event | None:
-    """Returns the event of a line that stands alone."""
-    return Decoder().take(fields)
-
-
 def _jobs_of_format_1(fields: dict[str, Any], source: Reading) -> list[JobSpec]:
     """In format 1, each job is a row that points into the line's own `plans` and `lists`."""
     pool, plan_form, cell_form = Pool(), form_for(Plan), fields_of(JobSpec)["variables"]

@@ -117,7 +117,7 @@ class Transport(ABC):
     async def remove(self, paths: Collection[str]) -> None:
         """Removes those files or links that exist."""
 
-    async def remove_empty(self, folders: Collection[str], *, quick: bool = False) -> set[str]:
+    async def remove_empty(self, folders: Collection[str]) -> set[str]:
         """Removes those folders that are empty. Returns those that are still there."""
         return set()
 

@@ -137,8 +137,8 @@ class LocalTransport(Transport):
 
         await _on_files(remove_all)
 
-    async def remove_empty(self, folders: Collection[str], *, quick: bool = False) -> set[str]:
-        return await _on_files(lambda: {path for path in folders if not _remove_folder(path)}, quick)
+    async def remove_empty(self, folders: Collection[str]) -> set[str]:
+        return await _on_files(lambda: {path for path in folders if not _remove_folder(path)})
 
     async def close(self) -> None:
         self._shells.close()

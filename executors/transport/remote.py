@@ -138,7 +138,7 @@ class RemoteTransport(Transport):
     async def remove(self, paths: Collection[str]) -> None:
         await self._call(_in_batches("rm -f", list(paths)))
 
-    async def remove_empty(self, folders: Collection[str], *, quick: bool = False) -> set[str]:
+    async def remove_empty(self, folders: Collection[str]) -> set[str]:
         paths = list(folders)
         script = _in_batches('_rmdir() { rmdir "$@" 2>/dev/null || :; }; _rmdir', paths)
         script += (f"[ ! -d {quote(path)} ] || echo {number}" for number, path in enumerate(paths))

@@ -54,7 +54,7 @@ def stored(*events):
 
 def again(event):
     [back] = stored(event)[1]
-    assert back == codec.decode(json.loads(codec.encode(event)))
+    assert back == codec.Decoder().take(json.loads(codec.encode(event)))
     return back
 
 

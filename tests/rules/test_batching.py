@@ -4,13 +4,13 @@ from executors.core.filling.batching import (
     AllocationSize,
     BatchKey,
     allocation_size,
-    cpus,
     key_of,
     left_out,
     most_jobs,
     within,
 )
 from executors.model.jobs import ExecutorSpec, Pack, Plan, Request
+from executors.model.needs import Need
 from executors.model.submissions import Abilities
 
 RICH = Abilities(frozenset(Request._fields), "", array_size=1000, spread="spread {workers}")
@@ -88,7 +88,8 @@ def test_a_pack_has_room_for_its_workers(abilities, one, whole, workers, spread)
 
 
 def test_cpus():
-    assert [cpus(Request()), cpus(Request(nodes=2, tasks_per_node=3, cpus_per_task=4))] == [1, 24]
+    requests = Request(), Request(nodes=2, tasks_per_node=3, cpus_per_task=4)
+    assert [Need.of(each).cpus for each in requests] == [1, 24]
 
 
 def test_what_cannot_be_asked_for_is_said():

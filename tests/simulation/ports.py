@@ -288,5 +288,5 @@ class Journal:
     def crash(self, machine_too):
         kept = self._faults.random.randint(self._synced, self._flushed) if machine_too else self._flushed
         del self.events[kept:]
-        self.events = [codec.decode(json.loads(codec.encode(event))) for event in self.events]
+        self.events = [codec.Decoder().take(json.loads(codec.encode(event))) for event in self.events]
         self.close()

@@ -191,10 +191,10 @@ async def test_folders_are_made_empty_and_removed_only_if_they_stay_so(transport
     (used / ".hidden").touch()
     link.symlink_to(empty)
     stay = {str(used), str(link)}
-    assert await transport.remove_empty([str(used), str(link)], quick=quick) == stay
-    assert await transport.remove_empty([str(empty), str(top / "never")], quick=quick) == set()
+    assert await transport.remove_empty([str(used), str(link)]) == stay
+    assert await transport.remove_empty([str(empty), str(top / "never")]) == set()
     await transport.write([File(f"{each}/", b"") for each in later], quick=quick)
     assert [os.listdir(each) for each in later] == [[], []]
-    await transport.remove_empty([str(each) for each in later], quick=quick)
+    await transport.remove_empty([str(each) for each in later])
     await transport.close()
     assert set(map(str, top.iterdir())) == stay

@@ -61,10 +61,6 @@ def allocation_size(key: BatchKey, jobs: int, abilities: Abilities) -> Allocatio
     )
 
 
-def cpus(request: Request) -> int:
-    return request.task_count * (request.cpus_per_task or 1)
-
-
 def most_jobs(key: BatchKey, abilities: Abilities) -> int:
     """In one submission."""
     if key.pack and abilities.queued:
