@@ -7,6 +7,7 @@ import importlib
 import os
 import signal
 import sys
+import traceback
 import warnings
 import zlib
 from collections import Counter
@@ -79,6 +80,16 @@ def _detail(report: Any) -> str:
     ]
     whole, half = "\n\n".join(parts), _LONGEST_DETAIL // 2
     return whole if len(whole) <= _LONGEST_DETAIL else f"{whole[:half]}\n...\n{whole[-half:]}"
+
+
+def _is_from_shared_teardown(error: BaseException) -> bool:
+    """pytest reports the teardown of a fixture that tests share under whichever test comes last."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        owner = frame.f_locals.get("self") if frame.f_code.co_name == "finish" else None
+        if type(owner).__name__ == "FixtureDef" and getattr(owner, "scope", None) != "function":
+            return True
+    is_group = type(error).__name__.endswith("ExceptionGroup")
+    return is_group and any(map(_is_from_shared_teardown, getattr(error, "exceptions", ())))
 
 
 def _submodules(before: "set[str]", test_files: "set[str]") -> str:
@@ -250,6 +261,7 @@ class Runner(Collecting):
         self._own_name = os.urandom(6).hex()
         self._places: dict[int, int] = {}  # of the items that are still to be reported, by their ids
         self._reports: dict[str, list[Any]] = {}
+        self._blames_file = False
         self._send({"rank": self._rank})
 
     def prepare(self, options: Any) -> None:
@@ -296,6 +308,11 @@ class Runner(Collecting):
             if any(each.when == "call" or not each.passed for each in self._reports.get(item.nodeid, ())):
                 self._report(item)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: Any) -> None:
+        if call.excinfo and _is_from_shared_teardown(call.excinfo.value):
+            self._blames_file = True
+
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.outcome == "rerun":
             self._reports.pop(report.nodeid, None)
@@ -331,6 +348,7 @@ class Runner(Collecting):
                 "detail": detail,
                 "seconds": seconds,
                 "stop": stop,
+                "blames_file": self._blames_file,
             }
         )
         if self._has_ranks:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _TO_START, _TO_COLLECT = 300.0, 10.0  # seconds beside a test's limit
 _FOR_OTHER_RANKS = 10.0  # the least that they get to end a test which has failed on one rank
 _NO_TESTS = 5  # pytest's exit code
+_BLAMES_FILE = 2  # ours, as in executors/model/cases.py
 _WORST_FIRST = ("failed", "passed", "skipped")
 
 
@@ -167,7 +168,7 @@ class Job:
         self._job, self._limits, self._start = job, limits, start
         self._reference: list[str] | None = None  # what the first session collected
         self._pending: OrderedDict[str, None] = OrderedDict.fromkeys(job["tests"])
-        self._has_failure = self._is_empty = False
+        self._has_failure = self._blames_file = self._is_empty = False
         self._lines: list[str] = []
         self._file = open(_beside_the_logs(".cases.jsonl"), "a", encoding="ascii")  # noqa: SIM115
 
@@ -191,7 +192,7 @@ class Job:
                 watch.session.end()
             is_first = False
         self._file.close()  # Only now does NFS show all of it to the runner.
-        return int(self._has_failure)
+        return _BLAMES_FILE if self._has_failure and self._blames_file else int(self._has_failure)
 
     def _follow(self, watch: Watch) -> None:
         session = watch.session
@@ -214,6 +215,7 @@ class Job:
                 self._finish(current, said, watch, failed_here)
                 return
             case = _merged(said)
+            self._blames_file = self._blames_file or any(each["blames_file"] for each in said)
             failed_here = failed_here or case["state"] == "failed"
             self._settle(names[said[0]["done"]], **case)
             stop = next((each["stop"] for each in said if each["stop"]), "")

@@ -38,7 +38,7 @@ def summarize(run: Run, baselines: Baselines, changes: str | None) -> dict[Confi
         rows = (_row(job, choices[job.number], each, baselines, definitions) for job in jobs)
         summaries[each] = summary = empty.with_rows(rows)
         if held := [job for job in jobs if job.cases and choices[job.number][job.attempts[-1].plan] == each]:
-            told = [summary.jobs[job.name] for job in held if job.told_by_cases]
+            told = [summary.jobs[job.name] for job in held if job.told_by_cases and not job.blames_file]
             cases = empty.with_rows(_case_rows(held, definitions))
             summaries[each] = summary._replace(has_cases=True, told_by_cases=told, cases=cases)
     return summaries

@@ -12,7 +12,7 @@ from executors.journal.codec import NAMES
 from executors.model import events as ev
 from executors.model import layout
 from executors.model.attempts import STOPS_WHEN_CONTINUED, NodeCapacity, Share
-from executors.model.cases import JOINT, Case, counted
+from executors.model.cases import BLAMES_FILE, JOINT, Case, counted
 from executors.model.jobs import JobSpec, Plan
 from executors.model.past import Change, NodeFinding
 from executors.model.states import HARMLESS, LIVE, STATE_OF, Reason, State, Verdict
@@ -221,6 +221,11 @@ class JobState:
             return False
         has_failures = State.FAILED in self.case_counts
         return self.reason in ((Reason.RESULTS, Reason.EXIT_CODE) if has_failures else (None, Reason.BY_JOB))
+
+    @property
+    def blames_file(self) -> bool:
+        """Whether its pytest cases that failed might pass if they were run without the others."""
+        return self.plan.runs_pytest and self.returncode == BLAMES_FILE
 
     def earlier_results(self) -> dict[str, list[State]]:
         """Tells how each case ended in the attempts before the last, unless a node was to blame."""

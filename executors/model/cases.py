@@ -9,6 +9,7 @@ from executors.model.states import State
 STDOUT = "stdout"  # stands in `results` for the job's own output
 # This stands for the file beside a pytest job's logs that has this ending. Each line is a case in JSON.
 OWN = ".cases.jsonl"
+BLAMES_FILE = 2  # such a job's exit code, if a test that passed may have caused another's failure
 
 JOINT = "::"  # between a job's name and a case's
 

@@ -44,9 +44,10 @@ def only(part: Part, tests: Sequence[str]) -> Part:
 def not_passed(job: JobSpec, cases: Sequence[Case]) -> JobSpec:
     """For a rerun of a job that did not pass. Unless only some of its tests are to blame, it runs whole."""
     part = part_of(job)
-    passed = {case.name for case in cases if case.state is not State.FAILED}
-    rest = [name for name in part.tests if name not in passed]
-    is_whole = not rest or any(case.name == part.name for case in cases)
+    states = {case.name: case.state for case in cases}
+    # Among the skipped tests are those that `-x` has kept from running.
+    rest = [name for name in part.tests if states.get(name) is not State.PASSED]
+    is_whole = part.name in states or all(states.get(name) is State.SKIPPED for name in rest)
     return job if is_whole else with_part(job, only(part, rest))
 
 

@@ -40,6 +40,36 @@ def test_failed_trusts_no_pass_of_a_job_that_failed_by_itself(project):
     assert states(project.run("jobs.yaml", "--failed", code=1)).keys() == {"test_a.py::test_a"}
 
 
+def test_rerun_takes_the_tests_that_a_failure_kept_from_running(project):
+    text = "def test_a(): pass\ndef test_b(): assert os.path.exists('fixed')\ndef test_c(): assert 0"
+    write(project.folder, {"test_a.py": text})
+    run(project, args=["-x"], code=1)
+    (project.folder / "fixed").touch()
+    found = states(project.run("rerun", "--failed", code=1))
+    assert found == {"test_a.py::test_b": "passed", "test_a.py::test_c": "failed"}
+
+
+def test_a_shared_fixture_that_failed_at_teardown_is_tried_again(project):
+    """pytest blames the file's last test, which passes by itself."""
+    text = """
+        @pytest.fixture(scope="{}")
+        def broken():
+            yield
+            assert 0
+        def test_a(broken): pass
+        def test_b(): pass
+        """
+    write(project.folder, {f"test_{scope}.py": text.format(scope) for scope in ("function", "module")})
+    run(project, code=1)
+    wanted = {
+        "test_function.py::test_a": "failed",
+        "test_module.py::test_a": "passed",
+        "test_module.py::test_b": "failed",
+    }
+    assert states(project.run("rerun", "--failed", code=1)) == wanted
+    assert states(run(project, "--failed", code=1)) == wanted
+
+
 def test_parts_hold_each_test_once_and_are_even():
     rng = random.Random(0)
     for _ in range(300):

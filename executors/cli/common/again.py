@@ -110,7 +110,7 @@ def not_passed(run: Run) -> list[JobSpec]:
 
 
 def _without_passed_cases(job: JobState) -> JobSpec:
-    if job.state is State.PASSED or not (job.plan.runs_pytest and job.last):
+    if job.state is State.PASSED or job.blames_file or not (job.plan.runs_pytest and job.last):
         return job.spec
     from executors.pytest_suite import parts  # Most runs never need it.
 
