@@ -77,6 +77,8 @@ def attempt_call(
     if plan.written:
         steps.append("rj_look_at_written before || rj_cannot_start output")
     mpirun = ("RUNJOBS_MPIRUN", own_nodes.mpirun(task, paths, packed, beside_others))
+    if _may_fail(plan) or text != task.spec.run:  # The text differs if it has a check such as `! srun ./x`.
+        extra = [("SLURM_EXIT_ERROR", "126"), *extra]  # what srun exits with for an error of its own, not 1
     steps.append(_export([*_our_variables(task, paths, packed), mpirun, *extra]))
     steps.append(own_nodes.step(task, paths, beside_others))
     if plan.streams != _NO_STREAMS and (redirections := list(streams.steps(task, paths, packed, _word))):
@@ -97,8 +99,6 @@ def _our_variables(task: AttemptSpec, paths: RunPaths, packed: bool) -> Iterable
     plan, abilities = task.plan, paths.abilities
     yield "RUNJOBS_JOB", task.spec.name
     yield "RUNJOBS_ATTEMPT", str(task.number)
-    if _may_fail(plan):
-        yield "SLURM_EXIT_ERROR", "126"  # what srun exits with for an error of its own, in place of 1
     if abilities.origin_variable:
         from_base = plan.cwd_from_script and plan.stage is None
         yield abilities.origin_variable, paths.base if from_base else start_folder(task, paths)

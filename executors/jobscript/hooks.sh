@@ -33,6 +33,11 @@ rj_signal_tasks() { :; }
 # Runs `COMMAND... NODE` on each of the nodes, beside the job's own tasks, and waits. This is for their stacks.
 rj_on_nodes() { echo 'this scheduler has no way to reach it'; }
 
+# --- In the wrapper, when a job has ended
+
+# Sets rj_step_errors to what the launcher has said of steps that it could not start, with + for a space, and | after a line.
+rj_find_step_errors() { :; }
+
 # --- In the batch script of a pack whose jobs start parallel steps side by side
 
 rj_prepare_pack() { :; }

@@ -35,6 +35,7 @@ class EndRecord(NamedTuple):
     maybe_warning: bool = False  # `signal` was only a warning, unless the scheduler names a cause
     output_lost: bool = False  # some of what it printed could not be written
     pipeline: tuple[int, ...] = ()  # the exit codes of the pipeline at which `set -e` ended it
+    step_errors: str = ""  # the launcher's lines about steps that it could not start
 
     @property
     def cut_short(self) -> bool:
@@ -75,6 +76,7 @@ def parse_end(data: bytes) -> EndRecord | None:
             bool(fields.get("warning")),
             bool(fields.get("lost")),
             tuple(int(code) for code in fields.get("pipeline", "").split(",") if code),
+            fields.get("steps", "").replace("+", " ").replace("|", "\n"),
         )
     except (KeyError, ValueError):
         return None

@@ -80,7 +80,7 @@ rj_clean_up() {
 # rj_record_end START_FIELDS
 # The end record repeats the start record, since another host may come to see that one later.
 rj_record_end() {
-    local causes='killed= unready= pipeline=' gone='' warning=''
+    local causes='killed= unready= pipeline=' gone='' warning='' rj_step_errors=''
     # A stand-in for a launcher makes this file when it notes a stop, since the job's script may go on and pass.
     if [[ $rj_code != 0 || $rj_attempt_flags == setup* || ($rj_clients && $rj_packed && -e $rj_records.refused) ]]; then
         rj_find_causes
@@ -89,9 +89,11 @@ rj_record_end() {
     [[ -e $rj_files.out && -e $rj_files.err ]] || gone=1
     # The sizes tell the runner how much output to wait for, which it never does after a pass on this machine.
     [[ $gone || $rj_queued$rj_code == 0 ]] || rj_measure_output
+    [[ ! $rj_queued ]] || rj_find_step_errors
     [[ ! $rj_fatal || $rj_packed ]] || warning=$rj_reports_cancels
     echo "$1 time=${EPOCHREALTIME:-$(date +%s)} code=$rj_code signal=$rj_signal stop=$rj_stop $causes \
-out=${rj_bytes[5]} err=${rj_bytes[6]} gone=$gone warning=$warning lost=$rj_lost ." >"$rj_records.end" || gone=1
+out=${rj_bytes[5]} err=${rj_bytes[6]} gone=$gone warning=$warning lost=$rj_lost steps=$rj_step_errors \
+." >"$rj_records.end" || gone=1
     [[ $rj_stop$rj_fatal$gone$rj_lost$rj_signal$causes == 'killed= unready= '* ]] ||
         rj_correct_code "$gone" "$warning" "$causes"
 }

@@ -92,29 +92,21 @@ def test_which_refusals_are_the_site_s(line, alone, beside_others):
 
 
 @pytest.mark.parametrize(
-    ("code", "expect", "unmet", "reason"),
-    [
-        (1, Expect(), None, Reason.LAUNCH_FAILED),
-        (1, Expect(nonzero=True), None, Reason.LAUNCH_FAILED),
-        (0, Expect(stdout=("done",)), "no match", Reason.LAUNCH_FAILED),
-        (0, Expect(stdout=("done",)), None, None),
-    ],
-    ids=["fails", "is to fail", "goes on without its output", "tries again itself"],
+    ("code", "expect"),
+    [(1, Expect()), (1, Expect(nonzero=True)), (0, Expect()), (0, Expect(nonzero=True))],
+    ids=["fails", "is to fail", "goes on", "goes on and is to fail"],
 )
-def test_a_refused_step_is_no_verdict_on_the_job(code, expect, unmet, reason):
+def test_a_refused_step_is_no_verdict_on_the_job(code, expect):
     driven = Shared(job("a", allocation=TWO, expect=expect), abilities=WITH_STEPS)
-    tail = f"{NO_STEP}Error configuring interconnect"
-    driven.answers[m.InspectOutput] = lambda call: m.Findings(True, tail * call.read_stderr, unmet)
     driven.begin("1")
-    driven.write("a", code, err=len(tail), then_wait=3)
-    assert driven.reasons("a")[0] is reason
+    driven.write("a", code, step_errors=f"{NO_STEP}Error configuring interconnect", then_wait=3)
+    assert driven.reasons("a")[0] is Reason.LAUNCH_FAILED
     assert not driven.run.jobs[0].attempts[0].failed_nodes
 
 
 def test_a_job_with_too_many_steps_of_its_own_is_not_tried_for_ever():
     driven = Shared(job("a", allocation=TWO, infra_retries=1), abilities=WITH_STEPS)
-    driven.answers[m.InspectOutput] = lambda call: m.Findings(True, f"{NO_STEP}Step limit reached")
     for id in "12":
         driven.begin(id)
-        driven.write("a", 1, then_wait=10)
+        driven.write("a", 1, step_errors=f"{NO_STEP}Step limit reached", then_wait=10)
     assert (driven.reasons("a"), driven.run.jobs[0].final) == ([Reason.LAUNCH_FAILED] * 2, True)

@@ -77,6 +77,7 @@ class OutputCollector:
     def collect(self, ending: Ending) -> None:
         ending.collecting_since = self._context.now
         self.collecting[ending] = None
+        self._look_for_a_refusal(ending)
         if ending.attempt.started_at is None and not (self._info.remote and ending.evidence.final):
             self._done(ending)
         else:
@@ -181,19 +182,11 @@ class OutputCollector:
             sizes=(end.out, end.err) if end else (0, 0),
             only_if_complete=patient and needed and (timing.queued or self._info.remote),
             check_patterns=_awaits_patterns(ending),
-            read_stderr=explainable or self._may_have_lost_a_step(ending),
+            read_stderr=explainable,
             check_limits=failure.state is State.FAILED,
             read_results=_has_results(ending),
         )
         self._inspections.make(call, self._answered, [ending])
-
-    def _may_have_lost_a_step(self, ending: Ending) -> bool:
-        """A script may go on after a step that was refused, and then fail only by what is missing."""
-        end = ending.attempt.end
-        is_checked = _awaits_patterns(ending) or _has_results(ending)
-        return bool(
-            is_checked and self._info.abilities.own_view.step_refused and end and (end.err or end.out)
-        )
 
     def _inspected(self, ending: Ending, call: InspectOutput, findings: Findings) -> None:
         if call.only_if_complete and not findings.complete:
@@ -210,18 +203,18 @@ class OutputCollector:
             from executors.core.verdicts import baselines  # Most runs have none.
 
             ending.verdict = baselines.judge(ending.verdict, findings.comparison)
-        if findings.measured:
+        if findings.measured and not ending.refusal:
             ending.metrics = {**dict(findings.measured), **ending.metrics}
-        if (ending.verdict.reason or ending.verdict.returncode) and not findings.shortage:
-            self._look_for_a_refusal(ending, f"{findings.stderr_tail}\n{findings.stdout_tail}")
         self._next_step(ending, fetched=True)
 
-    def _look_for_a_refusal(self, ending: Ending, tails: str) -> None:
-        ending.refusal = stderr.refusal(tails, self._info.abilities.own_view, ending.attempt.stored.packed)
+    def _look_for_a_refusal(self, ending: Ending) -> None:
+        """Whatever a job made of a step that the site refused, it has not run as it was written."""
+        end, view = ending.attempt.end, self._info.abilities.own_view
+        if end and end.step_errors and ending.verdict.state in (State.PASSED, State.FAILED, State.SKIPPED):
+            ending.refusal = stderr.refusal(end.step_errors, view, ending.attempt.stored.packed)
         if ending.refusal:
             detail = f"the scheduler refused its step ({ending.refusal.line})"
             ending.verdict = Verdict(Reason.LAUNCH_FAILED, detail, ending.verdict.returncode)
-            ending.results, ending.metrics = Results(), {}
 
     def _check_metrics(self, ending: Ending, figures: Sequence[Figure]) -> None:
         past = self._context.expected.get(ending.attempt.job.name)

@@ -84,10 +84,10 @@ class Refusal(NamedTuple):
     at_limit: bool  # Its scheduler job will get no further step.
 
 
-def refusal(tails: str, view: OwnView, packed: bool) -> Refusal | None:
-    """Looks at the whole of the tails, since a script or an mpiexec may have much to say after its srun."""
+def refusal(lines: str, view: OwnView, packed: bool) -> Refusal | None:
+    """Takes the launcher's errors from the end record. Most are the job's own mistakes."""
     for pattern in filter(None, (view.step_limit, view.step_refused, view.narrowed_step_refused * packed)):
-        if found := re.search(f"(?:{pattern}).*", tails):
+        if found := re.search(f"(?:{pattern}).*", lines):
             return Refusal(one_line(found[0], 200), pattern == view.step_limit)
     return None
 

@@ -4,6 +4,7 @@ import re
 
 from executors.model.submissions import Phase, Refused
 from executors.schedulers.base import no_answer
+from executors.schedulers.slurm.messages import STEP_LIMIT
 from executors.schedulers.slurm.parsing import PHASES
 from executors.schedulers.slurm.queries import Cluster
 from executors.schedulers.text import split_rows
@@ -41,6 +42,8 @@ async def variables(cluster: Cluster, id: str) -> dict[str, str] | Refused:
     step = (f"--jobid={job['SLURM_JOB_ID']}", "--nodes=1", "--ntasks=1", "--overlap", "--mem=0", "--mpi=none")
     reply = await cluster.call("srun", *step, "--job-name=runjobs", "--chdir=/", "/usr/bin/env")
     if not (cpus := _CPUS.search(reply.stdout)):
+        if re.search(STEP_LIMIT, reply.stderr):
+            return Refused(f"job {id} has had all the steps that the site allows (MaxStepCount)")
         raise no_answer("srun", reply)
     found = {name: value for name, value in job.items() if value not in ("", "(null)", "N/A")}
     found |= {f"SLURM_{old}": found[f"SLURM_{new}"] for old, new in _OLD_NAMES.items()}

@@ -57,6 +57,26 @@ rj_signal_tasks() {
     scancel --signal=TERM "$rj_id"
 }
 
+# A script may go on after a step that never started, so the exit code says nothing. The logs are searched instead,
+# and the files to which a step's stderr went, as the stand-in for srun has noted them. Small logs cost no fork.
+rj_find_step_errors() {
+    local most=16000000 size file
+    ((${rj_bytes[5]:-0} + ${rj_bytes[6]:-0} > 40)) || [[ $rj_packed && -s $rj_records.logs ]] || return 0
+    rj_step_errors=$(
+        export LC_ALL=C
+        {
+            tail -c "$most" "$rj_files.out" "$rj_files.err"
+            [[ ! -s $rj_records.logs ]] || sort -n "$rj_records.logs" | awk '!seen[substr($0, length($1) + 1)]++' |
+                while read -r size file; do
+                    echo
+                    [[ ! -f $file ]] || tail -c "+$((size + 1))" "$file" | head -c "$most"
+                done
+        } | grep -aoE "srun: error: (Unable to [a-z ]+ for job ${SLURM_JOB_ID-}: |.*configuring interconnect)[ -~]*"
+    )
+    [[ $rj_step_errors ]] || return 0
+    rj_step_errors=$(awk '!seen[$0]++ && count++ < 8 { print substr($0, 1, 200) }' <<<"$rj_step_errors" | tr -c '!-~\n' + | tr '\n' '|')
+} 2>/dev/null
+
 # The step must not take its size from the job's own request.
 rj_on_nodes() {
     local name nodes=${1//$rj_newline/,}

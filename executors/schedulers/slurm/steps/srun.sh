@@ -200,6 +200,8 @@ rj_start_step() {
     [[ ${RUNJOBS_SLURM_PLANNED-none} != "${SLURM_STEP_ID-}" ]] || exec "$@"
     rj_read_step "$@" || exec "$@"
     rj_book_step $$
+    # If Slurm refuses the step, only srun's stderr tells why. rj_find_step_errors reads this note.
+    [[ ! -f /proc/$$/fd/2 ]] || echo "$(stat -Lc %s /proc/$$/fd/2) $(readlink /proc/$$/fd/2)" >>"$SLURM_RUNJOBS_RECORDS.logs"
     if [[ $rj_native ]]; then
         rj_hand_on_sizes
     else
