@@ -224,8 +224,14 @@ class JobState:
 
     @property
     def blames_file(self) -> bool:
-        """Whether its pytest cases that failed might pass if they were run without the others."""
-        return self.plan.runs_pytest and self.returncode == BLAMES_FILE
+        """Whether a pytest job might pass if only its failed cases were run, and still fail as a whole.
+
+        The job's own checks count only once its tests have passed, so they have not seen those that did.
+        """
+        plan = self.plan
+        has_checks = plan.expect.reads_output or bool(plan.metrics or plan.compare)
+        is_in_doubt = has_checks or self.returncode == BLAMES_FILE
+        return plan.runs_pytest and self.state is State.FAILED and is_in_doubt
 
     def earlier_results(self) -> dict[str, list[State]]:
         """Tells how each case ended in the attempts before the last, unless a node was to blame."""

@@ -34,10 +34,14 @@ def test_a_long_file_is_split_and_failed_finds_its_case(project, by_key):
 
 
 def test_failed_trusts_no_pass_of_a_job_that_failed_by_itself(project):
-    write(project.folder, {"test_a.py": "def test_a(): print('leak')", "test_b.py": "def test_b(): pass"})
+    leaks = "def test_a(): print('leak')\n"
+    hidden = leaks + "def test_b(): assert os.path.exists('fixed')"
+    write(project.folder, {"test_a.py": leaks, "test_b.py": "def test_b(): pass", "test_c.py": hidden})
     project.jobs({"t": {"pytest": "-s"}}, defaults={"expect": {"not_stdout": "leak"}})
     project.run(code=1)
-    assert states(project.run("jobs.yaml", "--failed", code=1)).keys() == {"test_a.py::test_a"}
+    (project.folder / "fixed").touch()
+    again = states(project.run("jobs.yaml", "--failed", code=1))
+    assert again.keys() == {"test_a.py::test_a", "test_c.py::test_a", "test_c.py::test_b"}
 
 
 def test_rerun_takes_the_tests_that_a_failure_kept_from_running(project):
