@@ -289,16 +289,84 @@ def put_programs(project, **programs):
         path.chmod(0o755)
 
 
-@on_slurm
-@pytest.mark.parametrize("page", ["allocations", "ctest", "evidence", "history"])
-def test_a_pages_job_file_runs(project, page):
-    put_programs(project, solver="echo Performance: 60 residual 1e-9 | tee -a solve.log", cpack="true")
+CMAKE = """cmake_minimum_required(VERSION 3.16)
+project(p NONE)
+enable_testing()
+add_test(big_one true)
+set_tests_properties(big_one PROPERTIES LABELS unit)
+add_test(off_cuda true)
+set_tests_properties(off_cuda PROPERTIES DISABLED ON)
+include(CTest)
+"""
+PRESETS = {
+    "version": 3,
+    "configurePresets": [{"name": "ci", "binaryDir": "build"}],
+    "testPresets": [{"name": "ci", "configurePreset": "ci"}],
+}
+
+
+@pytest.fixture
+def furnished(project):
+    """Has the programs and files that the manual's examples name."""
+    names = "solver stream solve.sh run.sh job.sh summarise cpack python3.10 python3.13"
+    said = "echo Performance: 60 Triad: 5 residual 1e-9 | tee -a solve.log"
+    put_programs(project, **dict.fromkeys(names.split(), said))
+    put_programs(project, **dict.fromkeys(["solver-gcc", "solver-clang"], "echo 'residual < 1e-9'"))
+    put_programs(project, apptainer='shift 2; exec "$@"', **{"write-cases": "echo 'jobs: {a: {run: ls}}'"})
+    files = {
+        "Makefile": "all:\n",
+        "CMakeLists.txt": CMAKE,
+        "CMakePresets.json": json.dumps(PRESETS),
+        "checks/a.yaml": "jobs: {a: {run: ls, needs: build}}",
+        "tests/test_a.py": "def test_a(): pass",
+        "jobs.yaml": "jobs: {test: {run: ls, executor: slurm, matrix: {ranks: [4]}}}",
+    }
+    for name, text in files.items():
+        (project.folder / name).parent.mkdir(exist_ok=True)
+        (project.folder / name).write_text(text)
     project.env["PATH"] = f"{project.folder}:{project.env['PATH']}"
-    (project.folder / "Makefile").write_text("all:\n")
-    cmake = "cmake_minimum_required(VERSION 3.16)\nproject(p NONE)\nenable_testing()\nadd_test(t true)\n"
-    (project.folder / "CMakeLists.txt").write_text(cmake)
-    (project.folder / "jobs.yaml").write_text(*blocks(f"docs/{page}.md", "yaml"))
-    assert {job["state"] for job in project.run("jobs.yaml", "--executor", "slurm").values()} == {"passed"}
+    subprocess.run(["cmake", "--preset", "ci"], cwd=project.folder, check=True)
+    return project
+
+
+def examples_in(language, *pages):
+    found = ((page, enumerate(blocks(f"{page}.md", language))) for page in pages)
+    return [pytest.param(text, id=f"{page}-{place}") for page, some in found for place, text in some]
+
+
+@on_slurm
+@pytest.mark.any_slurm
+class TestTheManual:
+    """The examples that no test of their own feature runs."""
+
+    PAGES = ("allocations", "ctest", "evidence", "history", "job-file", "regression", "several-sites")
+
+    @pytest.mark.parametrize("text", examples_in("yaml", *map("docs/{}".format, PAGES)))
+    def test_a_job_file_runs(self, furnished, text):
+        (furnished.folder / "jobs.yaml").write_text(text.replace("count: 8", "count: 4"))  # It has 4 nodes.
+        jobs = furnished.run("jobs.yaml", "--executor", "slurm")
+        left_out = {name for name, job in jobs.items() if job["state"] != "passed"}
+        assert left_out <= {"test/off_cuda", "solve-on-gpu"}
+
+    @pytest.mark.parametrize(
+        "text",
+        [
+            *examples_in("sh", "docs/ctest", "docs/exec", "docs/evidence"),
+            *(each for each in examples_in("sh", "README") if each.values[0].startswith("runjobs ctest")),
+            *(each for each in examples_in("sh", "README") if each.values[0].startswith("runjobs exec")),
+            examples_in("sh", "docs/pytest")[0],
+        ],
+    )
+    def test_the_commands_run(self, furnished, text):
+        if "repro" in text:
+            furnished.run("jobs.yaml")
+        assert finish(start(furnished, "bash", "-e", "-c", text))[0] == 0
+
+    @pytest.mark.parametrize("text", examples_in("yaml", "docs/site-file"))
+    def test_a_site_file_gives_its_account_to_a_job(self, furnished, text):
+        (furnished.folder / "site.yaml").write_text(text)
+        flags = "--site", "site.yaml", "--executor", "debug", "--dry-run"
+        assert yaml.safe_load(text)["defaults"]["account"] in furnished.command("jobs.yaml", *flags).stdout
 
 
 @on_slurm
