@@ -8,7 +8,7 @@ from executors.model import events as ev
 from executors.model.attempts import STOPS_WHEN_CONTINUED
 from executors.model.jobs import Expect
 from executors.model.states import Reason, Verdict
-from executors.model.submissions import Phase
+from executors.model.submissions import Phase, Unavailable
 from executors.schedulers.slurm.abilities import ABILITIES as SLURM
 from tests.rules.driven import ABILITIES, job
 from tests.rules.test_pool import TWO, Shared
@@ -110,3 +110,14 @@ def test_a_job_with_too_many_steps_of_its_own_is_not_tried_for_ever():
         driven.begin(id)
         driven.write("a", 1, step_errors=f"{NO_STEP}Step limit reached", then_wait=10)
     assert (driven.reasons("a"), driven.run.jobs[0].final) == ([Reason.LAUNCH_FAILED] * 2, True)
+
+
+def test_submits_that_go_unanswered_get_rarer_and_end_although_listings_work():
+    class Unanswered(Shared):
+        def usual_answer(self, effect):
+            return [Unavailable("away")] if isinstance(effect, m.Submit) else super().usual_answer(effect)
+
+    driven = Unanswered(job("a", allocation=TWO), outage_limit=600)
+    driven.wait(700)
+    assert len(driven.made(m.Submit)) < 40
+    assert driven.reasons("a")[-1] is Reason.UNREACHABLE

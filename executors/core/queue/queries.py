@@ -69,6 +69,10 @@ class Queries:
         retry_at = self._outages.retry_at(Service.SCHEDULER)
         if not context.due(self._poll_timer.due(context.stopping) if retry_at is None else retry_at):
             return
+        # The submit that is being tried again will tell whether the outage is over. A listing might not.
+        only_submits = all(job.stage is Stage.SUBMITTING for job in self._watchlist.jobs)
+        if retry_at is not None and only_submits and not context.stopping:
+            return
         self._poll_timer.asking(context.now)
         asked = {
             job: _Asked(job.id, job.submitted_at is not None)
