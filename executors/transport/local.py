@@ -91,6 +91,9 @@ class LocalTransport(Transport):
         self, prelude: str, lines: Sequence[str], label: str, on_end: Callable[[], None]
     ) -> list[Process]:
         """At a limit on processes or open files, only the first lines may be started."""
+        if self._shells.may_await_a_reply(prelude, label, len(lines)):
+            # A job's end can be seen before its shell's reply is read. Without this, shells would pile up.
+            await anyio.sleep(0.001)
         started: list[Process] = []
         try:
             for line in lines:

@@ -114,6 +114,10 @@ class ShellPool:
         self._idle: dict[_Kind, list[_Shell]] = {}
         self._environ = dict(os.environ)
 
+    def may_await_a_reply(self, prelude: str, label: str, lines: int) -> bool:
+        """Says whether so many lines would need new shells, while others have yet to be heard from."""
+        return len(self._idle.get((prelude, label), ())) < min(lines, len(self._all))
+
     def start(self, prelude: str, line: str, label: str, on_end: Callable[[], None]) -> Process:
         if idle := self._idle.setdefault((prelude, label), []):
             return idle.pop().start(line, on_end)
