@@ -20,4 +20,6 @@ def system(name, scheduler, **more):
 
 site_configuration = {
     "systems": [system("cluster", "runjobs", hostnames=[".*"]), system("plain", "slurm", hostnames=[])],
+    # At its default level, ReFrame 4.10 spends a quarter of a second on each check's debug messages.
+    "logging": [{"level": "info"}],
 }
