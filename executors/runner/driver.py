@@ -6,6 +6,7 @@ driver.engine.close()                   when no more jobs will come
 await driver.drive()
 """
 
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -41,7 +42,7 @@ from executors.schedulers import TYPES
 _BY_COMMAND = Verdict(Reason.USER, "cancelled with `runjobs cancel`")
 _LOOK_FOR_REQUESTS = 0.5
 _FINISH_SUBMITS_WITHIN = 10.0  # After that, the next runner finds the job by its token.
-_SHORT_RUN = 0.5  # Such a run does not pay for loading what it will not need.
+_SHORT_RUN = 5.0  # Such a run does not pay for loading what it will not need.
 _ASK_SCHEDULER_WITHIN = 1.0  # The question is whether a SIGTERM is the scheduler's own.
 
 
@@ -234,13 +235,15 @@ class Driver:
                 os.rmdir(self.run.folder)
 
     async def _keep_house(self) -> None:
-        await anyio.sleep(_SHORT_RUN)
-        load_the_rest(self.run.spec)
+        load_at = anyio.current_time() + _SHORT_RUN
         while True:
+            await anyio.sleep(_LOOK_FOR_REQUESTS)
+            if anyio.current_time() > load_at:
+                load_the_rest(self.run.spec)
+                load_at = math.inf
             self.lock.beat()
             await self.log.commit(sync=False)  # This notices a folder that was removed in a quiet time.
             self._serve_requests()
-            await anyio.sleep(_LOOK_FOR_REQUESTS)
 
     def _serve_requests(self) -> None:
         cancels, release = take_requests(self.run.folder)
