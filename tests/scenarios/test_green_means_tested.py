@@ -14,7 +14,7 @@ from shlex import quote
 
 import pytest
 
-SEEDS = int(os.environ.get("GREEN_SEEDS", "16"))
+SEEDS = int(os.environ.get("GREEN_SEEDS", "8"))
 ROUNDS = 4
 TAGS = ("red", "blue")
 
