@@ -17,7 +17,7 @@ from benchmarks import tools
 from benchmarks.cluster import QUERIES, SUBMITS, Cluster, real_slurm
 from benchmarks.peers import AT_ONCE
 from benchmarks.process import CPU, MEMORY, WALL, Figures, Process, measure, started, wait_for
-from benchmarks.rounds import RATIO, Rows, Settings, Unavailable, compare, race
+from benchmarks.rounds import RATIO, Rows, Settings, Unavailable, compare, race, tenfold
 from benchmarks.tools import BareArray, Library, Parallel, Runjobs, Tool, Xargs, expect, jobs_in_state
 
 # Two lines, of which one starts a real program. It is what every contender runs.
@@ -114,12 +114,12 @@ def latency(settings: Settings) -> Rows:
 
 def scale(settings: Settings) -> Rows:
     """20,000 local jobs, two at once. The ratio is to 2,000 of them."""
-    few = settings.size(2000, 5)
-    once = partial(_run_jobs, _HERE)
-    rows = race({f"{count:,} jobs": partial(once, count=count) for count in (few, few * 10)}, settings)
-    compare(rows, WALL)
+
+    def once(count: int, folder: Path) -> Figures:
+        return _run_jobs(_HERE, folder, count=count)
+
+    rows = tenfold(once, settings.size(2000, 5), "jobs", WALL, settings)
     _, many = rows.values()
-    many.at_most(RATIO, 12)
     many.at_most(MEMORY, 200)
     return rows
 

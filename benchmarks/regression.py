@@ -3,13 +3,12 @@
 import importlib.util
 import json
 import sys
-from functools import partial
 from pathlib import Path
 
 from benchmarks import tools
 from benchmarks.cluster import SUBMITS
 from benchmarks.process import CPU, Failure, Figures, measure
-from benchmarks.rounds import RATIO, Rows, Settings, Unavailable, compare, race
+from benchmarks.rounds import Rows, Settings, Unavailable, tenfold
 
 _CHECK = """\
 defaults: {{time: 5m, tags: [nightly]}}
@@ -46,12 +45,9 @@ def include(settings: Settings) -> Rows:
         )
         return {CPU: figures[CPU]} | figures
 
-    few = settings.size(1000, 5)
-    rows = race({f"{count:,} files": partial(once, count) for count in (few, few * 10)}, settings)
-    compare(rows, CPU)
-    fewer, many = rows.values()
+    rows = tenfold(once, settings.size(1000, 5), "files", CPU, settings)
+    fewer, _ = rows.values()
     fewer.at_most(CPU, 2)
-    many.at_most(RATIO, 12)
     return rows
 
 
@@ -71,10 +67,7 @@ def each_node(settings: Settings) -> Rows:
             raise Failure(f"it found the wrong nodes: {odd[:200]}")
         return {CPU: 0.0} | figures | {CPU: float(seconds), SUBMITS: int(submits)}
 
-    few = settings.size(500, 5)
-    rows = race({f"{count:,} nodes": partial(once, count) for count in (few, few * 10)}, settings)
-    compare(rows, CPU)
+    rows = tenfold(once, settings.size(500, 5), "nodes", CPU, settings)
     _, many = rows.values()
-    many.at_most(RATIO, 12)
     many.at_most(SUBMITS, 3)
     return rows

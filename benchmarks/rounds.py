@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -75,6 +76,16 @@ def race(contenders: Mapping[str, Contender], settings: Settings) -> Rows:
                 except Failure as cause:
                     print(f"{name} failed: {cause}", file=sys.stderr)
                     row.samples, row.failed = [], str(cause).splitlines()[0]
+    return rows
+
+
+def tenfold(
+    once: Callable[[int, Path], Figures], few: int, unit: str, column: str, settings: Settings
+) -> Rows:
+    """Races a size against ten times that size, which may cost at most 12 times as much in this column."""
+    rows = race({f"{count:,} {unit}": partial(once, count) for count in (few, few * 10)}, settings)
+    compare(rows, column)
+    rows[f"{few * 10:,} {unit}"].at_most(RATIO, 12)
     return rows
 
 

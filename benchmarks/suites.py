@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import tools
 from benchmarks.peers import AT_ONCE
 from benchmarks.process import WALL, Figures, measure
-from benchmarks.rounds import RATIO, Rows, Settings, Unavailable, compare, race
+from benchmarks.rounds import RATIO, Rows, Settings, Unavailable, compare, race, tenfold
 
 
 def ctest(settings: Settings) -> Rows:
@@ -25,12 +25,7 @@ def ctest(settings: Settings) -> Rows:
 
 def ctest_scale(settings: Settings) -> Rows:
     """20,000 such tests under `runjobs ctest`. The ratio is to 2,000 of them."""
-    few = settings.size(2000, 5)
-    rows = race({f"{count:,} tests": partial(_by_runjobs, count) for count in (few, few * 10)}, settings)
-    compare(rows, WALL)
-    _, many = rows.values()
-    many.at_most(RATIO, 12)
-    return rows
+    return tenfold(_by_runjobs, settings.size(2000, 5), "tests", WALL, settings)
 
 
 def _write_suite(count: int, folder: Path) -> None:
