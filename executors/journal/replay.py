@@ -265,7 +265,6 @@ class StoredAllocation:
         self.nodes: tuple[NodeCapacity, ...] = ()
         self.lost: dict[str, float] = {}  # For each node that died, this has when we found out.
         self.released: float | None = None
-        self.why_released = ""
 
 
 class Run:
@@ -419,7 +418,7 @@ class Run:
 
     def _allocation_released(self, event: ev.AllocationReleased) -> None:
         stored = self.allocations[event.token]
-        stored.released, stored.why_released = event.at, event.why
+        stored.released = event.at
 
     def _queued(self, event: ev.Queued) -> None:
         for number, scheduler_id in zip(event.jobs, event.ids, strict=True):
