@@ -31,7 +31,7 @@ def main(boot: str, program: str, rank: Any, load: "Callable[[str], Any]") -> No
     command = [sys.executable, "-c", boot, "rank", limits, *args]
 
     def start(order: Any) -> sessions.Session:
-        if role != "list" and os.environ["RUNJOBS_TASKS"] != "1":
+        if job and os.environ["RUNJOBS_TASKS"] != "1":
             return sessions.Ranks(order, program, command)
         return sessions.Session(order, None)
 

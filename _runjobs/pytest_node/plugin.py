@@ -35,14 +35,21 @@ class Start:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> "Hook":
-        for _, package in early_config.pluginmanager.list_plugin_distinfo():
-            with suppress(AttributeError):  # Each session's header would parse these again, many times.
-                package.metadata, package.version = package.metadata, package.version
+        _parse_versions_once(early_config.pluginmanager)
         channel, order = self._begin()
         plugin = Lister(channel, order) if "broken" in order else Runner(channel, order)
         plugin.prepare(early_config.known_args_namespace)
         early_config.pluginmanager.register(plugin, "runjobs-session")
         yield
+
+
+def _parse_versions_once(manager: Any) -> None:
+    """Each session's header would otherwise parse the metadata of every plug-in again, twice."""
+    list_all, parsed = manager.list_plugin_distinfo, manager.list_plugin_distinfo()
+    for _, package in parsed:
+        with suppress(AttributeError):
+            package.metadata, package.version = package.metadata, package.version
+    manager.list_plugin_distinfo = lambda: parsed + list_all()[len(parsed) :]
 
 
 def _is_within(path: str, folder: str) -> bool:

@@ -44,12 +44,12 @@ def next_job() -> "tuple[socket.socket, Any]":
         with suppress(OSError, EOFError, ValueError):
             key, wrapper, variables, text = _request(client, streams)
             job, first = json.loads(text), first or key
-            taken, busy = taken + 1, time.monotonic()
+            taken, busy = taken + bool(job), time.monotonic()  # The listing is none of the suite's jobs.
             if can_fork and key == first and not os.fork():
                 listener.close()
                 _become_the_job(streams, variables)
                 return client, job
-            is_last = taken >= job["jobs"]
+            is_last = bool(job) and taken >= job["jobs"]
         client.close()
         for descriptor in streams:
             os.close(descriptor)

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # Finds the suite's Python, and has it list the suite or run one job of it.
 #
-# It takes the variables rj_role, which is `list`, `cold` or `warm`, and rj_part. Its arguments are this text, the code
-# that starts a program, the client, the program, runjobs' own Python, the limits, and the arguments for pytest.
+# It takes the variables rj_role, which is `cold` or `warm`, and rj_part, which is `null` for the listing. Its arguments
+# are this text, the code that starts a program, the client, the program, runjobs' own Python, the limits, and the
+# arguments for pytest.
 set +eu
 rj_boot=$2 rj_client=$3 rj_program=$4 rj_python=(python3)
 if rj_pytest=$(type -P pytest); then
@@ -19,7 +20,7 @@ shift 5
 
 # The runner would wait for a missing file of cases. Like the logs, this one may hold what is private.
 # shellcheck disable=SC2154 # The job's own text sets rj_role and rj_part.
-[[ $rj_role == list ]] || (umask 077 && : >"${RUNJOBS_JOB_DIR%.d}.cases.jsonl")
+[[ $rj_part == null ]] || (umask 077 && : >"${RUNJOBS_JOB_DIR%.d}.cases.jsonl")
 
 # shellcheck disable=SC2154
 if [[ $rj_role == warm && $RUNJOBS_TASKS == 1 && -d /proc/self/task ]]; then

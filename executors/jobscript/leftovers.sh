@@ -7,11 +7,14 @@ source state.sh
 
 # Fails if the job has surely left nothing running. This runs after every job, so it reads as little as it can.
 rj_may_have_leftovers() {
-    local children child
+    local children child group
     [[ $rj_adopts ]] || { rj_may_have_orphans; return $?; }
     read -r children <"/proc/$$/task/$$/children"
     for child in $children; do
-        [[ "$rj_copiers $rj_timer $rj_group_probe $rj_outer_probe " == *" $child "* ]] || return 0
+        [[ "$rj_copiers $rj_timer $rj_group_probe $rj_outer_probe " != *" $child "* ]] || continue
+        # A helper that serves many jobs, as pytest's warm server does, has joined our own process group.
+        read -r _ _ _ _ group _ 2>/dev/null <"/proc/$child/stat" && [[ $group == "$$" ]] || return 0
+        ! rj_is_marked "$child" 2>/dev/null || return 0
     done
     return 1
 }

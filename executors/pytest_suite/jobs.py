@@ -22,13 +22,17 @@ _ANY_QUEUE_ALLOWS = 1800.0
 _KEEPING_FILES_WHOLE = ("loadfile", "loadscope", "loadgroup")  # pytest-xdist's --dist
 
 
-def lister(job: JobSpec, suite: PytestSuite) -> JobSpec:
-    """The job's keys are meant for the tests. The job itself only lists them."""
+def lister(job: JobSpec, suite: PytestSuite, offers: Mapping[str, Offer]) -> JobSpec:
+    """The job's keys are meant for the tests. The job itself lists them, and starts the warm server."""
     plans = tuple(program.starting(plan, suite.args) for plan in job.plans)
     rule = Generates("", plans, pytest=suite)
     return job._replace(
-        run=program.text("list"), plans=tuple(map(program.for_listing, plans)), generates=rule
+        run=_text(plans, offers), plans=tuple(map(program.for_listing, plans)), generates=rule
     )
+
+
+def _text(plans: tuple[Plan, ...], offers: Mapping[str, Offer]) -> str:
+    return program.text("warm" if starts_warm(plans[0], offers[plans[0].executor]) else "cold")
 
 
 def read(output: bytes) -> dict[str, Any]:
@@ -77,7 +81,7 @@ class Suite:
                 plans = plans_for(overrides, len(part.tests))
                 job = JobSpec(
                     prefix + part.name,
-                    program.text("warm" if starts_warm(plans[0], offers[plans[0].executor]) else "cold"),
+                    _text(plans, offers),
                     plans,
                     tags=like.tags,
                     allow_failure=like.allow_failure,

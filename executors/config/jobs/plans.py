@@ -148,7 +148,7 @@ class JobPlanner:
         elif "pytest" in job:
             from executors.pytest_suite.jobs import lister  # Most runs never need it.
 
-            spec = lister(spec, filled(job["pytest"].value, variables))
+            spec = lister(spec, filled(job["pytest"].value, variables), self._site.offers)
         elif "generates" in job:
             rule = self._generates(variables, names)
             spec = spec._replace(generates=rule, plans=tuple(self._locking(rule.file, p) for p in plans))
