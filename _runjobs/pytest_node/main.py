@@ -1,5 +1,6 @@
 """Starts the role that the first argument names. The second holds the limits, and the rest are for pytest."""
 
+import gc
 import json
 import os
 import signal
@@ -25,7 +26,9 @@ def main(boot: str, program: str, rank: Any, load: "Callable[[str], Any]") -> No
         _run_pytest(args, lambda: begun, load)
     os.close(4)
     if role == "serve":
-        _run_pytest(args, lambda: _serve(json.loads(limits), load), load)
+        server = load("server")
+        server.prepare()
+        _run_pytest(args, lambda: _serve(json.loads(limits), server), load)
     with open(3) as file:
         job = json.load(file)
     command = [sys.executable, "-c", boot, "rank", limits, *args]
@@ -39,9 +42,9 @@ def main(boot: str, program: str, rank: Any, load: "Callable[[str], Any]") -> No
     _run_pytest(args, lambda: forked, load)
 
 
-def _serve(limits: Any, load: "Callable[[str], Any]") -> "tuple[sessions.Channel, Any]":
+def _serve(limits: Any, server: Any) -> "tuple[sessions.Channel, Any]":
     client: socket.socket
-    client, job = load("server").next_job()
+    client, job = server.next_job()
     client.sendall(b"+")
     sessions.adopt_orphans()
 
@@ -79,6 +82,8 @@ def _supervise(
 
 
 def _run_pytest(args: "list[str]", begin: "Begin", load: "Callable[[str], Any]") -> None:
+    threshold = gc.get_threshold()
+    gc.set_threshold(50_000)  # Imports make little garbage, and looking for it slows them.
     try:
         import pytest
     except ImportError as error:
@@ -86,4 +91,4 @@ def _run_pytest(args: "list[str]", begin: "Begin", load: "Callable[[str], Any]")
     if int(pytest.__version__.partition(".")[0]) < 7:
         sys.exit(f"runjobs: {sys.executable} has pytest {pytest.__version__}, and 7.0 or newer is needed")
     sys.argv = ["pytest", *args]
-    sys.exit(pytest.main(plugins=[load("plugin").Start(begin)]))
+    sys.exit(pytest.main(plugins=[load("plugin").Start(begin, threshold)]))

@@ -28,27 +28,39 @@ _LONGEST_DETAIL = 8000
 
 
 class Start:
-    """`begin` gives the channel and the order. In a server it returns once in each session's fork."""
+    """`begin` gives the channel and the order. In a server it returns once in each session's fork.
 
-    def __init__(self, begin: "Callable[[], tuple[Channel, Any]]") -> None:
-        self._begin = begin
+    `threshold` is the garbage collector's usual one, which the tests get back.
+    """
+
+    def __init__(self, begin: "Callable[[], tuple[Channel, Any]]", threshold: "tuple[int, ...]") -> None:
+        self._begin, self._threshold = begin, threshold
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> "Hook":
         _parse_versions_once(early_config.pluginmanager)
         channel, order = self._begin()
+        if "broken" not in order:
+            gc.set_threshold(*self._threshold)
         plugin = Lister(channel, order) if "broken" in order else Runner(channel, order)
         plugin.prepare(early_config.known_args_namespace)
         early_config.pluginmanager.register(plugin, "runjobs-session")
         yield
 
 
+class _Package:
+    """A plug-in's package, whose metadata each session's header would otherwise parse again."""
+
+    def __init__(self, package: Any) -> None:
+        self._package, self.project_name, self.version = package, package.project_name, package.version
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._package, name)
+
+
 def _parse_versions_once(manager: Any) -> None:
-    """Each session's header would otherwise parse the metadata of every plug-in again, twice."""
-    list_all, parsed = manager.list_plugin_distinfo, manager.list_plugin_distinfo()
-    for _, package in parsed:
-        with suppress(AttributeError):
-            package.metadata, package.version = package.metadata, package.version
+    list_all = manager.list_plugin_distinfo
+    parsed = [(plugin, _Package(package)) for plugin, package in list_all()]
     manager.list_plugin_distinfo = lambda: parsed + list_all()[len(parsed) :]
 
 

@@ -1,6 +1,8 @@
 """Waits inside pytest's start, before any conftest.py is loaded, and forks for each job of client.py."""
 
 import array
+import atexit
+import ctypes
 import gc
 import importlib
 import json
@@ -9,6 +11,7 @@ import os
 import select
 import socket
 import struct
+import sys
 import time
 from contextlib import suppress
 from typing import Any
@@ -16,6 +19,23 @@ from typing import Any
 from . import sessions
 
 _IDLE_SECONDS, _IDLE_WITH_A_WORKER = 1.0, 10.0
+_shared_modules: "dict[str, Any]" = {}
+
+
+def prepare() -> None:
+    """Call this before pytest is imported, so that its exit handler runs after those of the suite."""
+    if hasattr(ctypes, "pythonapi"):
+        atexit.register(_keep_shared_modules)
+
+
+def _keep_shared_modules() -> None:
+    """Has Python free only the modules that a session has imported itself, as it exits.
+
+    To free those of the server, a fork would first have to copy them, which takes a fifth of a short session.
+    """
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_shared_modules))
+    for name in _shared_modules.keys() - {"builtins", "sys", "__main__"}:
+        sys.modules.pop(name, None)
 
 
 def next_job() -> "tuple[socket.socket, Any]":
@@ -28,6 +48,7 @@ def next_job() -> "tuple[socket.socket, Any]":
     can_fork = len(os.listdir("/proc/self/task")) == 1  # A plug-in's threads would be missing in a fork.
     sessions.prepare_to_adopt()
     importlib.import_module("pdb")  # Every session does.
+    _shared_modules.update(sys.modules)
     if hasattr(gc, "freeze"):
         gc.freeze()  # Otherwise each fork would copy every object when it collects garbage.
     first, taken, busy, wrapper = None, 0, time.monotonic(), None

@@ -62,6 +62,21 @@ def test_the_jobs_keys_reach_the_tests_and_what_they_leave_is_ended(project):
     eventually(lambda: not (project.folder / "/proc" / pid).exists(), "the test's child has gone")
 
 
+def test_a_session_has_pythons_usual_garbage_collector_and_exit(project):
+    text = """
+        import atexit, gc, subprocess, sys
+        LEFT_OPEN = open(os.environ["SHARED"] + f"/left-open-{os.getpid()}", "w")
+        def test_a():
+            usual = subprocess.getoutput(f"{sys.executable} -c 'import gc; print(gc.get_threshold())'")
+            assert gc.isenabled() and str(gc.get_threshold()) == usual
+            atexit.register(lambda: LEFT_OPEN.write(str(sys.modules["pytest"] is pytest)))
+        """
+    write(project.folder, {"test_a.py": text})
+    project.jobs({"t": {"pytest": [], "env": {"SHARED": str(project.folder)}}})
+    project.run()
+    assert "".join(file.read_text() for file in project.folder.glob("left-open-*")) == "True"
+
+
 def test_the_server_outlives_the_last_job(project):
     """Otherwise a wrapper would take that job's processes for what its own job has left."""
     text = """
