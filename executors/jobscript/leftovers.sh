@@ -5,44 +5,70 @@
 # had to be ended.
 source state.sh
 
-# Fails if the job has surely left nothing running. This runs after every job, so it reads as little as it can.
+# Fails if the job has surely left nothing running. Otherwise rj_reply has some of its processes, or `unknown`.
+# This runs after every job, so it reads as little as it can.
 rj_may_have_leftovers() {
     local children child group
     [[ $rj_adopts ]] || { rj_may_have_orphans; return $?; }
     read -r children <"/proc/$$/task/$$/children"
+    rj_reply=''
     for child in $children; do
         [[ "$rj_copiers $rj_timer $rj_group_probe $rj_outer_probe " != *" $child "* ]] || continue
         # A helper that serves many jobs, as pytest's warm server does, has joined our own process group.
-        read -r _ _ _ _ group _ 2>/dev/null <"/proc/$child/stat" && [[ $group == "$$" ]] || return 0
-        ! rj_is_marked "$child" 2>/dev/null || return 0
+        read -r _ _ _ _ group _ 2>/dev/null <"/proc/$child/stat" && [[ $group == "$$" ]] || rj_reply+=" $child"
     done
-    return 1
+    [[ $rj_reply ]]
 }
 
-# This avoids reading all of /proc after a short job. An orphan is adopted by one of our ancestors, and has a
-# higher id than the job.
+# An orphan is adopted by one of our ancestors, so their children are all that has to be looked at. They are listed
+# twice, since one that ends hands its own children on.
 rj_may_have_orphans() {
-    local newest ancestor children orphans='' pid
-    ! kill -s 0 -- "-$rj_pid" || return 0
-    read -r _ _ _ _ newest </proc/loadavg || return 1
-    # The ids may have wrapped round.
-    ((newest >= rj_pid && SECONDS - rj_started <= 2)) || return 0
+    local newest pid stat others found='' has_zombie='' lowest=0 seen=''
+    rj_reply=unknown
+    read -r _ _ _ _ newest </proc/loadavg || { kill -s 0 -- "-$rj_pid"; return $?; }
+    if ((SECONDS - rj_started > 2)); then
+        # Where its cost does not matter, all of /proc is searched. That also finds ranks which have lost their launcher.
+        ((rj_code == 0 && SECONDS - rj_started < 60)) || return 0
+    elif ((newest >= rj_pid)); then # The ids have not wrapped round.
+        lowest=$rj_pid seen=$rj_older_orphans
+    fi
+    for _ in 1 2; do
+        rj_list_orphans || return 0
+        [[ $rj_reply != "$seen" ]] || break
+        others=''
+        for pid in $rj_reply; do
+            [[ $pid -gt $lowest && $seen != *" $pid "* ]] || continue
+            read -r stat <"/proc/$pid/stat" || continue
+            stat=${stat##*') '}
+            if [[ ${stat#* * } == "$rj_pid "* ]]; then
+                if [[ $stat == Z* ]]; then has_zombie=1; else found+=" $pid"; fi
+            elif [[ $stat != Z* && -r /proc/$pid/environ ]]; then
+                others+=" $pid"
+            fi
+        done
+        seen=$rj_reply
+        [[ $found || ! $others ]] || for pid in $(rj_marked "$others$rj_copiers"); do found+=" $pid"; done
+    done
+    if [[ ! $found$has_zombie ]] && kill -s 0 -- "-$rj_pid"; then found=unknown; fi
+    [[ $found ]] || rj_older_orphans=$seen
+    rj_reply=$found
+    [[ $found ]]
+} 2>/dev/null
+
+# Sets rj_reply to the children of our ancestors, each between blanks, or to `unknown`.
+rj_list_orphans() {
+    local ancestor children
     [[ $rj_ancestors ]] || rj_find_ancestors
+    rj_reply=' '
     for ancestor in $rj_ancestors; do
         # An agent's children are other wrappers.
         [[ $rj_self == "$$" || $ancestor != "$$" ]] || continue
         children=unreadable
         read -r children <"/proc/$ancestor/task/$ancestor/children"
-        [[ $children != unreadable ]] || return 0
-        orphans+=" $children"
+        [[ $children != unreadable ]] || { rj_reply=unknown && return 1; }
+        rj_reply+="$children "
     done
-    [[ $orphans != "$rj_older_orphans" ]] || return 1
-    for pid in $orphans; do
-        if ((pid > rj_pid && pid <= newest)) && rj_is_marked "$pid"; then return 0; fi
-    done
-    rj_older_orphans=$orphans
-    return 1
-} 2>/dev/null
+}
 
 # Sets rj_ancestors, which begin with this shell. They are `unknown` if one has gone, or has a space in its name.
 rj_find_ancestors() {
@@ -55,21 +81,10 @@ rj_find_ancestors() {
     [[ $pid == 0 ]] || rj_ancestors=unknown
 } 2>/dev/null
 
-# rj_is_marked PID
-# Says whether the process writes to the job's output, or has its RUNJOBS_ID.
-rj_is_marked() {
-    local copier variable
-    for copier in $rj_copiers; do
-        [[ /proc/$1/fd/1 -ef /proc/$copier/fd/0 || /proc/$1/fd/2 -ef /proc/$copier/fd/0 ]] && return 0
-    done
-    while read -r -d '' variable; do
-        [[ $variable != "RUNJOBS_ID=$rj_mark"* ]] || return 0
-    done <"/proc/$1/environ"
-    return 1
-}
-
+# rj_end_leftovers SOME_OF_THEM
 rj_end_leftovers() {
     local left grace
+    if [[ ! $rj_fatal$rj_stop$rj_broadcast ]] && rj_filters_end_soon "$1"; then return 0; fi
     left=$(rj_family)
     # Slurm sends CONT before TERM. The TERM that has ended the job is on its way to all the others too.
     [[ $rj_signal:$rj_code != CONT:143 ]] || rj_broadcast=1
@@ -88,9 +103,23 @@ rj_end_leftovers() {
     fi
 }
 
+# rj_filters_end_soon PROCESSES
+# A filter, as in `exec > >(tee log)`, is a process that reads a pipe, and ends when its input does. If only such
+# are left, as after every script with `#SBATCH --output`, they get a moment before all of /proc is searched.
+rj_filters_end_soon() {
+    local seconds pid is_running
+    for seconds in 0.003 0.01 0.03 0.1 0.3; do
+        is_running=''
+        for pid in $1; do
+            if [[ -p /proc/$pid/fd/0 ]]; then is_running=1; elif [[ $pid == unknown || -e /proc/$pid/fd/0 ]]; then return 1; fi
+        done
+        [[ $is_running ]] || break
+        rj_sleep "$seconds"
+    done
+    ! rj_may_have_leftovers
+}
+
 # rj_end_filters_last PROCESSES
-# A filter, as in `exec > >(tee log)`, is a process that reads a pipe. It ends when its input does, so the other
-# processes go first.
 rj_end_filters_last() {
     local pid filters='' spared others=''
     [[ -d /proc/self ]] || sleep 1 # Filters cannot be told from the rest here.

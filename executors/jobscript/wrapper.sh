@@ -69,10 +69,10 @@ rj_not_claimed() {
 rj_clean_up() {
     local leftovers=''
     [[ $rj_pid ]] || rj_code=1 rj_stop=output
-    if [[ $rj_pid ]] && rj_may_have_leftovers; then leftovers=1; fi
+    if [[ $rj_pid ]] && rj_may_have_leftovers; then leftovers=$rj_reply; fi
     # If the scheduler is about to kill us, the timer has to stay, since it ends the job's processes if we cannot.
     [[ ! $rj_timer || $rj_fatal ]] || rj_stop_timer
-    [[ ! $leftovers ]] || rj_end_leftovers
+    [[ ! $leftovers ]] || rj_end_leftovers "$leftovers"
     rj_finish_output
     [[ ! $rj_timer ]] || rj_stop_timer
 } 2>/dev/null
