@@ -66,6 +66,7 @@ rj_join_allocation() {
         exec 4<> <(:)
     fi
     rj_find_ancestors
+    [[ ! $rj_clients ]] || rj_find_real_clients "$PATH"
     rj_report
 }
 

@@ -126,7 +126,9 @@ rj_forget_part() {
     [[ ${SLURM_HOSTFILE-none} != "${RUNJOBS_HOSTFILE-}" ]] || unset SLURM_HOSTFILE
     [[ ${SLURM_OVERLAP-} != 01 ]] || unset SLURM_OVERLAP
     [[ ${SLURM_PROLOG-} != */runjobs-srun-prolog ]] || unset SLURM_PROLOG
-    [[ ${SLURM_TASK_PROLOG-} != */runjobs-task-prolog ]] || unset SLURM_TASK_PROLOG
+    [[ ${SLURM_TASK_PROLOG-} == */runjobs-task-prolog ]] || return 0
+    SLURM_TASK_PROLOG=${SLURM_RUNJOBS_PROLOG-}
+    [[ $SLURM_TASK_PROLOG ]] || unset SLURM_TASK_PROLOG
 }
 
 rj_client=${RUNJOBS_CALLED_AS:-$(rj_real_client)}

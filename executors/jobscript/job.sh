@@ -70,17 +70,16 @@ rj_guard_clients() {
 # Does the same for clients that are called by their full paths: in any bash, by full_paths.sh, and in the words of
 # the job's own command, rj_words, as where CMake has written them.
 rj_guard_full_paths() {
-    local rj_rest=${rj_bin:+$rj_bin:}${PATH#*:}: rj_found='' rj_name rj_at rj_variable=BASH_ENV
-    while [[ $rj_rest && ! ($rj_found != *.bin && -x $rj_found/${rj_guarded%% *}) ]]; do
-        rj_found=${rj_rest%%:*} rj_rest=${rj_rest#*:}
-    done
-    [[ $rj_found == /* && $rj_found$rj_clients != *[\$\`\\]* && $rj_found != *[!A-Za-z0-9_./+-]* ]] || return 0
-    export RUNJOBS_OWN_PATHS=''
-    for rj_name in $rj_guarded; do
-        RUNJOBS_OWN_PATHS+=" $rj_found/$rj_name"
-        [[ $rj_found != /usr/bin && $rj_found != /bin ]] || RUNJOBS_OWN_PATHS+=" /bin/$rj_name /usr/bin/$rj_name"
-        [[ ${rj_words[*]} == *"$rj_found/$rj_name"* ]] || continue
-        for rj_at in "${!rj_words[@]}"; do rj_replace_path "$rj_at" "$rj_found/$rj_name"; done
+    local rj_name rj_at rj_variable=BASH_ENV
+    [[ ${PATH#*:} == "$rj_searched_path" ]] || rj_find_real_clients "${PATH#*:}"
+    [[ $rj_real_clients ]] || return 0
+    case $rj_real_clients in
+    /bin | /usr/bin) export RUNJOBS_OWN_PATHS="/bin/${rj_guarded// / /bin/} /usr/bin/${rj_guarded// / /usr/bin/}" ;;
+    *) export RUNJOBS_OWN_PATHS=$rj_real_clients/${rj_guarded// / $rj_real_clients/} ;;
+    esac
+    [[ ${rj_words[*]} != *"$rj_real_clients/"* ]] || for rj_name in $rj_guarded; do
+        [[ ${rj_words[*]} == *"$rj_real_clients/$rj_name"* ]] || continue
+        for rj_at in "${!rj_words[@]}"; do rj_replace_path "$rj_at" "$rj_real_clients/$rj_name"; done
     done
     [[ ${BASH_ENV-} != \$RUNJOBS_TRAP ]] || rj_variable=RUNJOBS_BASH_ENV
     case ${!rj_variable-} in
@@ -89,6 +88,17 @@ rj_guard_full_paths() {
     *) export RUNJOBS_OWN_ENV=${!rj_variable-} ;;
     esac
     export "$rj_variable=$rj_clients/runjobs-full-paths"
+}
+
+# rj_find_real_clients PATH
+# An agent does this once for all of its jobs, since the folders of PATH may be on a slow file system.
+rj_find_real_clients() {
+    local rest=${rj_bin:+$rj_bin:}$1: found=''
+    while [[ $rest && ! ($found != *.bin && -x $found/${rj_guarded%% *}) ]]; do
+        found=${rest%%:*} rest=${rest#*:}
+    done
+    [[ $found == /* && $found$rj_clients != *[\$\`\\]* && $found != *[!A-Za-z0-9_./+-]* ]] || found=''
+    rj_searched_path=$1 rj_real_clients=$found
 }
 
 # rj_replace_path INDEX PATH

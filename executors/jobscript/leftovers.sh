@@ -20,18 +20,26 @@ rj_may_have_leftovers() {
     [[ $rj_reply ]]
 }
 
-# An orphan is adopted by one of our ancestors, so their children are all that has to be looked at. They are listed
-# twice, since one that ends hands its own children on.
+# An orphan is adopted by one of our ancestors, so their children are all that has to be looked at. After a short
+# job, those that an earlier job has seen are left out, and so are those with a lower id than the job's own.
 rj_may_have_orphans() {
-    local newest pid stat others found='' has_zombie='' lowest=0 seen=''
+    local newest
     rj_reply=unknown
     read -r _ _ _ _ newest </proc/loadavg || { kill -s 0 -- "-$rj_pid"; return $?; }
-    if ((SECONDS - rj_started > 2)); then
-        # Where its cost does not matter, all of /proc is searched. That also finds ranks which have lost their launcher.
-        ((rj_code == 0 && SECONDS - rj_started < 60)) || return 0
-    elif ((newest >= rj_pid)); then # The ids have not wrapped round.
-        lowest=$rj_pid seen=$rj_older_orphans
+    if ((SECONDS - rj_started > 2 || newest < rj_pid)); then # The ids may have wrapped round.
+        # Where the cost does not matter, all of /proc is searched. That also finds ranks which have lost their launcher.
+        ((rj_code || SECONDS - rj_started >= 60)) || rj_find_orphans 0 ''
+    else
+        rj_list_orphans || return 0
+        [[ $rj_reply != "$rj_older_orphans" ]] || kill -s 0 -- "-$rj_pid" || return 1
+        rj_find_orphans "$rj_pid" "$rj_older_orphans"
     fi
+} 2>/dev/null
+
+# rj_find_orphans LOWEST_ID SEEN
+# Answers as rj_may_have_leftovers does. It looks twice, since an orphan that ends hands its own children on.
+rj_find_orphans() {
+    local lowest=$1 seen=$2 pid stat others found='' has_zombie=''
     for _ in 1 2; do
         rj_list_orphans || return 0
         [[ $rj_reply != "$seen" ]] || break
@@ -53,7 +61,7 @@ rj_may_have_orphans() {
     [[ $found ]] || rj_older_orphans=$seen
     rj_reply=$found
     [[ $found ]]
-} 2>/dev/null
+}
 
 # Sets rj_reply to the children of our ancestors, each between blanks, or to `unknown`.
 rj_list_orphans() {

@@ -42,6 +42,7 @@ export -n rj_shares_id=''       # 1 if that id also names the other elements of 
 export -n rj_packed=''          # 1 in a pack or a shared allocation
 export -n rj_worker_number=''   # the number, from 0, of a pack's worker
 export -n rj_reuses_worker=''   # 1 in an agent's worker that runs one attempt after another
+export -n rj_searched_path='' rj_real_clients='' # a PATH, and its folder of the scheduler's own clients
 export -n rj_ancestors='' rj_older_orphans='' # what rj_may_have_orphans remembers between jobs
 export -n rj_reply=''           # the answer of a function that must not cost the fork of `$( )`
 

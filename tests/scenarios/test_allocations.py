@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -261,6 +262,28 @@ def test_a_timeout_or_a_cancel_ends_one_job_s_ranks_on_all_its_nodes(project):
     project.release()
     jobs = project.finish(runner, 1)
     assert [reasons(job) for job in jobs.values()] == [["timeout"], ["user"], [None]]
+
+
+def test_what_a_job_leaves_running_is_ended_while_the_allocation_goes_on(project):
+    daemons = ["", "env -i", "setsid", "timeout 600"]
+    jobs = {}
+    for number, (daemon, head) in enumerate(product(daemons, ["", "#SBATCH --output=%x.out\n"])):
+        text = f'#!/bin/bash\n{head}{daemon} sleep 600 &>/dev/null &\necho $! >>"$SHARED/pids"\n'
+        text += "until ((SECONDS > 3)); do sleep 0.2; done\n" * (
+            number % 3 == 1
+        )  # It is looked at more closely.
+        jobs[f"leaves{number}"] = {"script": str(script(project.folder / f"{number}.sh", text))}
+    alive = 'for pid in $(cat "$SHARED/pids"); do [ -e /proc/$pid/cwd ] && echo alive || echo gone; done'
+    project.jobs(jobs | {"look": {"run": alive, "needs": list(jobs)}}, defaults={"allocation": {"nodes": 4}})
+    assert output(project.run()["look"]).split() == ["gone"] * len(jobs)
+
+
+def test_a_job_that_is_submitted_from_an_allocation_keeps_the_user_s_task_prolog(project):
+    prolog = script(project.folder / "prolog", "#!/bin/sh\necho export SEEN=yes\n")
+    submit = "sbatch --quiet --wait --output=inner.out --wrap 'srun printenv SEEN'; cat inner.out"
+    job = {"run": submit, "env": {"SLURM_TASK_PROLOG": str(prolog)}, "allocation": {"nodes": 1}}
+    project.jobs({"outer": job})
+    assert output(project.run()["outer"]) == "yes\n"
 
 
 @pytest.mark.parametrize(

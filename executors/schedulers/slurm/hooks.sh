@@ -60,8 +60,12 @@ rj_signal_tasks() {
 # A script may go on after a step that never started, so the exit code says nothing. The logs are searched instead,
 # and the files to which a step's stderr went, as the stand-in for srun has noted them. Small logs cost no fork.
 rj_find_step_errors() {
-    local most=16000000 size file
     ((${rj_bytes[5]:-0} + ${rj_bytes[6]:-0} > 40)) || [[ $rj_packed && -s $rj_records.logs ]] || return 0
+    rj_search_for_step_errors
+}
+
+rj_search_for_step_errors() {
+    local most=16000000 size file
     rj_step_errors=$(
         export LC_ALL=C
         {
