@@ -80,6 +80,14 @@ async def test_a_matrix_has_a_handle_for_each_cell():
     assert [(each.name, each.state) for each in results] == [("m[n=0]", "passed"), ("m[n=1]", "failed")]
 
 
+async def test_submit_refuses_a_job_that_the_site_turns_into_many():
+    Path("site.yaml").write_text("executors: {cluster: {type: slurm, each_node: 'n[1-2]'}}")
+    async with Runner(site="./site.yaml") as runner:
+        with pytest.raises(ConfigError, match="a host list makes many jobs"):
+            await runner.submit(Job("a", run="true", executor="cluster"))
+        assert not runner.handles
+
+
 async def test_bad_input_submits_nothing_and_spoils_nothing():
     async with Runner() as runner:
         with pytest.raises(ConfigError, match="nowhere"):

@@ -15,7 +15,7 @@ from executors.model.errors import ConfigError
 from executors.pytest_plugin.clock import LOOK_EVERY, Clock
 from executors.pytest_plugin.failures import raise_unless_passed
 from executors.pytest_plugin.runs import PluginRun
-from executors.runner.library import RunOptions, job_list, why_many
+from executors.runner.library import RunOptions, job_list
 from executors.runner.results import Result
 
 _Path = str | os.PathLike[str]
@@ -36,8 +36,6 @@ class _Call:
         self, portal: BlockingPortal, shared: PluginRun, jobs: Job | Iterable[Job], options: CallOptions
     ) -> None:
         __tracebackhide__ = True
-        if isinstance(jobs, Job) and (why := why_many(jobs)):
-            raise ConfigError(f"{jobs.name}: {why}, so put it in a list")
         self._is_single = isinstance(jobs, Job)
         self._joins = (
             "allocation" in shared.options and options.keys() <= _JOB_OPTIONS and os.getcwd() == shared.base
@@ -50,7 +48,10 @@ class _Call:
     async def _work(self, jobs: list[Job], options: dict[str, object]) -> dict[str, Result]:
         run = self._run
         try:
-            specs = run.resolver(options if self._joins else {}).resolve(jobs)
+            resolver = run.resolver(options if self._joins else {})
+            if self._is_single:
+                resolver.refuse_many(jobs[0], "put it in a list")
+            specs = resolver.resolve(jobs)
             names = [spec.name for spec in specs]
             self.jobs += await run.add(specs, names, {})
             if not self._joins:

@@ -152,17 +152,13 @@ class Runner:
 
     async def submit(self, job: Job) -> Handle:
         """Returns at once. A job with a `matrix` goes to `submit_all`."""
-        if isinstance(job, Job) and (why := why_many(job)):
-            raise RunjobsError(f"{job.name}: {why}, so give it to `submit_all`")
+        self._open_resolver().refuse_many(job, "give it to `submit_all`")
         [handle] = await self.submit_all([job])
         return handle
 
     async def submit_all(self, jobs: Iterable[Job]) -> list[Handle]:
         """Returns a handle for each job or matrix cell. They may need each other, and earlier jobs."""
-        live = self._entered()
-        live.check_open()
-        self._resolver = self._resolver or _resolver_for(live.run)
-        added = live.add(self._resolver.resolve(job_list(jobs)))
+        added = self._entered().add(self._open_resolver().resolve(job_list(jobs)))
         handles = self._all_handles()
         return [handles[job.number] for job in added]
 
@@ -186,6 +182,12 @@ class Runner:
         if self._live is None:
             raise RunjobsError("use the Runner in an `async with` block")
         return self._live
+
+    def _open_resolver(self) -> config.Resolver:
+        live = self._entered()
+        live.check_open()
+        self._resolver = self._resolver or _resolver_for(live.run)
+        return self._resolver
 
     def _all_handles(self) -> list[Handle]:
         live = self._entered()
@@ -258,13 +260,6 @@ def _whole_run(jobs: object, options: dict[str, Any]) -> tuple[RunSpec, str, Seq
         spec = naming.new_spec(chosen.name or "run", site, chosen, resolver.executors, specs)
     spec = spec._replace(upload=(*spec.upload, *globs(upload)), reports=reports)
     return spec, naming.folder_for(spec, _path("run_dir", run_dir)), specs
-
-
-def why_many(job: Job) -> str:
-    if "matrix" in (layer := job.draft.layer):
-        return "a matrix is many jobs"
-    has_hosts = "each_node" in layer and layer["each_node"].value not in (True, False)
-    return "a host list makes many jobs" if has_hosts else ""
 
 
 def job_list(jobs: object) -> list[Job]:

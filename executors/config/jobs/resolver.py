@@ -76,6 +76,16 @@ class Resolver:
             self._directory.add(name, group, Node("", "", 0))
         self._times.agreed(list(jobs))
 
+    def refuse_many(self, job: Job, remedy: str) -> None:
+        """For a call that gives one result. The site may have set `each_node` for the job."""
+        if not isinstance(job, Job):
+            return  # `resolve` says so.
+        draft = job.draft.at_site(self._site.names)
+        if draft.has("matrix"):
+            raise ConfigError(f"{job.name}: a matrix is many jobs, so {remedy}")
+        if (hosts := self._planner.each_node(draft.layer)) and hosts.value not in (True, False):
+            raise ConfigError(f"{job.name}: a host list makes many jobs, so {remedy}")
+
     def resolve(self, jobs: Sequence[Job], are_all: bool = False) -> list[JobSpec]:
         """If these `are_all` the jobs, no later one can read a variable."""
         for job in jobs:
