@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from executors import Job, RunjobsError, Runner
-from executors.testing.project import HOLD, Project, output
+from executors.testing.project import HOLD, Project, eventually, output
 from tests import clusters
 from tests.standins.cobalt import Cobalt
 from tests.standins.flux import Flux
@@ -132,6 +132,9 @@ class TestOnSlurm:
         slurm("scontrol", "update", "nodename=n4", "state=drain", "reason=bad DIMM")
         yield
         slurm("scontrol", "update", "nodename=n4", "state=resume")
+        eventually(
+            lambda: slurm("sinfo", "-h", "-n", "n4", "-o", "%t").strip() == "idle", "n4 responds again"
+        )
 
     @pytest.mark.parametrize("flags", [[], ["--allocation", "nodes=3"]])
     def test_the_slow_node_fails_and_the_drained_one_is_skipped(self, project, drained, flags):
