@@ -99,9 +99,10 @@ rj_copier_ends() {
     while read -r _ _ state _ <"/proc/$1/stat" && [[ $state != Z ]]; do
         if [[ $state == S ]] && ! read -r -t 0 <"/proc/$1/fd/0"; then idle=$((idle + 1)); else idle=0; fi
         ((idle < 5)) || return 1
-        if read -r _ position <"/proc/$1/fdinfo/1"; then
-            ((position - ${first:=$position} < 4000000)) || return 1
-        fi
+        # All lines are read. If the copier ended just then, bash would hand any rest to its next `read`, of whatever.
+        position=''
+        read -r -d '' _ position _ <"/proc/$1/fdinfo/1"
+        [[ ! $position ]] || ((position - ${first:=$position} < 4000000)) || return 1
         rj_pause "$seconds"
         case $seconds in 0.001) seconds=0.005 ;; *) seconds=0.03 ;; esac
     done

@@ -167,3 +167,37 @@ def test_text_reaches_a_job_whole_in_an_ascii_locale(project, through):
         prelude = "import executors; executors.run('jobs.yaml'); raise SystemExit"
         assert command(project, prelude) == (0, "")
     assert (project.folder / "saw").read_text("utf-8") == "über C 0\n"
+
+
+SEEKS_IN_PROC = r"""
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+off_t lseek(int file, off_t offset, int whence) {
+    struct statfs system;
+    if (offset < 0 && !fstatfs(file, &system) && system.f_type == 0x9fa0) close(creat(getenv("NOTE"), 0600));
+    return syscall(SYS_lseek, file, offset, whence);
+}
+"""
+
+
+def test_the_wrapper_reads_each_file_of_a_process_to_its_end(project):
+    """Bash gives back what it has not used by a seek, which fails once that process has ended.
+
+    It then takes the rest for the start of whatever it reads next, which may be the next job's line.
+    """
+    library, note = project.folder / "seeks.so", project.folder / "note"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=SEEKS_IN_PROC.encode(), check=True
+    )
+    project.env |= {"LD_PRELOAD": str(library), "NOTE": str(note)}
+    subprocess.run(["bash", "-c", "read -r first </proc/self/status"], env=project.env, check=True)
+    note.unlink()
+    kept = {"run": f"({HOLD}) &", "keep_processes": True}  # The wrapper then watches its copiers.
+    project.jobs({"kept": kept, "ended": {"run": "sleep 600 & seq 1000"}})
+    project.run()
+    project.release()
+    assert not note.exists()
