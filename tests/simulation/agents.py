@@ -63,6 +63,8 @@ class Agents:
             if line.startswith("ping"):
                 self._pings[node] = line.split()[1]
                 self._report(node)
+            if line.startswith("cancel"):
+                world.cancel_order(job, line.split()[1])
             for call in calls_in(line):
                 if world.run_call(job, call, node):
                     self._shares[call.records] = world.shares_of(int(call.job))

@@ -29,7 +29,7 @@ def test_every_invariant_holds_through_every_kind_of_fault_and_every_transition(
 
 
 @pytest.mark.parametrize(
-    "seed", [1482, 3125, 3275, 4049, 5861, 6299, 8030, 6091, 7123, 16730, 17074, 20796, 20890, 52140]
+    "seed", [1255, 1482, 3125, 3275, 4049, 5861, 6299, 8030, 6091, 7123, 16730, 17074, 20796, 20890, 52140]
 )
 def test_a_seed_that_once_found_a_fault(seed):
     assert not failure(seed)

@@ -282,6 +282,10 @@ class World:
             if records in job.running:
                 self._later(self.faults.within(1), self._stopped, job, records, "cancel")
 
+    def cancel_order(self, job, records):
+        """An agent stops the attempt even if its cancel file could not be written."""
+        self._later(1, self._stopped, job, records, "cancel")
+
     def _end(self, job, records, code, signal="", stop=""):
         timer, call = job.running.pop(records)
         timer.cancel()
