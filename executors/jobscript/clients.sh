@@ -122,21 +122,12 @@ rj_name_element() {
     exec "$rj_client" "${words[@]}"
 }
 
-rj_forget_part() {
-    [[ ${SLURM_HOSTFILE-none} != "${RUNJOBS_HOSTFILE-}" ]] || unset SLURM_HOSTFILE
-    [[ ${SLURM_OVERLAP-} != 01 ]] || unset SLURM_OVERLAP
-    [[ ${SLURM_PROLOG-} != */runjobs-srun-prolog ]] || unset SLURM_PROLOG
-    [[ ${SLURM_TASK_PROLOG-} == */runjobs-task-prolog ]] || return 0
-    SLURM_TASK_PROLOG=${SLURM_RUNJOBS_PROLOG-}
-    [[ $SLURM_TASK_PROLOG ]] || unset SLURM_TASK_PROLOG
-}
-
 rj_client=${RUNJOBS_CALLED_AS:-$(rj_real_client)}
 unset RUNJOBS_CALLED_AS
 [[ ${SCANCEL_STATE-} != runjobs:* ]] || unset SCANCEL_STATE # See rj_guard_scancel.
 case ${RUNJOBS_OWN_ID:+${0##*/}}:${RUNJOBS_OWN_RECORDS-} in
 # A job that is submitted from here is not bound to this one's nodes.
-sbatch:*) rj_forget_part ;;
+sbatch:*) rj_drop_guards ;;
 scancel: | scontrol:) rj_name_element "$@" ;;
 scancel:*) rj_scancel "$@" ;;
 scontrol:*) rj_scontrol "$@" ;;

@@ -33,7 +33,7 @@ def clients(paths: RunPaths) -> list[File]:
     startup = File(
         f"{_clients_folder(paths)}/runjobs-full-paths", encode(source("full_paths.sh")), shared=True
     )
-    return [*_programs(paths, dict.fromkeys(names, source("clients.sh"))), startup] if names else []
+    return [*_programs(paths, dict.fromkeys(names, _files("guards clients"))), startup] if names else []
 
 
 def step_programs(paths: RunPaths) -> list[File]:

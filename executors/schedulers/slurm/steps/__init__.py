@@ -7,7 +7,7 @@ def _files(names: str) -> tuple[str, ...]:
     return tuple(f"{os.path.dirname(__file__)}/{name}.sh" for name in names.split())
 
 
-_SRUN = ("own_nodes.sh", *_files("state lists options layout books srun"))
+_SRUN = ("own_nodes.sh", "guards.sh", *_files("state lists options layout books srun"))
 # hooks.sh knows these names too.
 PROGRAMS = (
     ("srun", _SRUN),

@@ -43,16 +43,6 @@ rj_fail_as_too_large() {
     rj_fail 'More processors requested than permitted'
 }
 
-# Removes what hooks.sh has set for an srun that is called by its full path. A user's own values stay.
-rj_drop_guards() {
-    [[ ${SLURM_HOSTFILE-none} != "${RUNJOBS_HOSTFILE-}" ]] || unset SLURM_HOSTFILE
-    [[ ${SLURM_OVERLAP-} != 01 ]] || unset SLURM_OVERLAP
-    [[ ${SLURM_PROLOG-} != */runjobs-srun-prolog ]] || unset SLURM_PROLOG
-    [[ ${SLURM_TASK_PROLOG-} == */runjobs-task-prolog ]] || return 0
-    SLURM_TASK_PROLOG=${SLURM_RUNJOBS_PROLOG-}
-    [[ $SLURM_TASK_PROLOG ]] || unset SLURM_TASK_PROLOG
-}
-
 # rj_read_step SRUN WORD...
 # Fails if the line starts no step in this allocation.
 rj_read_step() {
