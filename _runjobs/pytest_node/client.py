@@ -12,12 +12,12 @@ import sys
 from binascii import crc32
 
 NOT_TAKEN = 199
+OWN_VALUES = (os.environ.get("RUNJOBS_JOB"), os.environ.get("RUNJOBS_HOSTFILE"))
 
 
 def is_the_jobs_own(name: str, value: str) -> bool:
-    """Tells whether this variable only says which of the run's jobs this is."""
-    ours = (os.environ["RUNJOBS_JOB"], os.environ.get("RUNJOBS_HOSTFILE"))
-    return name.startswith("RUNJOBS_") or value in ours
+    """Tells whether this variable only says which of the run's jobs this is, or how bash got here."""
+    return name.startswith("RUNJOBS_") or name in ("_", "OLDPWD", "SHLVL") or value in OWN_VALUES
 
 
 def circumstances() -> bytes:
@@ -47,7 +47,8 @@ def start_server(address: str) -> None:
     listener.listen(128)
     if not os.fork():
         try:
-            os.setpgid(0, os.getpgid(int(sys.argv[1])))  # The wrapper spares its own process group.
+            if "RUNJOBS_ID" in os.environ:  # A listing may be no job.
+                os.setpgid(0, os.getpgid(int(sys.argv[1])))  # The wrapper spares its own process group.
             if not os.fork():
                 os.dup2(listener.fileno(), 3)
                 for descriptor in (0, 1, 2):

@@ -12,8 +12,10 @@ import warnings
 import zlib
 from collections import Counter
 from contextlib import suppress
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import pluggy
 import pytest
 
 from .sessions import Channel
@@ -35,10 +37,12 @@ class Start:
 
     def __init__(self, begin: "Callable[[], tuple[Channel, Any]]", threshold: "tuple[int, ...]") -> None:
         self._begin, self._threshold = begin, threshold
+        self._candidates: dict[ModuleType, list[str]] = {}
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> "Hook":
         _parse_versions_once(early_config.pluginmanager)
+        self._candidates = _fixture_candidates(early_config.pluginmanager)
         channel, order = self._begin()
         if "broken" not in order:
             gc.set_threshold(*self._threshold)
@@ -46,6 +50,15 @@ class Start:
         plugin.prepare(early_config.known_args_namespace)
         early_config.pluginmanager.register(plugin, "runjobs-session")
         yield
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_sessionstart(self) -> "Hook":
+        """Here pytest examines each name that `dir` gives for a plug-in, to find the fixtures."""
+        for module, names in self._candidates.items():
+            vars(module)["__dir__"] = names.copy
+        yield
+        for module in self._candidates:
+            del vars(module)["__dir__"]
 
 
 class _Package:
@@ -59,9 +72,28 @@ class _Package:
 
 
 def _parse_versions_once(manager: Any) -> None:
+    pluggy.__version__ = pluggy.__version__  # It may be read from the package's metadata each time.
     list_all = manager.list_plugin_distinfo
     parsed = [(plugin, _Package(package)) for plugin, package in list_all()]
     manager.list_plugin_distinfo = lambda: parsed + list_all()[len(parsed) :]
+
+
+def _fixture_candidates(manager: Any) -> "dict[ModuleType, list[str]]":
+    """Gives the names that may be fixtures in each of pytest's own modules.
+
+    To examine their thousands of other names would take a sixth of a short session.
+    """
+    modules = (each for each in manager.get_plugins() if isinstance(each, ModuleType))
+    return {
+        module: [name for name, value in vars(module).items() if _is_decorated(value)]
+        for module in modules
+        if module.__name__.startswith("_pytest.") and "__dir__" not in vars(module)
+    }
+
+
+def _is_decorated(value: object) -> bool:
+    """A fixture is a function with added attributes, or since pytest 8.4 an object that wraps one."""
+    return callable(value) and not isinstance(value, type) and bool(getattr(value, "__dict__", None))
 
 
 def _is_within(path: str, folder: str) -> bool:

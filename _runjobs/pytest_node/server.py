@@ -47,7 +47,9 @@ def next_job() -> "tuple[socket.socket, Any]":
     listener = socket.socket(socket.AF_UNIX, fileno=3)
     can_fork = len(os.listdir("/proc/self/task")) == 1  # A plug-in's threads would be missing in a fork.
     sessions.prepare_to_adopt()
-    importlib.import_module("pdb")  # Every session does.
+    for name in ("pdb", "readline"):  # Every session imports them.
+        with suppress(ImportError):
+            importlib.import_module(name)
     _shared_modules.update(sys.modules)
     if hasattr(gc, "freeze"):
         gc.freeze()  # Otherwise each fork would copy every object when it collects garbage.

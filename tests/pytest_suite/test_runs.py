@@ -1,6 +1,8 @@
 """`runjobs pytest` and the key `pytest`, on this machine."""
 
 import ast
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -86,6 +88,27 @@ def test_the_server_outlives_the_last_job(project):
         """
     write(project.folder, {"test_a.py": text})
     assert states(run(project)) == {"test_a.py::test_a": "passed"}
+
+
+def test_the_commands_listing_and_jobs_load_the_plug_ins_once(project):
+    counter = "import os\nwith open(os.environ['SHARED'] + '/loaded', 'a') as file: file.write('x')"
+    ini = "[pytest]\naddopts = -p counter"
+    write(project.folder, {"test_a.py": TWO, "test_b.py": TWO, "counter.py": counter, "pytest.ini": ini})
+    project.env["PYTHONPATH"] = str(project.folder)
+    assert list(states(run(project)).values()) == ["passed"] * 4
+    assert (project.shared / "loaded").read_text() == "x"
+
+
+def test_a_session_has_all_of_pytests_own_fixtures(project):
+    """pytest names the fixtures that it has when a test asks for another."""
+    write(
+        project.folder,
+        {"test_a.py": "def test_a(unknown): pass", "pytest.ini": "[pytest]\naddopts = -p pytester"},
+    )
+    ours = cases(run(project, code=1))["test_a.py::test_a"]["detail"]
+    theirs = subprocess.run(["pytest"], cwd=project.folder, env=project.env, capture_output=True, text=True)
+    [available] = re.findall("available fixtures: .*\n", theirs.stdout)
+    assert available in ours and "tmp_path" in available and "pytester" in available
 
 
 def test_rerun_takes_the_cases_that_failed(project):

@@ -31,6 +31,7 @@ def main(args: argparse.Namespace) -> int:
             raise ValueError("name the build folder, or give ctest's --preset or --test-dir after `--`")
         folder = "." if args.folder is None else args.folder
         suite = suites.ListedSuite(args, "ctest", {"ctest": {"dir": folder, "args": words}})
+        suite.list_tests()
         listed = listing.read(suite.output, words, args.allow_empty) if suite.output else None
     except ValueError as error:
         raise ConfigError(str(error)) from None

@@ -27,6 +27,7 @@ def main(args: argparse.Namespace) -> int:
     key = {"args": args.after_dashes, "split": not args.no_split}
     suite = suites.ListedSuite(args, "pytest", {"pytest": key})
     spec = suite.spec()
+    suite.list_tests(spec)
     with suppress(ValueError):  # `run` says why there is no list.
         options = jobs.read(suite.output)["options"]
         args.junit = args.junit or options["xmlpath"]

@@ -49,7 +49,17 @@ class ListedSuite:
         if lister.generates and lister.generates.pytest:
             lister = _in_its_folder(lister, self._site.executors)
         self.lister = lister.generating(forced=tuple(given))
-        self.output = anyio.run(_list, lister, self._site.executors[lister.plans[0].executor])
+        self.output = b""
+
+    def list_tests(self, spec: RunSpec | None = None) -> None:
+        """Sets `output`. With `spec`, a listing on this machine is told the run's folder, as a job would be.
+
+        pytest's listing then starts the server that its jobs will use.
+        """
+        executor, env = self._site.executors[self.lister.plans[0].executor], {}
+        if spec and executor.type == "local" and not (executor.ssh or self._args.dry_run):
+            env = {"RUNJOBS_RUN_DIR": naming.folder_for(spec, self._args.run_dir), "RUNJOBS_TASKS": "1"}
+        self.output = anyio.run(_list, self.lister, executor, env)
 
     def spec(self, path: str = "", ctest_config: str | None = None) -> RunSpec:
         """History knows the run by `path`."""
@@ -94,11 +104,11 @@ def _in_its_folder(lister: JobSpec, executors: Mapping[str, ExecutorSpec]) -> Jo
     return lister._replace(plans=(first,)).generating(plans=plans)
 
 
-async def _list(lister: JobSpec, executor: ExecutorSpec) -> bytes:
+async def _list(lister: JobSpec, executor: ExecutorSpec, ours: dict[str, str]) -> bytes:
     """Runs the job's text where the executor's clients run, so that a mistake costs no wait in a queue."""
     plan = lister.plans[0]
     command = [*plan.shell, "-c", "\n".join([*plan.setup, lister.run]), "bash", *plan.args]
-    env = {name: references.resolved(value, os.environ) for name, value in plan.env}
+    env = {name: references.resolved(value, os.environ) for name, value in plan.env} | ours
     async with logged_in([executor]) as connections:
         transport = connections.executor(executor.name).transport
         reply = await transport.run(command, timeout=_TIME_TO_LIST, env=env)
