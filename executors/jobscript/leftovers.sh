@@ -55,12 +55,31 @@ rj_find_orphans() {
             fi
         done
         seen=$rj_reply
-        [[ $found || ! $others ]] || for pid in $(rj_marked "$others$rj_copiers"); do found+=" $pid"; done
+        [[ ! $others ]] || for pid in $(rj_surely_marked "$others"); do found+=" $pid"; done
     done
     if [[ ! $found$has_zombie ]] && kill -s 0 -- "-$rj_pid"; then found=unknown; fi
     [[ $found ]] || rj_older_orphans=$seen
     rj_reply=$found
     [[ $found ]]
+}
+
+# rj_surely_marked PROCESSES
+# Prints those that rj_marked does. A process shows no variables while it starts a program, so one that may have done
+# that is looked at again. The last field but one of its `stat` is where its variables end, or 0 in that moment.
+rj_surely_marked() {
+    local unsure=$1 again pid stat ends=() tries=0
+    while [[ $unsure ]] && ((tries < 50)); do
+        ((tries < 2)) || rj_sleep 0.01
+        ((tries++ == 0)) || rj_marked "$unsure$rj_copiers"
+        again=''
+        for pid in $unsure; do
+            if ! read -r stat <"/proc/$pid/stat" || [[ ${stat##*') '} == Z* ]]; then continue; fi
+            stat=${stat% *} && stat=${stat##* }
+            [[ $stat != 0 && $stat == "${ends[pid]-}" ]] || again+=" $pid"
+            ends[pid]=$stat
+        done
+        unsure=$again
+    done
 }
 
 # Sets rj_reply to the children of our ancestors, each between blanks, or to `unknown`.
@@ -93,7 +112,7 @@ rj_find_ancestors() {
 rj_end_leftovers() {
     local left grace
     if [[ ! $rj_fatal$rj_stop$rj_broadcast ]] && rj_filters_end_soon "$1"; then return 0; fi
-    left=$(rj_family)
+    left=$(rj_family "$1")
     # Slurm sends CONT before TERM. The TERM that has ended the job is on its way to all the others too.
     [[ $rj_signal:$rj_code != CONT:143 ]] || rj_broadcast=1
     if [[ ! $rj_fatal$rj_stop$rj_broadcast ]]; then

@@ -63,19 +63,21 @@ rj_start_copier() {
     0*) ((${#4} == 400)) || format='%s\0' ;; # It has stopped at a NUL, which no variable can hold.
     *) rj_reply=lasts ;;
     esac
-    rj_copy "$2" "$format" "$4" <&"$1" >/dev/null 3<&- 4<&- 5<&- 6<&- 7<&- 8<&- 9<&- &
-    rj_copiers+=" $!"
+    # rj_marked knows a copier by its input and output, so it has both from the moment of the fork.
+    {
+        rj_copy "$format" "$4" <&0 3<&- 4<&- 5<&- 6<&- 7<&- 8<&- 9<&- &
+        rj_copiers+=" $!"
+    } <&"$1" >>"$2" || rj_lost=1
 }
 
-# rj_copy FILE FORMAT TEXT
+# rj_copy FORMAT TEXT
 # A copier ignores signals, since a job may have something to say when it is stopped. If it cannot write, it ends,
 # and SIGPIPE then ends a job whose result could not count.
 rj_copy() {
     rj_trap_all ''
     trap '' XFSZ
-    exec >>"$1" || exit
     # shellcheck disable=SC2059 # The format is our own.
-    printf "$2" "$3" || exit
+    printf "$1" "$2" || exit
     [[ ! -x /bin/cat ]] || exec /bin/cat
     exec cat
 }

@@ -61,9 +61,11 @@ rj_descendants() {
         }'
 }
 
+# rj_family [SOME_OF_THEM]
 # Prints all of the job's processes.
+# shellcheck disable=SC2120 # leftovers.sh names some.
 rj_family() {
-    rj_descendants "$(rj_marked)" "$rj_pid" "${rj_adopts:+$$}"
+    rj_descendants "${1-} $(rj_marked)" "$rj_pid" "${rj_adopts:+$$}"
 }
 
 # rj_kill SIGNAL PROCESSES

@@ -124,6 +124,27 @@ def test_what_a_job_leaves_running_is_ended(wrapper, daemon):
     assert not alive(wrapper.pid())
 
 
+def test_a_daemon_is_found_before_the_copiers_have_had_a_turn(wrapper):
+    """Only its stdout shows that this process is the job's. These copiers prepare nothing themselves."""
+    daemon = "env -i setsid sh -c 'echo $$ >pid; exec sleep 600' &"
+    line = wrapper.line(f"{daemon} until [ -s pid ]; do :; done")
+    assert wrapper.source_and_run(f"rj_copy() {{ exec cat; }}; {line}").wait() == 0
+    assert not alive(int((wrapper.folder / "pid").read_text()))
+
+
+def test_a_daemon_is_found_though_it_starts_a_program_as_it_is_looked_at(wrapper):
+    """It shows no variables in that moment. Here that is so for the first look."""
+    look = (
+        'rj_marked() { if [[ -e looked ]]; then really_marked "$@"; return; fi; '
+        ": >looked; until [[ /proc/$(<pid)/exe -ef $(type -P sleep) ]]; do :; done; }"
+    )
+    daemon = "echo $$ >pid; until [ -e looked ]; do :; done; exec sleep 600"
+    line = wrapper.line(f"setsid sh -c '{daemon}' &>/dev/null & echo $!; until [ -s pid ]; do :; done")
+    rename = 'eval "really$(declare -f rj_marked | sed 1s/^rj//)"'
+    assert wrapper.source_and_run(f"{rename}; {look}; {line}").wait() == 0
+    assert not alive(wrapper.pid())
+
+
 def test_keep_processes_leaves_it(wrapper):
     assert wrapper.start("sleep 600 & echo $!", keep_processes=True).wait() == 0
     assert alive(wrapper.pid())
