@@ -28,7 +28,7 @@ rj_may_have_orphans() {
     read -r _ _ _ _ newest </proc/loadavg || { kill -s 0 -- "-$rj_pid"; return $?; }
     if ((SECONDS - rj_started > 2 || newest < rj_pid)); then # The ids may have wrapped round.
         # Where the cost does not matter, all of /proc is searched. That also finds ranks which have lost their launcher.
-        ((rj_code || SECONDS - rj_started >= 60)) || rj_find_orphans 0 ''
+        ((rj_code || SECONDS - rj_started >= 60)) || ! rj_list_orphans || rj_find_orphans 0 ''
     else
         rj_list_orphans || return 0
         [[ $rj_reply != "$rj_older_orphans" ]] || kill -s 0 -- "-$rj_pid" || return 1
@@ -37,25 +37,25 @@ rj_may_have_orphans() {
 } 2>/dev/null
 
 # rj_find_orphans LOWEST_ID SEEN
-# Answers as rj_may_have_leftovers does. It looks twice, since an orphan that ends hands its own children on.
+# Takes the list of rj_list_orphans in rj_reply, and answers as rj_may_have_leftovers does. It lists them once more,
+# since an orphan that ends hands its own children on.
 rj_find_orphans() {
-    local lowest=$1 seen=$2 pid stat others found='' has_zombie=''
-    for _ in 1 2; do
-        rj_list_orphans || return 0
+    local LC_ALL=C lowest=$1 seen=$2 look pid stat found='' has_zombie=''
+    for look in first second; do
+        [[ $look == first ]] || rj_list_orphans || return 0
         [[ $rj_reply != "$seen" ]] || break
-        others=''
         for pid in $rj_reply; do
             [[ $pid -gt $lowest && $seen != *" $pid "* ]] || continue
             read -r stat <"/proc/$pid/stat" || continue
-            stat=${stat##*') '}
-            if [[ ${stat#* * } == "$rj_pid "* ]]; then
-                if [[ $stat == Z* ]]; then has_zombie=1; else found+=" $pid"; fi
-            elif [[ $stat != Z* && -r /proc/$pid/environ ]]; then
-                others+=" $pid"
+            # shellcheck disable=SC2086 # The fields after the name are the state, the parent, the group and so on.
+            set -- ${stat##*') '}
+            if [[ $1 == Z ]]; then
+                [[ $3 != "$rj_pid" ]] || has_zombie=1
+            elif [[ $3 == "$rj_pid" ]] || rj_is_marked "$pid" "${49-}"; then
+                found+=" $pid"
             fi
         done
         seen=$rj_reply
-        [[ ! $others ]] || for pid in $(rj_surely_marked "$others"); do found+=" $pid"; done
     done
     if [[ ! $found$has_zombie ]] && kill -s 0 -- "-$rj_pid"; then found=unknown; fi
     [[ $found ]] || rj_older_orphans=$seen
@@ -63,23 +63,33 @@ rj_find_orphans() {
     [[ $found ]]
 }
 
-# rj_surely_marked PROCESSES
-# Prints those that rj_marked does. A process shows no variables while it starts a program, so one that may have done
-# that is looked at again. The last field but one of its `stat` is where its variables end, or 0 in that moment.
-rj_surely_marked() {
-    local unsure=$1 again pid stat ends=() tries=0
-    while [[ $unsure ]] && ((tries < 50)); do
-        ((tries < 2)) || rj_sleep 0.01
-        ((tries++ == 0)) || rj_marked "$unsure$rj_copiers"
-        again=''
-        for pid in $unsure; do
-            if ! read -r stat <"/proc/$pid/stat" || [[ ${stat##*') '} == Z* ]]; then continue; fi
-            stat=${stat% *} && stat=${stat##* }
-            [[ $stat != 0 && $stat == "${ends[pid]-}" ]] || again+=" $pid"
-            ends[pid]=$stat
-        done
-        unsure=$again
+# rj_is_marked PID END
+# Says whether rj_marked would print it, and costs no fork. END is the address at which its variables ended just now.
+# That is 0 while a process starts a program, when it shows no variables, and is another one afterwards.
+rj_is_marked() {
+    local pid=$1 end=$2 copier stat tries=0
+    [[ -r /proc/$pid/environ ]] || return 1
+    for copier in $rj_copiers; do
+        [[ /proc/$pid/fd/1 -ef /proc/$copier/fd/0 || /proc/$pid/fd/2 -ef /proc/$copier/fd/0 ]] && return 0
     done
+    until rj_has_our_id "$pid"; do
+        read -r stat <"/proc/$pid/stat" || return 1
+        # shellcheck disable=SC2086
+        set -- ${stat##*') '}
+        [[ $1 != Z && ($end == 0 || ${49-} != "$end") ]] || return 1
+        ((++tries < 50)) || return 1
+        end=${49-}
+        [[ $end != 0 ]] || rj_sleep 0.01
+    done
+}
+
+# rj_has_our_id PID
+# Before 4.4, bash cannot read past a NUL.
+rj_has_our_id() {
+    local variables=''
+    ((rj_version >= 404)) || { grep -qsF "RUNJOBS_ID=$rj_mark" "/proc/$1/environ"; return $?; }
+    read -r -N 99999999 variables <"/proc/$1/environ"
+    [[ $variables == *"RUNJOBS_ID=$rj_mark"* ]]
 }
 
 # Sets rj_reply to the children of our ancestors, each between blanks, or to `unknown`.

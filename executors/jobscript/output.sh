@@ -63,7 +63,7 @@ rj_start_copier() {
     0*) ((${#4} == 400)) || format='%s\0' ;; # It has stopped at a NUL, which no variable can hold.
     *) rj_reply=lasts ;;
     esac
-    # rj_marked knows a copier by its input and output, so it has both from the moment of the fork.
+    # The search for leftovers knows a copier by its input and output, so it has both from the moment of the fork.
     {
         rj_copy "$format" "$4" <&0 3<&- 4<&- 5<&- 6<&- 7<&- 8<&- 9<&- &
         rj_copiers+=" $!"

@@ -15,14 +15,9 @@ rj_processes() {
     fi
 }
 
-# rj_marked [PROCESSES]
-# Prints those that have the job's RUNJOBS_ID, or that write to the pipes which its copiers read. By default all
-# processes are looked at.
-# shellcheck disable=SC2120 # leftovers.sh names some.
+# Prints the processes that have the job's RUNJOBS_ID, or that write to the pipes which its copiers read.
 rj_marked() {
-    local process out='' err='' all=()
-    for process in ${1-}; do all+=("/proc/$process"); done
-    (($#)) || all=(/proc/[0-9]*)
+    local process out='' err='' all=(/proc/[0-9]*)
     for process in "${all[@]}"; do
         [[ $process/fd/1 -ef $rj_files.out && -p $process/fd/0 ]] && out=$process/fd/0
         [[ $process/fd/1 -ef $rj_files.err && -p $process/fd/0 ]] && err=$process/fd/0

@@ -135,12 +135,13 @@ def test_a_daemon_is_found_before_the_copiers_have_had_a_turn(wrapper):
 def test_a_daemon_is_found_though_it_starts_a_program_as_it_is_looked_at(wrapper):
     """It shows no variables in that moment. Here that is so for the first look."""
     look = (
-        'rj_marked() { if [[ -e looked ]]; then really_marked "$@"; return; fi; '
-        ": >looked; until [[ /proc/$(<pid)/exe -ef $(type -P sleep) ]]; do :; done; }"
+        'rj_has_our_id() { if [[ -e looked ]]; then really_has_our_id "$@"; return; fi; '
+        '[[ $1 == "$(<pid)" ]] || return; : >looked; '
+        "until [[ /proc/$1/exe -ef $(type -P sleep) ]]; do :; done; false; }"
     )
     daemon = "echo $$ >pid; until [ -e looked ]; do :; done; exec sleep 600"
     line = wrapper.line(f"setsid sh -c '{daemon}' &>/dev/null & echo $!; until [ -s pid ]; do :; done")
-    rename = 'eval "really$(declare -f rj_marked | sed 1s/^rj//)"'
+    rename = 'eval "really$(declare -f rj_has_our_id | sed 1s/^rj//)"'
     assert wrapper.source_and_run(f"{rename}; {look}; {line}").wait() == 0
     assert not alive(wrapper.pid())
 
