@@ -1,9 +1,11 @@
 """Hands the program in `_runjobs/pytest_node` to a suite's jobs, as the first arguments of each."""
 
+import base64
 import json
 import os
 import posixpath
 import sys
+import zlib
 from functools import cache
 
 import _runjobs
@@ -20,6 +22,8 @@ _BOOT = (
     "FILE.close(); exec(PROGRAM)"
 )
 _LOADER = """
+import base64, json, zlib
+MODULES = json.loads(zlib.decompress(base64.b64decode(PACKED)).decode())
 def load(name):
     module = sys.modules["_runjobs_pytest." + name] = type(sys)("_runjobs_pytest." + name)
     module.__package__ = "_runjobs_pytest"
@@ -35,7 +39,9 @@ load("main").main(BOOT, PROGRAM, globals().get("RANK"), load)
 @cache
 def _texts() -> tuple[str, ...]:
     modules = {name: whole_file(f"{_FOLDER}/{name}.py") for name in _MODULES}
-    program = f"BOOT = {_BOOT!a}\nMODULES = {modules!a}{_LOADER}"
+    # Bash copies a job's arguments several times, which for the plain text would take as long as ten tests.
+    packed = base64.b64encode(zlib.compress(json.dumps(modules).encode()))
+    program = f"BOOT = {_BOOT!a}\nPACKED = {packed!a}{_LOADER}"
     return source("start.sh", _FOLDER), _BOOT, whole_file(f"{_FOLDER}/client.py"), program, sys.executable
 
 

@@ -1,6 +1,7 @@
 """Runs a suite that is named on the command line: lists its tests at once, and starts a job for each."""
 
 import argparse
+import asyncio
 import os
 from collections.abc import Mapping
 from shlex import quote
@@ -11,7 +12,6 @@ from executors import config
 from executors.cli.common import flags, loading
 from executors.cli.common.flags import flag
 from executors.cli.common.terminal import complain
-from executors.cli.running.starting import start
 from executors.config.jobs.command import layer_of_flags
 from executors.config.jobs.draft import read_draft
 from executors.config.jobs.generated import tests_of
@@ -22,9 +22,11 @@ from executors.model.errors import ConfigError
 from executors.model.jobs import ExecutorSpec, JobSpec, Plan, RunSpec
 from executors.runner import naming
 from executors.runner.connections import logged_in
+from executors.runner.preload import load_the_rest
 from executors.schedulers import TYPES
 
 _TIME_TO_LIST = 1800.0  # A project may run its programs to discover their tests.
+_TO_BE_STARTED = 0.02  # By then the listing is under way.
 _KEYS = ("queue", "time", "gpus", "memory", "tasks")  # A command's flag of such a name sets that key.
 FLAGS = (
     flag("--queue QUEUE", "the queue, or Slurm partition, for every test"),
@@ -59,7 +61,13 @@ class ListedSuite:
         executor, env = self._site.executors[self.lister.plans[0].executor], {}
         if spec and executor.type == "local" and not (executor.ssh or self._args.dry_run):
             env = {"RUNJOBS_RUN_DIR": naming.folder_for(spec, self._args.run_dir), "RUNJOBS_TASKS": "1"}
-        self.output = anyio.run(_list, self.lister, executor, env)
+
+        async def list_and_load() -> bytes:
+            if spec:  # pytest takes longer to start than the rest of runjobs takes to load.
+                asyncio.get_running_loop().call_later(_TO_BE_STARTED, load_the_rest, spec)
+            return await _list(self.lister, executor, env)
+
+        self.output = anyio.run(list_and_load)
 
     def spec(self, path: str = "", ctest_config: str | None = None) -> RunSpec:
         """History knows the run by `path`."""
@@ -70,6 +78,8 @@ class ListedSuite:
 
     def run(self, spec: RunSpec) -> int:
         """Returns the command's exit code."""
+        from executors.cli.running.starting import start  # The listing need not wait for this import.
+
         tests = tests_of(self.lister, self.output, "", self._options.allow_empty)
         with loading.printing_warnings():
             jobs = config.select(tests.jobs, self._options)
