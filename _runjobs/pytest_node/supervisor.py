@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _TO_START, _TO_COLLECT = 300.0, 10.0  # seconds beside a test's limit
 _FOR_OTHER_RANKS = 10.0  # the least that they get to end a test which has failed on one rank
+_TO_BATCH = 0.005  # The results of tests that are quicker than this are read and written together.
 _NO_TESTS = 5  # pytest's exit code
 _BLAMES_FILE = 2  # ours, as in executors/model/cases.py
 _WORST_FIRST = ("failed", "passed", "skipped")
@@ -203,9 +204,12 @@ class Job:
         failed_here, self._is_empty = False, not names
         while True:
             current, began = next(iter(self._pending), None), time.monotonic()
-            if current is not None:
-                self._note(current, "failed", "the job was stopped in this test")
-            self._flush()
+            if not all(channel.inbox for channel in session.channels):
+                if current is not None:
+                    self._note(current, "failed", "the job was stopped in this test")
+                self._flush()
+                if session.size == 1:  # It does not wait for us.
+                    time.sleep(_TO_BATCH)
             try:
                 said = watch.gather(0 if current else _TO_COLLECT)
             except Lost as lost:
