@@ -235,6 +235,25 @@ def test_only_the_jobs_on_a_dead_node_go_again_even_if_their_launcher_exits_with
     assert (driven.where("wide"), len(driven.submitted())) == ([["1-0", "1-1"], ["1-0", "1-2"]], 1)
 
 
+def test_after_an_outage_the_rest_of_a_job_that_lost_a_node_gets_its_time_to_stop():
+    driven = Shared(job("wide", allocation=TWO, tasks=8, infra_retries=0))
+    driven.begin("1")
+    driven.write("wide")
+    driven.silent.add("1-1")
+    while not driven.made(m.WriteCancelFiles):
+        driven.wait(1)
+    driven.answers[m.ScanRecords] = lambda effect: m.CallFailed(effect, "down")
+    driven.wait(30)
+    driven.answers.clear()
+    scans = len(driven.made(m.ScanRecords))
+    while len(driven.made(m.ScanRecords)) == scans:
+        driven.wait(1)
+    driven.wait(5)
+    assert driven.reasons("wide") == [None]
+    driven.wait(10)
+    assert driven.reasons("wide") == [Reason.NODE_FAIL]
+
+
 def test_a_new_allocation_is_asked_for_if_what_is_left_is_too_small():
     driven = Shared(job("a", allocation=TWO, tasks=8))
     driven.begin("1")

@@ -154,7 +154,7 @@ def _running(attempt: ActiveAttempt, timing: Timing, now: float) -> Step | Wait:
         # What is left of it on other nodes must not overlap its retry. Or its end record may only be late.
         if attempt.cancel_file_at is None:
             return Step(Trigger.WRITE_CANCEL_FILE)
-        stopped_by = timing.after_outage(attempt.cancel_file_at) + min(timing.lost_after, WRAPPER_STOPS)
+        stopped_by = _stopped_by(attempt.cancel_file_at, timing)
         return Step(Trigger.JUDGE) if reached(timing.scanned_at, stopped_by) else Wait(scan_at=stopped_by)
     if seen.ended or seen.in_phase(Phase.ENDING):
         return _vanishing(attempt, timing)
@@ -171,6 +171,11 @@ def _running(attempt: ActiveAttempt, timing: Timing, now: float) -> Step | Wait:
         detail = f"its node did not stop it at its limit of {duration(limit)}"
         return Step(Trigger.STOP, Verdict(Reason.LOST, detail))
     return Wait(poll_at=earliest(deadline, overdue))
+
+
+def _stopped_by(cancel_file_at: float, timing: Timing) -> float:
+    """By then a wrapper that still lives has acted on its cancel file."""
+    return timing.after_outage(cancel_file_at) + min(timing.lost_after, WRAPPER_STOPS)
 
 
 def _interrupted(attempt: ActiveAttempt) -> Step | None:
@@ -264,7 +269,7 @@ def _awaiting_record(attempt: ActiveAttempt, timing: Timing, now: float) -> Step
         # It may still run where the scheduler cannot reach it, and must not overlap its retry.
         if attempt.cancel_file_at is None:
             return Step(Trigger.WRITE_CANCEL_FILE)
-        deadline = timing.after_outage(attempt.cancel_file_at) + min(timing.lost_after, WRAPPER_STOPS)
+        deadline = _stopped_by(attempt.cancel_file_at, timing)
     elif attempt.stored.packed and (final.cause or final.signal):
         # It may have passed shortly before its pack was ended, and must not run again.
         deadline = since + timing.lost_after
