@@ -35,6 +35,7 @@ _MISTAKES_SHOWN = 5
 
 def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated:
     """`data` is the file that the job wrote, its list of tests, or lines with its executor and its nodes."""
+    job = _handing_on_its_cell(job)
     assert job.generates
     rule = job.generates
     try:
@@ -76,6 +77,19 @@ def generate(run: RunSpec, job: JobSpec, data: bytes, types: Types) -> Generated
     if rule.must_match and not run.allow_empty:
         return Generated(mistake=nothing)
     return made._replace(jobs=(), notes=(nothing,))
+
+
+def _handing_on_its_cell(job: JobSpec) -> JobSpec:
+    """The new jobs run this one's `setup`, which may read its matrix values."""
+    if not (job.variables and job.generates) or job.generates.per_node:
+        return job
+    values = dict(job.variables)
+    return job.generating(
+        plans=tuple(
+            plan._replace(env=tuple((dict(plan.env) | values).items()), cell_env=(*plan.cell_env, *values))
+            for plan in job.generates.plans
+        )
+    )
 
 
 def tests_of(job: JobSpec, output: bytes, prefix: str, allow_empty: bool = False) -> Generated:
