@@ -170,7 +170,7 @@ rj_end_filters_last() {
     [[ $rj_attempt_flags == *keep* ]] || rj_terminate "$others"
     [[ ! $filters ]] || rj_await_filters "$filters"
     if [[ $rj_attempt_flags == *keep* ]]; then
-        rj_adopts='' # From now on, not all of our children belong to the job that is running.
+        rj_adopts='' rj_is_spent=1 # From now on, not all of our children would belong to the job that is running.
     else
         [[ ! $filters ]] || rj_kill TERM "$(rj_descendants "$filters")"
         rj_kill_after 3 "$(rj_family)"

@@ -28,12 +28,13 @@ export -n rj_claim_taken=199 rj_failed_unrecorded=198 rj_passed_unrecorded=197 #
 export -n rj_filter_idles=10 rj_filter_lasts=60 # These are seconds; see rj_await_filters.
 export -n rj_ending_signals='TERM INT HUP QUIT XCPU ALRM' rj_other_signals='USR1 USR2 URG WINCH ABRT PROF'
 
-# --- This shell and its place. shell.sh finds out the first five.
+# --- This shell and its place. shell.sh finds out what this bash and this system can do.
 
 export -n rj_version=0          # the version of bash, as in 502 for 5.2
 export -n rj_bash=''            # the path of the bash that PATH names
 export -n rj_pipes_from=''      # how a pipe can be opened here; see output.sh
 export -n rj_adopts=''          # 1 if a job's orphans become this shell's children
+export -n rj_is_spent=''        # 1 if the local runner is to give this shell no further job
 export -n rj_with_options=()    # a command prefix that gives a program the submitter's shell options
 export -n rj_can_pause=''       # 1 once rj_pause has opened its pipe
 export -n rj_self=''            # this shell's process id, from its first attempt on

@@ -2,6 +2,7 @@
 
 Starting a shell costs as much as a short job, so a shell that has finished its line gets the next.
 Each leads its own session: if we die, it finishes its line, finds its input closed, and exits.
+A line that sets `rj_is_spent` is its shell's last.
 """
 
 import asyncio
@@ -21,7 +22,7 @@ _Kind = tuple[str, str]
 # A shell reads its commands from a pipe byte by byte, but bash 4.1 and later read a known length at once.
 _RUN_NEXT = """rj_next() {
     TMOUT=0 read -r -N "$1" rj_order || TMOUT=0 read -r rj_order || exit
-    eval "$rj_order" </dev/null >/dev/null; echo $?
+    eval "$rj_order" </dev/null >/dev/null; echo $? ${rj_is_spent-}
 }
 """
 
@@ -65,7 +66,7 @@ class _Shell:
         if line.isascii() and "\n" not in line:
             text = f"rj_next {len(line) + 1}\n{line}\n"
         else:
-            text = f"{{ {line}\n}} </dev/null >/dev/null; echo $?\n"
+            text = f"{{ {line}\n}} </dev/null >/dev/null; echo $? ${{rj_is_spent-}}\n"
         text, self._first = self._first + text, ""
         process = Process(self._child.pid, lambda: self._stop(process))
         self._line = process, on_end
@@ -79,15 +80,15 @@ class _Shell:
             self._child.send_signal(signal.SIGTERM)
 
     def _readable(self) -> None:
-        reply = self._output.read(64)
+        reply = self._output.read(64).split()
         line, self._line = self._line, None
-        if reply and not self.retired:
+        if len(reply) == 1 and not self.retired:
             self._idle.append(self)
         else:
             self.close()
         if line:
             process, on_end = line
-            process.status = int(reply) if reply else self._child.wait()
+            process.status = int(reply[0]) if reply else self._child.wait()
             on_end()
 
     def close(self) -> None:

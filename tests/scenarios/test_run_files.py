@@ -41,10 +41,10 @@ def test_a_daemon_with_no_trace_of_its_job_is_ended_unless_it_is_to_be_kept(proj
         {
             "ended": {"run": run},
             "kept": {"run": run, "keep_processes": True, "after": "ended"},
-            "next": {"run": "sleep 600 &", "after": "kept"},
+            "next": {"run": run, "after": "kept"},
         }
     )
     jobs = project.run()
-    ended, kept = (int(output(jobs[name])) for name in ("ended", "kept"))
-    assert (alive(ended), alive(kept)) == (False, True)
+    ended, kept, following = (int(output(jobs[name])) for name in ("ended", "kept", "next"))
+    assert (alive(ended), alive(kept), alive(following)) == (False, True, False)
     os.kill(kept, signal.SIGKILL)
