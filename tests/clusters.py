@@ -15,11 +15,11 @@ def local(folder, **keys):
 
     def queued():
         found = []
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
+        for path in Path("/proc").iterdir():
             with suppress(OSError):
-                line = path.read_bytes()
+                line = (path / "cmdline").read_bytes() if path.name.isdigit() else b""
                 if os.fsencode(folder) in line and b"/scripts/" in line:
-                    found.append(path.parent.name)
+                    found.append(path.name)
         return found
 
     def cancel(id):

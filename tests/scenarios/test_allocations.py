@@ -7,7 +7,6 @@ import shlex
 import shutil
 import subprocess
 from itertools import product
-from pathlib import Path
 
 import pytest
 
@@ -258,7 +257,7 @@ def test_a_timeout_or_a_cancel_ends_one_job_s_ranks_on_all_its_nodes(project):
     project.await_runs(5)
     project.command("cancel", "unwanted")
     pids = (project.shared / "pids").read_text().split()
-    eventually(lambda: not any(Path(f"/proc/{pid}/cwd").exists() for pid in pids), "the ranks are gone")
+    eventually(lambda: not any(os.path.exists(f"/proc/{pid}/cwd") for pid in pids), "the ranks are gone")
     project.release()
     jobs = project.finish(runner, 1)
     assert [reasons(job) for job in jobs.values()] == [["timeout"], ["user"], [None]]
@@ -295,7 +294,7 @@ def test_the_job_of_a_killed_wrapper_is_ended_and_tried_again(project, first):
     jobs = project.run()
     assert (reasons(jobs["a"]), len(ids(jobs))) == (["lost", None], 1)
     assert "its wrapper was killed" in jobs["a"]["attempts"][0]["detail"]
-    assert not Path(f"/proc/{(project.shared / 'pid').read_text().strip()}/cwd").exists()
+    assert not os.path.exists(f"/proc/{(project.shared / 'pid').read_text().strip()}/cwd")
 
 
 @pytest.mark.parametrize(("version", "network"), [("24.11.5", "no_vni"), ("22.05.8", "(null)")])
