@@ -27,8 +27,8 @@ def main(boot: str, program: str, rank: Any, load: "Callable[[str], Any]") -> No
     os.close(4)
     if role == "serve":
         server = load("server")
-        server.prepare()
-        _run_pytest(args, lambda: _serve(json.loads(limits), server), load)
+        traces = server.prepare()
+        _run_pytest(args, lambda: _serve(json.loads(limits), *server.next_job(traces)), load)
     with open(3) as file:
         job = json.load(file)
     command = [sys.executable, "-c", boot, "rank", limits, *args]
@@ -38,13 +38,31 @@ def main(boot: str, program: str, rank: Any, load: "Callable[[str], Any]") -> No
             return sessions.Ranks(order, program, command)
         return sessions.Session(order, None)
 
-    forked = _supervise(job, json.loads(limits), start, os._exit)
+    forked = (_supervise if "RUNJOBS_ID" in os.environ else _supervise_alone)(
+        job, json.loads(limits), start, os._exit
+    )
     _run_pytest(args, lambda: forked, load)
 
 
-def _serve(limits: Any, server: Any) -> "tuple[sessions.Channel, Any]":
-    client: socket.socket
-    client, job = server.next_job()
+def _supervise_alone(
+    job: Any, limits: Any, start: "Callable[[Any], sessions.Session]", leave: "Callable[[int], None]"
+) -> "tuple[sessions.Channel, Any]":
+    """The command's listing is no job, so no wrapper ends what it leaves."""
+    if sys.platform != "linux":
+        return _supervise(job, limits, start, leave)
+    of_setup = sessions.children()
+    sessions.adopt_orphans()
+
+    def clean_up(code: int) -> None:
+        sessions.end_orphans(of_setup)
+        leave(code)
+
+    forked = _supervise(job, limits, start, clean_up)
+    sessions.die_with_parent()
+    return forked
+
+
+def _serve(limits: Any, client: "socket.socket", job: Any) -> "tuple[sessions.Channel, Any]":
     client.sendall(b"+")
     sessions.adopt_orphans()
 

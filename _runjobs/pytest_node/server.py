@@ -12,6 +12,7 @@ import select
 import socket
 import struct
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from typing import Any
@@ -22,10 +23,50 @@ _IDLE_SECONDS, _IDLE_WITH_A_WORKER = 1.0, 10.0
 _shared_modules: "dict[str, Any]" = {}
 
 
-def prepare() -> None:
+class Traces:
+    """Tells whether the import of the plug-ins has done anything that each session must do for itself.
+
+    That is to start a thread or a process, to keep a file open, to make a temporary file, or to read one of
+    the job's own variables.
+    """
+
+    def __init__(self) -> None:
+        self._has_read = False
+        self._descriptors = len(os.listdir("/proc/self/fd"))
+        self._plain = type(os.environ)
+
+        def read(environ: Any, name: str) -> str:
+            self._has_read = self._has_read or str(name).startswith("RUNJOBS_")
+            return self._plain.__getitem__(environ, name)
+
+        os.environ.__class__ = type("Watched", (self._plain,), {"__getitem__": read})
+        sessions.adopt_orphans()
+
+    def are_found(self) -> bool:
+        """This also ends the watch."""
+        os.environ.__class__ = self._plain
+        return bool(
+            self._has_read
+            or sessions.children()
+            or len(os.listdir("/proc/self/task")) > 1
+            or len(os.listdir("/proc/self/fd")) > self._descriptors
+            or getattr(tempfile, "_name_sequence", None)
+        )
+
+    def remove(self) -> None:
+        """Does what the end of pytest would, so that nothing is in the way of the jobs' own imports."""
+        atexit._run_exitfuncs()
+        sessions.end_orphans()
+        for descriptor in map(int, os.listdir("/proc/self/fd")):
+            if descriptor > 3:
+                os.dup2(0, descriptor)  # A thread may still use its number.
+
+
+def prepare() -> Traces:
     """Call this before pytest is imported, so that its exit handler runs after those of the suite."""
     if hasattr(ctypes, "pythonapi"):
         atexit.register(_keep_shared_modules)
+    return Traces()
 
 
 def _keep_shared_modules() -> None:
@@ -38,15 +79,17 @@ def _keep_shared_modules() -> None:
         sys.modules.pop(name, None)
 
 
-def next_job() -> "tuple[socket.socket, Any]":
+def next_job(traces: Traces) -> "tuple[socket.socket, Any]":
     """Returns only in a fork, which has the job's streams and variables. It gives the client and the job.
 
     The server ends when it has taken all of the suite's jobs, or has had none for a moment. It waits longer
     while the last job's wrapper lives, since that may be a worker which is about to start another.
     """
     listener = socket.socket(socket.AF_UNIX, fileno=3)
-    can_fork = len(os.listdir("/proc/self/task")) == 1  # A plug-in's threads would be missing in a fork.
-    sessions.prepare_to_adopt()
+    can_fork = not traces.are_found()
+    if not can_fork:
+        traces.remove()
+    sessions.adopt_orphans(False)
     for name in ("pdb", "readline"):  # Every session imports them.
         with suppress(ImportError):
             importlib.import_module(name)

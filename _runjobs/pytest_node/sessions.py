@@ -12,11 +12,14 @@ import time
 from collections import deque
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Collection
 
 TICK = 0.2  # seconds between looks at a session that says nothing
 _GRACE = 5.0  # seconds between TERM and KILL
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class Channel:
@@ -217,22 +220,30 @@ def readable(sources: "list[Any]", seconds: float = TICK) -> "list[Any]":
 
 
 @lru_cache(maxsize=1)
-def prepare_to_adopt() -> Any:
+def _prctl() -> Any:
     import ctypes
 
     return ctypes.CDLL(None).prctl
 
 
-def adopt_orphans() -> None:
-    """A server's forks do not descend from the job's wrapper, so they have to end what the tests leave."""
-    prepare_to_adopt()(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+def adopt_orphans(adopt: bool = True) -> None:
+    """A process that does not descend from a job's wrapper has to end what the suite leaves running."""
+    _prctl()(_PR_SET_CHILD_SUBREAPER, int(adopt), 0, 0, 0)
 
 
-def end_orphans() -> None:
-    with suppress(ChildProcessError, FileNotFoundError):
-        while True:
-            os.waitpid(-1, os.WNOHANG)
-            with open(f"/proc/self/task/{os.getpid()}/children") as file:
-                for pid in map(int, file.read().split()):
-                    os.kill(pid, signal.SIGKILL)
-                    os.waitpid(pid, 0)
+def die_with_parent() -> None:
+    _prctl()(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+
+
+def children() -> "set[int]":
+    with suppress(FileNotFoundError), open(f"/proc/self/task/{os.getpid()}/children") as file:
+        return set(map(int, file.read().split()))
+    return set()
+
+
+def end_orphans(spared: "Collection[int]" = ()) -> None:
+    for orphans in iter(lambda: children().difference(spared), set()):
+        for pid in orphans:
+            with suppress(ProcessLookupError, ChildProcessError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)

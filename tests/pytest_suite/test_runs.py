@@ -2,6 +2,7 @@
 
 import ast
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 import _runjobs
 from executors.testing.project import eventually, output
 from tests.pytest_suite.suites import cases, run, states, suites_python, write  # noqa: F401
+from tests.standins.processes import alive
 
 TWO = "def test_a(): ran()\ndef test_b(): ran()\n"
 
@@ -61,7 +63,7 @@ def test_the_jobs_keys_reach_the_tests_and_what_they_leave_is_ended(project):
     assert states(jobs) == {"test_a.py::test_a": "passed", "test_b.py::test_b": "skipped"}
     assert jobs["next"]["state"] == "passed"
     pid = (project.shared / "pid").read_text().strip()
-    eventually(lambda: not (project.folder / "/proc" / pid).exists(), "the test's child has gone")
+    eventually(lambda: not alive(int(pid)), "the test's child has gone")
 
 
 def test_a_session_has_pythons_usual_garbage_collector_and_exit(project):
@@ -97,6 +99,66 @@ def test_the_commands_listing_and_jobs_load_the_plug_ins_once(project):
     project.env["PYTHONPATH"] = str(project.folder)
     assert list(states(run(project)).values()) == ["passed"] * 4
     assert (project.shared / "loaded").read_text() == "x"
+
+
+@pytest.mark.parametrize(
+    ("does", "check"),
+    [
+        ("import tempfile; it = tempfile.TemporaryDirectory(dir=SHARED)", "open(plug.it.name + '/new', 'x')"),
+        ("it = open(__file__, 'rb', 0)", "plug.it.read()"),
+        ("it = os.environ.get('RUNJOBS_JOB')", "plug.it == os.environ['RUNJOBS_JOB']"),
+        (
+            "import threading; it = threading.Timer(600, int); it.daemon = True; it.start()",
+            "plug.it.is_alive()",
+        ),
+    ],
+)
+def test_a_plug_in_whose_import_does_something_is_imported_by_each_job(project, does, check):
+    test = f"import plug\ndef test_a(): assert {check}"
+    plug = f"import os\nSHARED = os.environ['SHARED']\n{does}"
+    write(project.folder, {"test_a.py": test, "test_b.py": test, "plug.py": plug})
+    project.env["PYTHONPATH"] = str(project.folder)
+    assert list(states(run(project, args=["-p", "plug"])).values()) == ["passed"] * 2
+    assert not list(project.shared.glob("tmp*"))
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_what_a_plug_in_starts_at_its_import_is_ended(project, flags):
+    plug = """import os; os.system('setsid sleep 600 >/dev/null 2>&1 & echo $! >>"$SHARED/pids"')"""
+    write(project.folder, {"test_a.py": TWO, "plug.py": plug})
+    project.env["PYTHONPATH"] = str(project.folder)
+    project.command("pytest", *flags, "--", "-p", "plug")
+    pids = (project.shared / "pids").read_text().split()
+    assert pids and not any(alive(int(pid)) for pid in pids)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_ends_a_listing_that_hangs(project, flags, number):
+    hang = "print(os.getpid(), file=open(os.environ['SHARED'] + '/pid', 'w'), flush=True); time.sleep(600)"
+    write(project.folder, {"test_a.py": hang})
+    runner, file = project.start("pytest", *flags), project.shared / "pid"
+    pid = int(eventually(lambda: file.exists() and file.read_text(), "pytest imports the file"))
+    runner.send_signal(number)
+    assert runner.wait() == 128 + number
+    eventually(lambda: not alive(pid), "pytest has gone")
+
+
+@pytest.mark.parametrize("key", ["pytest", "ctest", "generates"])
+def test_the_setup_of_what_a_cell_adds_has_its_matrix_values(project, key):
+    files = {
+        "test_a.py": "def test_a(): assert os.environ['SEEN'] == 'lax'",
+        "CTestTestfile.cmake": """add_test(a sh -c [[test "$SEEN" = lax]])""",
+        "more.yaml": """jobs: {a: {run: 'test "$SEEN" = lax'}}""",
+    }
+    write(project.folder, files)
+    what = {"pytest": {"pytest": []}, "ctest": {"ctest": "."}}.get(key) or {
+        "run": 'cp more.yaml "$mode.yaml"',
+        "generates": "${{ mode }}.yaml",
+    }
+    project.jobs({"t": {"matrix": {"mode": ["lax", "strict"]}, "setup": "export SEEN=$mode", **what}})
+    added = {name.partition("/")[0]: job["state"] for name, job in project.run(code=1).items() if "/" in name}
+    assert added == {"t[mode=lax]": "passed", "t[mode=strict]": "failed"}
 
 
 def test_a_session_has_all_of_pytests_own_fixtures(project):

@@ -3,7 +3,10 @@
 import argparse
 import asyncio
 import os
-from collections.abc import Mapping
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from shlex import quote
 
 import anyio
@@ -67,7 +70,8 @@ class ListedSuite:
                 asyncio.get_running_loop().call_later(_TO_BE_STARTED, load_the_rest, spec)
             return await _list(self.lister, executor, env)
 
-        self.output = anyio.run(list_and_load)
+        with _ended_like_ctrl_c():
+            self.output = anyio.run(list_and_load)
 
     def spec(self, path: str = "", ctest_config: str | None = None) -> RunSpec:
         """History knows the run by `path`."""
@@ -91,6 +95,19 @@ class ListedSuite:
         for note in tests.notes:
             complain(f"warning: {note}")
         return start(self._args, spec, jobs)
+
+
+@contextmanager
+def _ended_like_ctrl_c() -> Iterator[None]:
+    """If a signal ended us at once, the listing would go on."""
+    numbers = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
+    for each in numbers:
+        signal.signal(each, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for each in numbers:
+            signal.signal(each, signal.SIG_DFL)
 
 
 def _in_its_folder(lister: JobSpec, executors: Mapping[str, ExecutorSpec]) -> JobSpec:
