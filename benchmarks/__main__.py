@@ -45,6 +45,7 @@ CASES = cases.CASES | {
         regression.include,
         regression.each_node,
         harness.reframe,
+        harness.reframe_ranks,
     )
 }
 METHOD = """\

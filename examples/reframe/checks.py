@@ -1,4 +1,7 @@
-"""Ordinary ReFrame checks, which know nothing of runjobs. $CHECKS sets how many there are."""
+"""Ordinary ReFrame checks, which know nothing of runjobs.
+
+$CHECKS sets how many there are, and $SIZES the numbers of ranks that they have in turn.
+"""
 
 import os
 
@@ -18,7 +21,8 @@ class Ranks(rfm.RunOnlyRegressionTest):
 
     @run_after("init")
     def set_size(self):
-        self.num_tasks = 2 ** (self.number % 4)
+        sizes = os.environ.get("SIZES", "1 2 4 8").split()
+        self.num_tasks = int(sizes[self.number % len(sizes)])
 
     @sanity_function
     def each_rank_answers(self):
