@@ -17,7 +17,6 @@ from executors.cli.common.flags import flag
 from executors.cli.common.terminal import complain
 from executors.config.jobs.command import layer_of_flags
 from executors.config.jobs.draft import read_draft
-from executors.config.jobs.generated import tests_of
 from executors.config.source.problems import Problems
 from executors.config.source.tree import from_python
 from executors.model import references
@@ -30,6 +29,7 @@ from executors.schedulers import TYPES
 
 _TIME_TO_LIST = 1800.0  # A project may run its programs to discover their tests.
 _TO_BE_STARTED = 0.02  # By then the listing is under way.
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _KEYS = ("queue", "time", "gpus", "memory", "tasks")  # A command's flag of such a name sets that key.
 FLAGS = (
     flag("--queue QUEUE", "the queue, or Slurm partition, for every test"),
@@ -70,8 +70,7 @@ class ListedSuite:
                 asyncio.get_running_loop().call_later(_TO_BE_STARTED, load_the_rest, spec)
             return await _list(self.lister, executor, env)
 
-        with _ended_like_ctrl_c():
-            self.output = anyio.run(list_and_load)
+        self.output = anyio.run(list_and_load)
 
     def spec(self, path: str = "", ctest_config: str | None = None) -> RunSpec:
         """History knows the run by `path`."""
@@ -82,7 +81,9 @@ class ListedSuite:
 
     def run(self, spec: RunSpec) -> int:
         """Returns the command's exit code."""
-        from executors.cli.running.starting import start  # The listing need not wait for this import.
+        # The listing need not wait for these imports.
+        from executors.cli.running.starting import start
+        from executors.config.jobs.generated import tests_of
 
         tests = tests_of(self.lister, self.output, "", self._options.allow_empty)
         with loading.printing_warnings():
@@ -98,16 +99,25 @@ class ListedSuite:
 
 
 @contextmanager
-def _ended_like_ctrl_c() -> Iterator[None]:
-    """If a signal ended us at once, the listing would go on."""
-    numbers = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
-    for each in numbers:
-        signal.signal(each, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
+def _cancelled_by_signals() -> Iterator[None]:
+    """Ends the command at a signal, but only once the block has ended its processes."""
+    loop, received = asyncio.get_running_loop(), list[int]()
+    numbers = [each for each in _SIGNALS if signal.getsignal(each) is not signal.SIG_IGN]
+
+    def take(number: int) -> None:
+        received.append(number)
+        scope.cancel()
+
+    with anyio.CancelScope() as scope:
         for each in numbers:
-            signal.signal(each, signal.SIG_DFL)
+            loop.add_signal_handler(each, take, each)
+        try:
+            yield
+        finally:
+            for each in numbers:
+                loop.remove_signal_handler(each)
+    if received:
+        sys.exit(128 + received[0])
 
 
 def _in_its_folder(lister: JobSpec, executors: Mapping[str, ExecutorSpec]) -> JobSpec:
@@ -138,7 +148,8 @@ async def _list(lister: JobSpec, executor: ExecutorSpec, ours: dict[str, str]) -
     env = {name: references.resolved(value, os.environ) for name, value in plan.env} | ours
     async with logged_in([executor]) as connections:
         transport = connections.executor(executor.name).transport
-        reply = await transport.run(command, timeout=_TIME_TO_LIST, env=env)
+        with _cancelled_by_signals():
+            reply = await transport.run(command, timeout=_TIME_TO_LIST, env=env)
     if reply.code:
         said = " ".join(reply.stderr.split())[-600:]
         raise ConfigError(f"the tests could not be listed (exit code {reply.code}): {said}")
