@@ -30,20 +30,25 @@ rj_collect_output() {
     local LC_ALL=C
     rj_reply=''
     [[ $rj_pipes_from ]] || return 0
-    rj_collect 5 "$rj_files.out"
-    rj_collect 6 "$rj_files.err"
+    if [[ $rj_reuses_worker ]]; then # On a node that is full of short jobs, each takes a while.
+        rj_collect 5 "$rj_files.out" 0.5
+        rj_collect 6 "$rj_files.err" 0.5
+    else
+        rj_collect 5 "$rj_files.out" 0.05
+        rj_reply='' # No pipe is left that could fill up, so this wait cannot slow the job.
+        rj_collect 6 "$rj_files.err" 0.15
+    fi
     exec 5<&- 6<&-
 }
 
-# rj_collect DESCRIPTOR FILE
+# rj_collect DESCRIPTOR FILE SECONDS
 # Bash reads a pipe byte by byte, so `cat` is faster for more than a few lines. Before 5.2, `read` can lose input
 # when it times out.
 rj_collect() {
-    local REPLY='' status=later seconds=0.05
-    [[ ! $rj_reuses_worker ]] || seconds=0.5 # On a node that is full of short jobs, each takes a while.
+    local REPLY='' status=later
     if [[ ! $rj_reply ]] && ((rj_version >= 502)); then
         rj_woken=''
-        read -r -d '' -n 400 -t "$seconds" -u "$1"
+        read -r -d '' -n 400 -t "$3" -u "$1"
         status=$?$rj_woken
     fi
     if [[ $status == 1 ]]; then # It has read to the end.
