@@ -2,43 +2,41 @@
 
 It takes the wrapper's process id and the command that starts a server. The job is on descriptor 3,
 and the server's program on 4. It exits with the job's code, or with 199 if no server took the job. Every job
-starts this, so it imports next to nothing.
+starts this, so it imports next to nothing, not even `os`.
 """
 
 import _socket
 import marshal
-import os
+import posix
 import sys
-from binascii import crc32
 
 NOT_TAKEN = 199
-OWN_VALUES = (os.environ.get("RUNJOBS_JOB"), os.environ.get("RUNJOBS_HOSTFILE"))
-
-
-def is_the_jobs_own(name: str, value: str) -> bool:
-    """Tells whether this variable only says which of the run's jobs this is, or how bash got here."""
-    return name.startswith("RUNJOBS_") or name in ("_", "OLDPWD", "SHLVL") or value in OWN_VALUES
+LARGE_PRIME = 10**18 + 3
+OWN_VALUES = (posix.environ.get(b"RUNJOBS_JOB"), posix.environ.get(b"RUNJOBS_HOSTFILE"))
+# These variables only say which of the run's jobs this is, or how bash got here.
+OWN = {
+    name: value
+    for name, value in posix.environ.items()
+    if name.startswith(b"RUNJOBS_") or name in (b"_", b"OLDPWD", b"SHLVL") or value in OWN_VALUES
+}
 
 
 def circumstances() -> bytes:
     """Jobs share a server only if their processes would be alike in all of this."""
-    variables = sorted(pair for pair in os.environ.items() if not is_the_jobs_own(*pair))
-    found: list[object] = [
-        os.environ["RUNJOBS_RUN_DIR"],
-        sys.executable,
-        sys.argv[2:],
-        os.getcwd(),
-        variables,
-    ]
-    found += [os.sched_getaffinity(0), os.readlink("/proc/self/ns/mnt")]
-    for path in filter(os.path.exists, ("/proc/self/cgroup", "/proc/self/limits")):
-        with open(path, "rb") as file:
-            found.append(file.read())
+    variables = sorted(pair for pair in posix.environ.items() if pair[0] not in OWN)
+    found: list[object] = [OWN[b"RUNJOBS_RUN_DIR"], sys.executable, sys.argv[2:], posix.getcwd(), variables]
+    found += [posix.sched_getaffinity(0), posix.readlink("/proc/self/ns/mnt")]
+    for path in ("/proc/self/cgroup", "/proc/self/limits"):
+        if posix.access(path, posix.R_OK):
+            with open(path, "rb") as file:
+                found.append(file.read())
     return ascii(found).encode()
 
 
 def start_server(address: str) -> None:
     """Does nothing if another job was first. The server must not count as a process of this job."""
+    import os
+
     listener = _socket.socket(_socket.AF_UNIX)
     try:
         listener.bind(address)
@@ -63,16 +61,15 @@ def start_server(address: str) -> None:
 
 def hand_over() -> _socket.socket:
     key = circumstances()
-    address = f"\0runjobs-pytest-{os.getuid()}-{crc32(key)}"
+    address = f"\0runjobs-pytest-{posix.getuid()}-{int.from_bytes(key, 'big') % LARGE_PRIME}"
     with open(3, "rb", closefd=False) as file:
-        own = {name: value for name, value in os.environ.items() if is_the_jobs_own(name, value)}
-        request = marshal.dumps((key, sys.argv[1], own, file.read()))
+        request = marshal.dumps((key, sys.argv[1], OWN, file.read()))
     server = _socket.socket(_socket.AF_UNIX)
     if server.connect_ex(address):
         start_server(address)
         server.connect(address)
     peer = server.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
-    if int.from_bytes(peer[4:8], sys.byteorder) != os.geteuid():
+    if int.from_bytes(peer[4:8], sys.byteorder) != posix.geteuid():
         raise PermissionError
     streams = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in (1, 2))
     server.sendmsg([len(request).to_bytes(8, "big")], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)])
@@ -86,5 +83,5 @@ if __name__ == "__main__":
     try:
         connection = hand_over()
     except OSError:
-        os._exit(NOT_TAKEN)
-    os._exit((connection.recv(1) or b"\1")[0])
+        posix._exit(NOT_TAKEN)
+    posix._exit((connection.recv(1) or b"\1")[0])

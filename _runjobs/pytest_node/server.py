@@ -139,11 +139,11 @@ def _request(client: socket.socket, streams: "array.array[int]") -> Any:
         return marshal.loads(file.read(int.from_bytes(length, "big")))
 
 
-def _become_the_job(streams: "array.array[int]", variables: "dict[str, str]") -> None:
+def _become_the_job(streams: "array.array[int]", variables: "dict[bytes, bytes]") -> None:
     os.setsid()
     for target, descriptor in enumerate(streams, 1):
         os.dup2(descriptor, target)
         os.close(descriptor)
     for name in [name for name in os.environ if name.startswith("RUNJOBS_")]:
         del os.environ[name]
-    os.environ.update(variables)
+    os.environb.update(variables)

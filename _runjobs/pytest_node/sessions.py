@@ -119,12 +119,12 @@ class Session:
                     self.code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
     def wait(self, seconds: float) -> bool:
-        deadline, pause = time.monotonic() + seconds, 0.001
+        began = time.monotonic()
         self._reap()
-        while self.code is None and time.monotonic() < deadline:
+        while self.code is None and time.monotonic() < began + seconds:
+            pause = min(max((time.monotonic() - began) / 50, 0.001), TICK)
             if readable([self._client] if self._client else [], pause):
                 raise SystemExit(1)
-            pause = min(pause + 0.001, TICK)
             self._reap()
         return self.code is not None
 

@@ -6,7 +6,12 @@
 # arguments for pytest.
 set +eu
 rj_boot=$2 rj_client=$3 rj_program=$4 rj_python=(python3)
-if rj_pytest=$(type -P pytest); then
+# shellcheck disable=SC2154 # The job's own text sets rj_role and rj_part.
+if rj_pytest=$(
+    # The runner would wait for a missing file of cases. Like the logs, this one may hold what is private.
+    [[ $rj_part == null ]] || { umask 077 && true >"${RUNJOBS_JOB_DIR%.d}.cases.jsonl"; }
+    type -P pytest
+); then
     read -r rj_line <"$rj_pytest"
     if [[ $rj_line == '#!'*python* ]]; then
         read -r -a rj_python <<<"${rj_line#??}"
@@ -17,10 +22,6 @@ elif [[ -x $5 ]] && ! python3 -c 'import pytest' 2>/dev/null; then
     rj_python=("$5")
 fi
 shift 5
-
-# The runner would wait for a missing file of cases. Like the logs, this one may hold what is private.
-# shellcheck disable=SC2154 # The job's own text sets rj_role and rj_part.
-[[ $rj_part == null ]] || (umask 077 && : >"${RUNJOBS_JOB_DIR%.d}.cases.jsonl")
 
 # shellcheck disable=SC2154
 if [[ $rj_role == warm && $RUNJOBS_TASKS == 1 && -d /proc/self/task ]]; then
