@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from shlex import quote
 
 import anyio
@@ -67,7 +68,7 @@ class ListedSuite:
 
         async def list_and_load() -> bytes:
             if spec:  # pytest takes longer to start than the rest of runjobs takes to load.
-                asyncio.get_running_loop().call_later(_TO_BE_STARTED, load_the_rest, spec)
+                asyncio.get_running_loop().call_later(_TO_BE_STARTED, _load, spec)
             return await _list(self.lister, executor, env)
 
         self.output = anyio.run(list_and_load)
@@ -96,6 +97,11 @@ class ListedSuite:
         for note in tests.notes:
             complain(f"warning: {note}")
         return start(self._args, spec, jobs)
+
+
+def _load(spec: RunSpec) -> None:
+    import_module("executors.cli.running.starting")
+    load_the_rest(spec)
 
 
 @contextmanager
