@@ -132,7 +132,7 @@ def idle_nodes(settings: Settings) -> Rows:
 def _processes_by_node(folder: Path) -> dict[str, list[int]]:
     """The shells of the run in this folder: its batch script, its agents and their workers."""
     found: dict[str, list[int]] = {}
-    for process in (each for each in Path("/proc").iterdir() if each.name.isdigit()):
+    for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             words = (process / "cmdline").read_bytes().split(b"\0")
             environ = (process / "environ").read_bytes()
